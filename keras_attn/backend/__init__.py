@@ -1,0 +1,28 @@
+"""The few things that `keras.ops` cannot say. No other package names a backend.
+
+Each backend's module gives the same names:
+
+- `SEED_DTYPE`: the dtype of a seed tensor.
+- `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
+  `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
+- `compile_inference(function, layer)`: `function`, compiled, reading `layer`'s current weights.
+- `value_and_gradients(function, variables)`: `function()` and its gradient at each variable.
+- `device_name()`: where the computation runs, in words.
+- `compiles_each_shape()`: whether every new batch shape costs a compilation.
+"""
+
+from importlib import import_module
+
+import keras
+
+_NAME = keras.backend.backend()
+if _NAME not in ("jax", "tensorflow", "torch"):
+    raise ImportError(f"keras_attn runs on TensorFlow, JAX and PyTorch, not on {_NAME!r}.")
+_module = import_module(f"{__name__}._{_NAME}")
+
+SEED_DTYPE = _module.SEED_DTYPE
+scan = _module.scan
+compile_inference = _module.compile_inference
+value_and_gradients = _module.value_and_gradients
+device_name = _module.device_name
+compiles_each_shape = _module.compiles_each_shape

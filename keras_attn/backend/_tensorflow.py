@@ -1,0 +1,68 @@
+from collections.abc import Callable, Sequence
+
+import keras
+import tensorflow as tf
+from keras import tree
+
+from keras_attn.types import Nest, Tensor
+
+SEED_DTYPE = "int32"
+
+
+def scan(
+    step: Callable[[Nest, Nest], tuple[Nest, Nest]], carry: Nest, xs: Nest
+) -> tuple[Nest, Nest]:
+    # `ops.scan` wants each y shaped like the carry, and a length known when it is traced.
+    flat = tree.flatten(xs)
+    length = flat[0].shape[0] or tf.shape(flat[0])[0]
+    inputs = [tf.TensorArray(x.dtype, length, clear_after_read=False).unstack(x) for x in flat]
+
+    def advance(index: Tensor, carry: Nest) -> tuple[Nest, Nest]:
+        return step(carry, tree.pack_sequence_as(xs, [array.read(index) for array in inputs]))
+
+    # One step ahead of the loop shows what the outputs look like; a graph prunes it.
+    sample = advance(0, carry)[1]
+    arrays = [tf.TensorArray(y.dtype, length, element_shape=y.shape) for y in tree.flatten(sample)]
+
+    def body(index: Tensor, state: list[Tensor], arrays: list[Tensor]) -> Nest:
+        new_carry, ys = advance(index, tree.pack_sequence_as(carry, state))
+        new_state = [
+            tf.ensure_shape(new, old.shape)
+            for new, old in zip(tree.flatten(new_carry), state, strict=True)
+        ]
+        written = [a.write(index, y) for a, y in zip(arrays, tree.flatten(ys), strict=True)]
+        return index + 1, new_state, written
+
+    _, state, arrays = tf.while_loop(
+        lambda index, *_: index < length,
+        body,
+        (0, tree.flatten(carry), arrays),
+        maximum_iterations=length,
+    )
+    steps = flat[0].shape[:1]
+    stacked = [tf.ensure_shape(a.stack(), steps.concatenate(a.element_shape)) for a in arrays]
+    return tree.pack_sequence_as(carry, state), tree.pack_sequence_as(sample, stacked)
+
+
+def compile_inference(function: Callable[..., Nest], layer: keras.Layer) -> Callable[..., Nest]:
+    return tf.function(function, autograph=False, jit_compile=compiles_each_shape())
+
+
+def value_and_gradients(
+    function: Callable[[], Tensor], variables: Sequence[keras.Variable]
+) -> tuple[Tensor, list[Tensor]]:
+    with tf.GradientTape() as tape:
+        value = function()
+    sources = [variable.value for variable in variables]
+    gradients = tape.gradient(value, sources, unconnected_gradients="zero")
+    return value, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+
+def device_name() -> str:
+    for gpu in tf.config.get_visible_devices("GPU"):
+        return tf.config.experimental.get_device_details(gpu).get("device_name", "GPU")
+    return "CPU"
+
+
+def compiles_each_shape() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))  # Keras turns XLA on only there

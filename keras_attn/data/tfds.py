@@ -1,0 +1,52 @@
+"""Reading `tfds:NAME` through TensorFlow Datasets."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from keras_attn.errors import InputError
+
+PREFIX = "tfds:"
+
+
+def is_tfds(path: object) -> bool:
+    return str(path).startswith(PREFIX)
+
+
+class Dataset:
+    """A TensorFlow Datasets set, downloaded if it is not on disk yet.
+
+    Args:
+        source: `tfds:NAME` or `tfds:FOLDER`, optionally with `@SPLIT`, such as
+            `tfds:ted_hrlr_translate/pt_to_en@train[:10%]`.
+        split: The split to read when `source` names none.
+    """
+
+    def __init__(self, source: str, split: str = "train") -> None:
+        try:
+            import tensorflow_datasets as tfds
+        except ImportError as error:
+            raise InputError(f"{source} needs tensorflow and tensorflow-datasets.") from error
+        name, _, named_split = source.removeprefix(PREFIX).partition("@")
+        self.source, self.split = source, named_split or split
+        tfds.core.utils.gcs_utils._is_gcs_disabled = True  # or it asks a cloud bucket unbidden
+        try:
+            if Path(name, "dataset_info.json").exists():
+                self._builder = tfds.builder_from_directory(name)
+            else:
+                self._builder = tfds.builder(name, try_gcs=False)
+            if not self._builder.is_prepared():
+                config = tfds.download.DownloadConfig(try_download_gcs=False)
+                self._builder.download_and_prepare(download_config=config)
+        except Exception as error:  # the loader has no common error class
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"{source} could not be loaded: {cause}") from error
+        self.info = self._builder.info
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        try:
+            examples = self._builder.as_dataset(split=self.split, shuffle_files=False)
+        except (ValueError, KeyError, AssertionError) as error:
+            known = ", ".join(self.info.splits)
+            raise InputError(f"{self.source} has no split {self.split!r}, only {known}.") from error
+        return iter(examples.as_numpy_iterator())

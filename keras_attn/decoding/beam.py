@@ -1,0 +1,68 @@
+"""Beam search, and greedy decoding as its narrowest case."""
+
+from keras import ops
+
+from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
+from keras_attn.types import Nest, Tensor
+
+
+def beam_search(
+    step: Step,
+    state: Nest,
+    start_id: Tensor,
+    end_id: int,
+    max_length: int,
+    beam_size: int = 5,
+    length_penalty: float = 0.0,
+) -> Decoded:
+    """Keep the best `beam_size` hypotheses of each row until all have ended.
+
+    A hypothesis that has ended keeps its score, and its slot until better ones crowd it out.
+    A slot that no possible hypothesis fills scores minus infinity.
+
+    ```python
+    table = keras.ops.log(np.array([[0.1, 0.6, 0.3], [0.1, 0.1, 0.8], [0.3, 0.3, 0.4]]))
+
+    def step(ids, state):
+        return keras.ops.take(table, ids, axis=0), state, ()
+
+    ids, scores, _ = ka.decoding.beam_search(step, (), [0], end_id=2, max_length=4, beam_size=2)
+    assert keras.ops.convert_to_numpy(ids)[0, 0].tolist() == [1, 2, 0, 0]
+    ```
+
+    Args:
+        step: `(ids, state) -> (log-probabilities, state, extras)`. It gets `beam_size`
+            consecutive rows for each row of `state`.
+        state: The state before the first step.
+        start_id: The first input: one id, or one for each row.
+        end_id: The token that ends a hypothesis.
+        max_length: The most tokens to write, the end token included.
+        beam_size: How many hypotheses to keep and return.
+        length_penalty: A score is the log-probability over `length ** length_penalty`.
+
+    Returns:
+        `ids` (B, beam, max_length), `scores` (B, beam) and `extras`, best first.
+    """
+
+    def penalty(lengths: Tensor) -> Tensor:
+        return ops.power(ops.cast(lengths, "float32"), float(length_penalty))
+
+    def pick(totals: Tensor, lengths: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        batch, _, size = ops.shape(totals)
+        ranked = ops.reshape(totals / penalty(lengths)[..., None], (batch, beam_size * size))
+        best = (
+            ops.argmax(ranked, -1)[:, None] if beam_size == 1 else ops.top_k(ranked, beam_size)[1]
+        )
+        return best // size, best % size
+
+    decoded, lengths = search(step, state, start_id, end_id, max_length, beam_size, pick)
+    return decoded._replace(scores=decoded.scores / penalty(lengths))
+
+
+def greedy(step: Step, state: Nest, start_id: Tensor, end_id: int, max_length: int) -> Decoded:
+    """Take the likeliest token at each step. Arguments are as for `beam_search`.
+
+    Returns:
+        `ids` (B, max_length), `scores` (B,) and `extras`.
+    """
+    return only_hypothesis(beam_search(step, state, start_id, end_id, max_length, beam_size=1))

@@ -1,0 +1,69 @@
+"""Sampled decoding, with temperature, top-k and top-p (Holtzman et al. 2020)."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
+from keras_attn.errors import InputError, check_positive
+from keras_attn.seeds import draw_index, integer_seed, split_seed
+from keras_attn.types import Nest, Tensor
+
+
+def sample(
+    step: Step,
+    state: Nest,
+    start_id: Tensor,
+    end_id: int,
+    max_length: int,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    seed: Any = None,
+) -> Decoded:
+    """Draw each token at random.
+
+    Args:
+        step: As for `beam_search`.
+        state: The state before the first step.
+        start_id: The first input: one id, or one for each row.
+        end_id: The token that ends a row.
+        max_length: The most tokens to write, the end token included.
+        temperature: Divides the log-probabilities. At 0, decoding is greedy.
+        top_k: Draw only among this many of the likeliest tokens.
+        top_p: Then only among the fewest whose probabilities reach this sum.
+        seed: An integer, or a (2,) tensor inside a compiled function.
+
+    Returns:
+        `ids` (B, max_length), `scores` (B,) and `extras`. The scores are the model's own
+        log-probabilities, whatever the temperature and the cuts.
+    """
+    check_positive(top_k=top_k, max_length=max_length)
+    if temperature < 0:
+        raise InputError(f"`temperature` must not be negative. Received: {temperature}")
+    if top_p is not None and not 0 < top_p <= 1:
+        raise InputError(f"`top_p` must be above 0 and at most 1. Received: {top_p}")
+    seeds = split_seed(integer_seed(seed), max_length)
+
+    def pick(totals: Tensor, lengths: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        if temperature == 0:
+            tokens = ops.argmax(totals, axis=-1)
+        else:
+            logits = _cut(totals / temperature, top_k, top_p)
+            tokens = draw_index(logits, ops.take(seeds, time, axis=0))
+        return ops.zeros_like(tokens), tokens
+
+    return only_hypothesis(search(step, state, start_id, end_id, max_length, 1, pick)[0])
+
+
+def _cut(logits: Tensor, top_k: int | None, top_p: float | None) -> Tensor:
+    """Rule out all but the likeliest tokens. Ties with the last one kept are kept too."""
+    if top_k is None and top_p is None:
+        return logits
+    size = logits.shape[-1]
+    best = ops.top_k(logits, min(top_k or size, size))[0]
+    if top_p is not None:
+        probabilities = ops.exp(best - ops.logsumexp(best, axis=-1, keepdims=True))
+        needed = ops.cumsum(probabilities, axis=-1) - probabilities < top_p
+        best = ops.where(needed, best, float("inf"))
+    return ops.where(logits >= ops.min(best, axis=-1, keepdims=True), logits, float("-inf"))

@@ -1,0 +1,1 @@
+"""Layers, one a file, beside the pure functions that they share."""

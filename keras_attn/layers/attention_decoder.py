@@ -1,0 +1,255 @@
+"""A recurrent decoder that attends to a memory at each step."""
+
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops, tree
+
+from keras_attn import backend, registry
+from keras_attn.errors import InputError, check_choice
+from keras_attn.layers import cells
+from keras_attn.layers.arguments import blank, both
+from keras_attn.layers.attention import Attention
+from keras_attn.layers.inspection import is_recording, record, recording
+from keras_attn.seeds import split_seed
+from keras_attn.types import Config, Nest, Shape, Tensor
+
+
+class DecoderState(NamedTuple):
+    """All that a decoder carries from one step to the next, as batch-first tensors.
+
+    Attributes:
+        cell: The cell's states.
+        previous: What the last step hands on: Bahdanau's query, or Luong's fed input.
+        position: How many steps each row has taken, (B,).
+        memory: The prepared memory, which never changes.
+    """
+
+    cell: Nest
+    previous: Tensor
+    position: Tensor
+    memory: Nest
+
+
+@registry.register("layer", "attention_decoder")
+class AttentionDecoder(keras.Layer):
+    """Runs any RNN cell with any attention layer, over a whole sequence or a step at a time.
+
+    In Luong's wiring the cell steps first, and its output is the query. In Bahdanau's, its
+    previous output is the query, and the context joins its input. The output is `[cell's
+    output; context]`, or just the attentional state for `LuongAttention` in Luong's wiring.
+
+    ```python
+    decoder = ka.AttentionDecoder(keras.layers.GRUCell(16), ka.LuongAttention())
+    inputs, memory = keras.random.normal((2, 3, 8)), keras.random.normal((2, 5, 12))
+    assert decoder(inputs, memory).shape == (2, 3, 16)
+    output, state, weights = decoder.step(inputs[:, 0], decoder.start(memory))
+    ```
+
+    Args:
+        cell: An RNN cell, or a list of them to stack.
+        attention: A layer called as `Attention` is, or `None` to ignore the memory.
+        wiring: `"luong"` or `"bahdanau"`.
+        input_feeding: In Luong's wiring, join the attention's last output to the next input.
+            Without it all steps attend at once, which is faster.
+    """
+
+    def __init__(
+        self,
+        cell: Any,
+        attention: keras.Layer | None,
+        wiring: str = "luong",
+        input_feeding: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_choice("wiring", wiring, ("luong", "bahdanau"))
+        if isinstance(cell, list | tuple):
+            cell = keras.layers.StackedRNNCells(cell) if len(cell) > 1 else cell[0]
+        self.cell = registry.get("layer", cell)
+        if not hasattr(self.cell, "state_size") or isinstance(self.cell, keras.layers.RNN):
+            raise InputError(f"Expected an RNN cell such as `LSTMCell`. Received: {cell!r}")
+        self.attention: Any = None if attention is None else registry.get("layer", attention)
+        if not getattr(self.attention, "return_sequences", True):
+            raise InputError("A decoder's attention layer must have `return_sequences=True`.")
+        self.wiring = wiring
+        self.input_feeding = input_feeding
+        self._attends_first = attention is not None and wiring == "bahdanau"
+        self._feeds_back = attention is not None and (self._attends_first or input_feeding)
+        self._adds_query = attention is not None and (
+            self._attends_first or not getattr(self.attention, "includes_query", False)
+        )
+        self.supports_masking = True
+
+    def build(self, inputs_shape: Shape, memory_shape: Shape) -> None:
+        if len(inputs_shape) != 3:
+            raise InputError(f"Expected inputs of (batch, steps, width). Received: {inputs_shape}")
+        width = self.output_width = cells.output_width(self.cell)
+        self._fed_width = 0
+        if self.attention is not None:
+            query = keras.KerasTensor((None, None, width), self.compute_dtype)
+            memory = keras.KerasTensor((None, *memory_shape[1:]), self.compute_dtype)
+            attended = self.attention(query, memory).shape[-1]
+            self.output_width = attended + width * self._adds_query
+            self._fed_width = attended * self._feeds_back
+        self._cell_input_width = inputs_shape[-1] + self._fed_width
+        if not self.cell.built:
+            self.cell.build((None, self._cell_input_width))
+
+    def call(
+        self,
+        inputs: Tensor,
+        memory: Tensor,
+        initial_state: Nest = None,
+        *,
+        inputs_mask: Tensor = None,
+        memory_mask: Tensor = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+    ) -> Tensor:
+        """Run over (B, T, D) inputs. A masked step gives zeros and leaves the state alone."""
+        wanted = return_attention_scores or is_recording()
+        if return_attention_scores and self.attention is None:
+            raise InputError("This decoder has no attention, so it has no weights to return.")
+        state = self.start(memory, memory_mask, initial_state)
+        mask = both(inputs_mask)
+        batch, length = ops.shape(inputs)[:2]
+        steps = {"inputs": ops.swapaxes(inputs, 0, 1)}
+        if mask is not None:
+            steps["mask"] = ops.swapaxes(mask, 0, 1)
+        if training and self._feeds_back and getattr(self.attention, "seed_generator", None):
+            steps["seed"] = split_seed(self.attention.seed_generator, length)
+
+        def advance(carry: Nest, step: dict[str, Tensor]) -> tuple[Nest, Nest]:
+            old = DecoderState(*carry, state.memory)
+            if self._feeds_back:
+                output, new, weights = self._step(step["inputs"], old, step.get("seed"), training)
+            else:
+                output, states = cells.run_cell(self.cell, step["inputs"], old.cell, training)
+                new, weights = old._replace(cell=states), None
+            kept = new[:3] if mask is None else _select(step["mask"], new[:3], old[:3])
+            return kept, ((output, weights) if wanted and self._feeds_back else (output,))
+
+        with recording(None):
+            with cells.dropout_masks(self.cell, batch, self._cell_input_width, training):
+                stacked = backend.scan(advance, state[:3], steps)[1]
+            output, weights = ops.swapaxes(stacked[0], 0, 1), None
+            if self._feeds_back and wanted:
+                weights = ops.moveaxis(stacked[1], 0, stacked[1].ndim - memory.ndim + 1)
+            elif self.attention is not None and not self._feeds_back:
+                real = ops.ones((batch, length), "int32") if mask is None else mask
+                positions = ops.cumsum(ops.cast(real, "int32"), axis=1) - 1
+                attended, weights = self._attend(output, state.memory, positions, None, training)
+                output = self._join(output, attended)
+
+        if wanted and weights is not None:
+            has_heads = weights.ndim > memory.ndim
+            weights = blank(weights, mask[:, None] if has_heads and mask is not None else mask)
+            record(self.attention, weights)
+        output = blank(output, mask)
+        return (output, weights) if return_attention_scores else output
+
+    def start(
+        self, memory: Tensor, memory_mask: Tensor = None, initial_state: Nest = None
+    ) -> DecoderState:
+        """Give the state before the first step, for a decoder that has been built."""
+        if not self.built:
+            raise InputError(
+                f"{self.name} does not know the width of its inputs yet. "
+                "Call it once, or call `build(inputs_shape, memory_shape)`, before `start`."
+            )
+        batch = ops.shape(memory)[0]
+        states = cells.initial_states(self.cell, batch)
+        if initial_state is not None:
+            given = [ops.cast(x, self.compute_dtype) for x in tree.flatten(initial_state)]
+            shapes = [[tuple(x.shape[1:]) for x in xs] for xs in (tree.flatten(states), given)]
+            if shapes[0] != shapes[1]:
+                raise InputError(f"Expected states of sizes {shapes[0]}. Received: {shapes[1]}")
+            states = tree.pack_sequence_as(states, given)
+        if self._attends_first:
+            previous = cells.last_output(self.cell, states)
+        else:
+            previous = ops.zeros((batch, self._fed_width), self.compute_dtype)
+        prepared = self._prepare(memory, memory_mask)
+        return DecoderState(states, previous, ops.zeros((batch,), "int32"), prepared)
+
+    def step(
+        self, inputs: Tensor, state: DecoderState, seed: Any = None, training: bool | None = None
+    ) -> tuple[Tensor, DecoderState, Tensor]:
+        """Take one step on (B, D) inputs. Gives the output, the new state and the weights."""
+        inputs = ops.cast(inputs, self.compute_dtype)
+        with cells.dropout_masks(self.cell, ops.shape(inputs)[0], self._cell_input_width, training):
+            return self._step(inputs, state, seed, training)
+
+    def _step(
+        self, inputs: Tensor, state: DecoderState, seed: Any, training: bool | None
+    ) -> tuple[Tensor, DecoderState, Tensor]:
+        context = (state.memory, state.position, seed, training)
+        attended, weights, previous = state.previous, None, state.previous
+        if self._attends_first:
+            attended, weights = self._attend(state.previous, *context)
+        if self._feeds_back:
+            inputs = ops.concatenate([inputs, attended], axis=-1)
+        output, states = cells.run_cell(self.cell, inputs, state.cell, training)
+        if self._attends_first:
+            previous = output
+        elif self.attention is not None:
+            attended, weights = self._attend(output, *context)
+            previous = attended if self._feeds_back else previous
+        if self.attention is not None:
+            output = self._join(output, attended)
+        return output, DecoderState(states, previous, state.position + 1, state.memory), weights
+
+    def _join(self, output: Tensor, attended: Tensor) -> Tensor:
+        return ops.concatenate([output, attended], axis=-1) if self._adds_query else attended
+
+    def _prepare(self, memory: Tensor, mask: Tensor) -> Nest:
+        if self.attention is None:
+            return ()
+        if isinstance(self.attention, Attention):
+            return self.attention.prepare(memory, value_mask=mask)
+        return memory, ops.ones(ops.shape(memory)[:-1], "bool") if mask is None else both(mask)
+
+    def _attend(
+        self, query: Tensor, memory: Nest, positions: Tensor, seed: Any, training: bool | None
+    ) -> tuple[Tensor, Tensor]:
+        if isinstance(self.attention, Attention):
+            return self.attention.attend(query, memory, None, positions, seed, training)[:2]
+        # A layer from elsewhere has only its call, and wants a sequence of queries.
+        values, mask = memory
+        output, weights = self.attention(
+            query if query.ndim == 3 else query[:, None],
+            values,
+            value_mask=mask,
+            return_attention_scores=True,
+            training=training,
+        )
+        if query.ndim == 3:
+            return output, weights
+        return output[:, 0], ops.squeeze(weights, axis=weights.ndim - mask.ndim)
+
+    def compute_output_spec(
+        self, inputs: Tensor, memory: Tensor, initial_state: Nest = None, **options: Any
+    ) -> Tensor:
+        output = keras.KerasTensor((*inputs.shape[:2], self.output_width), self.compute_dtype)
+        if not options.get("return_attention_scores"):
+            return output
+        query = keras.KerasTensor((*inputs.shape[:2], cells.output_width(self.cell)))
+        weights = self.attention.compute_output_spec(query, memory, return_attention_scores=True)[1]
+        return output, keras.KerasTensor(weights.shape, weights.dtype)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "cell": keras.saving.serialize_keras_object(self.cell),
+            "attention": keras.saving.serialize_keras_object(self.attention),
+            "wiring": self.wiring,
+            "input_feeding": self.input_feeding,
+        }
+
+
+def _select(mask: Tensor, new: Nest, old: Nest) -> Nest:
+    """Take each row from `new` where the (B,) mask is true, and from `old` elsewhere."""
+    return tree.map_structure(
+        lambda a, b: ops.where(mask[(..., *[None] * (a.ndim - 1))], a, b), new, old
+    )

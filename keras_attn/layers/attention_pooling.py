@@ -1,0 +1,47 @@
+"""Yang et al. (2016), "Hierarchical Attention Networks for Document Classification"."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_attn.errors import InputError
+from keras_attn.layers.bahdanau_attention import BahdanauAttention
+from keras_attn.layers.reading import Memory, Reading
+from keras_attn.layers.view import View
+from keras_attn.registry import register
+from keras_attn.types import Tensor
+
+
+@register("layer", "attention_pooling")
+class AttentionPooling(BahdanauAttention):
+    """Sums a sequence (B, T, D) or a grid into (B, D), scoring each step by v' tanh(W x + b).
+
+    ```python
+    x = keras.random.normal((2, 5, 8))
+    pooled, weights = ka.AttentionPooling()(x, return_attention_scores=True)
+    assert pooled.shape == (2, 8) and weights.shape == (2, 5)
+    ```
+
+    Args:
+        units: Width of the score's hidden layer; `None` means the input's.
+        **kwargs: As for `Attention`, but for `score`. There is never a sequence to return.
+    """
+
+    def __init__(self, units: int | None = None, **kwargs: Any) -> None:
+        super().__init__(units, **{**kwargs, "return_sequences": False})
+        if self.alignment.window is not None:
+            raise InputError(
+                f"The {type(self.alignment).__name__} alignment places a window for each query, "
+                "and pooling has no query. Use 'soft', 'sparsemax' or 'hard'."
+            )
+
+    # This is the concat score with the constant query 1, whose kernel is then the bias b.
+
+    def _build_weights(self, query_width: int, value_width: int, key_width: int) -> int:
+        self.score.units = self.units or key_width
+        return super()._build_weights(1, value_width, key_width)
+
+    def _read(
+        self, query: Tensor, memory: Memory, view: View, seed: Any, return_weights: bool
+    ) -> Reading:
+        return super()._read(ops.ones_like(query[..., :1]), memory, view, seed, return_weights)

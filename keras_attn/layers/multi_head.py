@@ -1,0 +1,127 @@
+"""Vaswani et al. (2017), "Attention Is All You Need", with any score and alignment."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_attn.errors import InputError, check_positive
+from keras_attn.layers.attention import Attention
+from keras_attn.layers.reading import Memory, Reading, read
+from keras_attn.layers.view import View
+from keras_attn.registry import register
+from keras_attn.scores import Score
+from keras_attn.seeds import split_seed
+from keras_attn.types import Config, Tensor
+
+
+@register("layer", "multi_head")
+class MultiHead(Attention):
+    """Several heads, each on its own projections of query, key and value, joined by another.
+
+    The output is as wide as the query, and the weights are (B, heads, Tq, Tv).
+
+    ```python
+    x = keras.random.normal((2, 5, 8))
+    output, weights = ka.MultiHead(4, score="concat")(x, return_attention_scores=True)
+    assert output.shape == (2, 5, 8) and weights.shape == (2, 4, 5, 5)
+    ```
+
+    Args:
+        num_heads: How many heads. Each has its own copy of any score or alignment with weights.
+        key_dim: Width of a head; `None` shares the query's width out evenly.
+        score: A registered name or a `Score`.
+        **kwargs: As for `Attention`.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int | None = None,
+        score: str | Score = "scaled_dot",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(score, **kwargs)
+        check_positive(num_heads=num_heads, key_dim=key_dim)
+        self.num_heads = num_heads
+        self.key_dim = key_dim
+
+    @property
+    def _head_axes(self) -> tuple[int, ...]:
+        return (self.num_heads,)
+
+    def _get_part(self, kind: str, identifier: Any) -> Any:
+        part = super()._get_part(kind, identifier)
+        return part.unbuilt_copy() if part is identifier else part
+
+    def _build_weights(self, query_width: int, value_width: int, key_width: int) -> int:
+        if self.key_dim is None and query_width % self.num_heads:
+            raise InputError(
+                f"A query of width {query_width} does not divide among {self.num_heads} heads. "
+                "Give `key_dim`, or another number of heads."
+            )
+        width = self.key_dim or query_width // self.num_heads
+        total = width * self.num_heads
+        self.query_dense = self._dense("query", query_width, total)
+        self.key_dense = self._dense("key", key_width, total)
+        self.value_dense = self._dense("value", value_width, total)
+        self.output_dense = self._dense("output", total, query_width)
+
+        # Heads without weights of their own share one score and alignment, and run as one batch.
+        self._build_head(self.score, self.alignment, width, width)
+        others = range(self.num_heads - 1 if self.score.weights or self.alignment.weights else 0)
+        self.other_scores = [self.score.unbuilt_copy() for _ in others]
+        self.other_alignments = [self.alignment.unbuilt_copy() for _ in others]
+        for score, alignment in zip(self.other_scores, self.other_alignments, strict=True):
+            self._build_head(score, alignment, width, width)
+        return query_width
+
+    def _project_memory(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        scores = [self.score, *self.other_scores]
+        keys = ops.cast(self._split_heads(self.key_dense(key)), self.score.compute_dtype)
+        projected = [s.project_keys(k) for s, k in zip(scores, self._to_groups(keys), strict=True)]
+        return self._from_groups(projected), self._split_heads(self.value_dense(value))
+
+    def _read(
+        self, query: Tensor, memory: Memory, view: View, seed: Any, return_weights: bool
+    ) -> Reading:
+        count = 1 + len(self.other_scores)
+        if count < self.num_heads:
+            view = View(*(x if x is None else ops.repeat(x, self.num_heads, axis=0) for x in view))
+        seeds = [None] * count if seed is None else split_seed(seed, count)
+        groups = zip(
+            [self.score, *self.other_scores],
+            [self.alignment, *self.other_alignments],
+            self._to_groups(self._split_heads(self.query_dense(query))),
+            self._to_groups(memory.keys),
+            self._to_groups(memory.values),
+            strict=True,
+        )
+        readings = [
+            read(*group, view, dropout=self.dropout, seed=seeds[i], return_weights=return_weights)
+            for i, group in enumerate(groups)
+        ]
+        contexts, weights, probabilities = zip(*readings, strict=True)
+        context = ops.transpose(self._from_groups(contexts), (0, 2, 1, 3))
+        joined = ops.reshape(context, (*ops.shape(query)[:2], self.query_dense.units))
+        if not return_weights:
+            return Reading(self.output_dense(joined), None, None)
+        return Reading(self.output_dense(joined), *map(self._from_groups, (weights, probabilities)))
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        """(B, T, heads * D) -> (B, heads, T, D)."""
+        shape = (*ops.shape(x)[:2], self.num_heads, x.shape[-1] // self.num_heads)
+        return ops.transpose(ops.reshape(x, shape), (0, 2, 1, 3))
+
+    def _to_groups(self, x: Tensor) -> list[Tensor]:
+        """(B, heads, T, D) -> a (B, T, D) for each head, or one (B * heads, T, D) for all."""
+        if self.other_scores:
+            return ops.unstack(x, self.num_heads, axis=1)
+        return [ops.reshape(x, (-1, *ops.shape(x)[2:]))]
+
+    def _from_groups(self, groups: Any) -> Tensor:
+        if self.other_scores:
+            return ops.stack(list(groups), axis=1)
+        return ops.reshape(groups[0], (-1, self.num_heads, *ops.shape(groups[0])[1:]))
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "num_heads": self.num_heads, "key_dim": self.key_dim}

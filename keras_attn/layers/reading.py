@@ -1,0 +1,105 @@
+"""The maths of one attention head, as a pure function: score, align, sum."""
+
+from typing import NamedTuple
+
+import keras
+from keras import ops
+
+from keras_attn.alignments import Alignment, Focus
+from keras_attn.layers.view import View, first_true, gather_steps
+from keras_attn.scores import Score
+from keras_attn.seeds import as_seed, split_seed
+from keras_attn.types import Tensor
+
+
+class Memory(NamedTuple):
+    """What `prepare` makes of a sequence, once, for any number of queries. All are batch-first.
+
+    Attributes:
+        keys: The projected keys.
+        values: What the weights sum.
+        mask: True at real positions, (B, Tv), or (B, H, W) for a grid.
+    """
+
+    keys: Tensor
+    values: Tensor
+    mask: Tensor
+
+
+class Reading(NamedTuple):
+    """A head's result. The last two are (B, Tq, Tv), and None unless they were asked for."""
+
+    context: Tensor
+    weights: Tensor
+    probabilities: Tensor
+
+
+def read(
+    score: Score,
+    alignment: Alignment,
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    view: View,
+    *,
+    dropout: float,
+    seed: Tensor,
+    return_weights: bool,
+) -> Reading:
+    """Attend from (B, Tq, Dq) queries to (B, Tv, D) values. `seed` is None outside training."""
+    query = ops.cast(query, score.compute_dtype)
+    positions = view.positions + first_true(view.values)[:, None]
+    focus = Focus(query, ops.cast(positions, query.dtype))
+    if alignment.window is None:
+        probabilities = alignment(score(query, keys), view.dense(), focus)
+    else:
+        indices, inside, focus = _place_windows(alignment, alignment.window, focus, view)
+        scores = _score_windows(score, query, gather_steps(keys, indices))
+        probabilities = alignment(scores, ops.logical_and(inside, view.at(indices)), focus)
+
+    seeds = (None, None) if seed is None else split_seed(seed, 2)
+    weights = used = alignment.choose(probabilities, seeds[0])
+    if dropout and seed is not None:
+        used = keras.random.dropout(weights, dropout, seed=as_seed(seeds[1]))
+    used = ops.cast(used, values.dtype)
+
+    if alignment.window is None:
+        return Reading(ops.matmul(used, values), weights, probabilities)
+    context = ops.einsum("bqw,bqwd->bqd", used, gather_steps(values, indices))
+    if not return_weights:
+        return Reading(context, None, None)
+    length = ops.shape(values)[1]
+    return Reading(context, *(_spread(x, indices, length) for x in (weights, probabilities)))
+
+
+def _place_windows(
+    alignment: Alignment, window: int, focus: Focus, view: View
+) -> tuple[Tensor, Tensor, Focus]:
+    """Give each window's indices (B, Tq, W), which of them exist, and the focus with offsets."""
+    dtype = focus.query.dtype
+    centres = alignment.centres(focus, *(ops.cast(x, dtype) for x in view.span()))[..., None]
+    nearest = ops.cast(ops.floor(ops.stop_gradient(centres) + 0.5), "int32")
+    wanted = nearest + ops.arange(-window, window + 1, dtype="int32")
+    indices = ops.clip(wanted, 0, ops.shape(view.values)[1] - 1)
+    offsets = ops.cast(wanted, dtype) - centres
+    return indices, ops.equal(indices, wanted), focus._replace(offsets=offsets)
+
+
+def _score_windows(score: Score, query: Tensor, keys: Tensor) -> Tensor:
+    """Score each query against its own keys (B, Tq, W, D), by making it a row of the batch."""
+    batch, steps = ops.shape(query)[:2]
+    size, width = keys.shape[2:]
+    scores = score(
+        ops.reshape(query, (-1, 1, query.shape[-1])), ops.reshape(keys, (-1, size, width))
+    )
+    return ops.reshape(scores, (batch, steps, size))
+
+
+def _spread(weights: Tensor, indices: Tensor, length: Tensor) -> Tensor:
+    """Put each window's weights at their places among all positions: (B, Tq, length)."""
+    batch, steps = ops.shape(weights)[:2]
+    starts = length * ops.reshape(ops.arange(batch * steps, dtype="int32"), (batch, steps, 1))
+    flat = ops.segment_sum(
+        ops.reshape(weights, (-1,)), ops.reshape(indices + starts, (-1,)), batch * steps * length
+    )
+    return ops.reshape(flat, (batch, steps, length))

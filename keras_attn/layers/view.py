@@ -1,0 +1,113 @@
+"""What each query can see, and where it stands."""
+
+from typing import NamedTuple
+
+from keras import ops
+
+from keras_attn.errors import InputError
+from keras_attn.layers.arguments import flatten_steps
+from keras_attn.types import Tensor
+
+
+class View(NamedTuple):
+    """What the queries can see, in pieces, so that a window needs no (Tq, Tv) mask."""
+
+    values: Tensor  # (B, Tv) bool
+    positions: Tensor  # (B, Tq): each query's place, counted from the first real value
+    horizon: Tensor = None  # (B, Tq): the last index in sight, under a causal mask
+    pairs: Tensor = None  # (B, Tq, Tv) bool
+
+    def dense(self) -> Tensor:
+        """Join the pieces into a mask that broadcasts to (B, Tq, Tv)."""
+        mask = self.values[:, None]
+        if self.horizon is not None:
+            indices = ops.arange(ops.shape(self.values)[1])
+            mask = ops.logical_and(mask, indices <= self.horizon[..., None])
+        return mask if self.pairs is None else ops.logical_and(mask, self.pairs)
+
+    def at(self, indices: Tensor) -> Tensor:
+        """Look up the mask at (B, Tq, W) indices of values."""
+        if self.pairs is not None:
+            return ops.take_along_axis(self.dense(), indices, axis=-1)
+        mask = gather_steps(self.values, indices)
+        if self.horizon is not None:
+            mask = ops.logical_and(mask, indices <= self.horizon[..., None])
+        return mask
+
+    def span(self) -> tuple[Tensor, Tensor]:
+        """Give the first index in each query's sight, and the length from there to the last."""
+        mask = self.values[:, None] if self.pairs is None else self.dense()
+        first, last = first_true(mask), last_true(mask)
+        if self.horizon is not None:
+            last = ops.minimum(last, self.horizon)
+        return first, ops.maximum(last - first + 1, 0)
+
+
+def make_view(
+    query: Tensor,
+    value_mask: Tensor,
+    query_mask: Tensor,
+    attention_mask: Tensor,
+    query_positions: Tensor,
+    causal: bool,
+) -> View:
+    """Flatten the masks of one call, whatever the ranks of its query and value."""
+    values = flatten_steps(value_mask[..., None])[..., 0]
+    batch, steps, _ = ops.shape(flatten_steps(query))
+    if query_positions is None:
+        positions = indices = ops.broadcast_to(ops.arange(steps, dtype="int32"), (batch, steps))
+        if query_mask is not None and query.ndim == 3:
+            positions = indices - first_true(query_mask)[:, None]  # padding may come first
+    else:
+        positions = ops.broadcast_to(ops.cast(query_positions, "int32"), ops.shape(query)[:-1])
+        positions = ops.reshape(positions, (batch, steps))
+        indices = positions + first_true(values)[:, None]
+
+    pairs = None
+    if attention_mask is not None:
+        pairs = ops.cast(attention_mask, "bool")
+        if query.ndim == 2 and pairs.ndim == value_mask.ndim + 1 and pairs.shape[1] == 1:
+            pairs = pairs[:, 0]
+        expected = (*query.shape[:-1], *value_mask.shape[1:])
+        if pairs.ndim > len(expected) or any(
+            isinstance(size, int) and isinstance(wanted, int) and size not in (1, wanted)
+            for size, wanted in zip(pairs.shape[::-1], expected[::-1], strict=False)
+        ):
+            raise InputError(
+                f"Expected an attention mask that broadcasts to {expected}. "
+                f"Received: {tuple(pairs.shape)}"
+            )
+        pairs = ops.broadcast_to(pairs, (*ops.shape(query)[:-1], *ops.shape(value_mask)[1:]))
+        pairs = ops.reshape(pairs, (batch, steps, ops.shape(values)[1]))
+    return View(values, positions, indices if causal else None, pairs)
+
+
+def keep_last_query(query: Tensor, view: View, mask: Tensor) -> tuple[Tensor, View]:
+    """Keep each row's last unmasked query, (B, Dq), and what it sees."""
+    if mask is None:
+        mask = ops.ones(ops.shape(query)[:-1], "bool")
+    index = last_true(flatten_steps(mask[..., None])[..., 0])[:, None, None]
+
+    def last(x: Tensor) -> Tensor:
+        if x is None:
+            return None
+        return ops.take_along_axis(x, index if x.ndim == 3 else index[..., 0], axis=1)
+
+    return last(flatten_steps(query))[:, 0], View(view.values, *map(last, view[1:]))
+
+
+def first_true(mask: Tensor) -> Tensor:
+    """Find the first true along the last axis; 0 if there is none."""
+    return ops.cast(ops.argmax(ops.cast(mask, "int32"), axis=-1), "int32")
+
+
+def last_true(mask: Tensor) -> Tensor:
+    """Find the last true along the last axis; 0 if there is none."""
+    return ops.max(ops.cast(mask, "int32") * ops.arange(ops.shape(mask)[-1], dtype="int32"), -1)
+
+
+def gather_steps(sequences: Tensor, indices: Tensor) -> Tensor:
+    """Pick (B, Tq, W) steps from each row of (B, Tv, ...)."""
+    batch, length = ops.shape(sequences)[:2]
+    flat = ops.reshape(sequences, (-1, *sequences.shape[2:]))
+    return ops.take(flat, indices + length * ops.arange(batch, dtype="int32")[:, None, None], 0)

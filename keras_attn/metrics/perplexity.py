@@ -1,0 +1,37 @@
+"""Cross-entropy and perplexity over padded token ids."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attn.types import Tensor
+
+
+def token_losses(
+    ids: Tensor, log_probabilities: Tensor, sample_weight: Tensor = None, smoothing: float = 0.0
+) -> tuple[Tensor, Tensor]:
+    """Give each token's cross-entropy and its weight, which is 0 on padding. Both are (B, T)."""
+    ids = ops.cast(ids, "int32")
+    losses = -ops.take_along_axis(log_probabilities, ids[..., None], axis=-1)[..., 0]
+    if smoothing:
+        losses = (1 - smoothing) * losses - smoothing * ops.mean(log_probabilities, axis=-1)
+    weights = ops.cast(ids > 0, losses.dtype)
+    if sample_weight is not None:
+        given = ops.cast(sample_weight, losses.dtype)
+        weights = weights * (given[:, None] if given.ndim == 1 else given)
+    return losses, weights
+
+
+@keras.saving.register_keras_serializable("keras_attn")
+class Perplexity(keras.metrics.Mean):
+    """exp(mean cross-entropy of a token), from ids and log-probabilities. Id 0 is padding."""
+
+    def __init__(self, name: str = "perplexity", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+        super().update_state(*token_losses(y_true, y_pred, sample_weight))
+
+    def result(self) -> Tensor:
+        return ops.exp(super().result())

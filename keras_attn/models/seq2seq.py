@@ -1,0 +1,369 @@
+"""A recurrent encoder and decoder, joined by attention."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn import backend, registry
+from keras_attn.data.batching import PairBatches
+from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.bahdanau_attention import BahdanauAttention
+from keras_attn.layers.decoder_stack import DecoderStack
+from keras_attn.layers.luong_attention import LuongAttention
+from keras_attn.layers.recurrent_encoder import RecurrentEncoder
+from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
+from keras_attn.metrics.perplexity import Perplexity, token_losses
+from keras_attn.models.model import Model
+from keras_attn.models.translation import Hypothesis, Translator
+from keras_attn.seeds import integer_seed
+from keras_attn.types import Config, Shape, Tensor
+
+
+@registry.register("model", "seq2seq")
+class Seq2Seq(Model):
+    """Translates one sequence of tokens into another.
+
+    Called on `(source ids, target ids so far)`, it gives the log-probabilities of each next
+    token, (B, T, vocabulary). Its named methods take strings. `compile` needs no loss.
+
+    ```python
+    source, target = ka.data.generate_dates(256)
+    tokenizers = [ka.Tokenizer.from_texts(texts, "char") for texts in (source, target)]
+    model = ka.Seq2Seq(*tokenizers, units=32)
+    model.compile(optimizer="adam")
+    model.fit(model.batches(source, target), epochs=1)
+    print(model.translate(["May 3, 1979"], beam_size=5))
+    ```
+
+    Args:
+        source_tokenizer: Saved with the model.
+        target_tokenizer: Saved with the model.
+        units: Width of the decoder.
+        attention: A layer, `"luong"`, `"bahdanau"`, the name of a score or an alignment for
+            Luong's layer, or `None` for no attention.
+        copy: Must be false: the model writes only tokens of the target vocabulary.
+        wiring: `"luong"` or `"bahdanau"`; `None` means Bahdanau's for his layer, else Luong's.
+        input_feeding: In Luong's wiring, feed the attention's output to the next step.
+        cell: `"lstm"`, `"gru"` or `"rnn"`.
+        num_layers: Recurrent layers in the decoder, up to the attention.
+        encoder_layers: Recurrent layers in the encoder; `None` means `num_layers`.
+        output_layers: Further recurrent layers above the attention.
+        bidirectional: Read the source in both directions.
+        encoder_units: Width of each direction; `None` shares `units` among them.
+        residual: Add each layer's input to its output, and normalize the sum.
+        embedding_dim: Width of the embeddings; `None` means that of `embeddings`, else `units`.
+        embeddings: Pretrained vectors for the source, as a dict by token or an array by id,
+            or a tuple of those for the source and the target.
+        tie_embeddings: Use the target's embeddings as the output layer too.
+        dropout: After the embeddings and after each layer.
+        label_smoothing: The share of each target that is spread over the whole vocabulary.
+        seed: For dropout and for the order of `batches`.
+    """
+
+    def __init__(
+        self,
+        source_tokenizer: Tokenizer,
+        target_tokenizer: Tokenizer,
+        units: int = 256,
+        attention: keras.Layer | str | None = "luong",
+        copy: bool = False,
+        *,
+        wiring: str | None = None,
+        input_feeding: bool = True,
+        cell: str = "lstm",
+        num_layers: int = 1,
+        encoder_layers: int | None = None,
+        output_layers: int = 0,
+        bidirectional: bool = True,
+        encoder_units: int | None = None,
+        residual: bool = False,
+        embedding_dim: int | None = None,
+        embeddings: Any = None,
+        tie_embeddings: bool = True,
+        dropout: float = 0.0,
+        label_smoothing: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_positive(units=units, num_layers=num_layers, encoder_layers=encoder_layers)
+        check_positive(encoder_units=encoder_units, embedding_dim=embedding_dim)
+        check_rate(dropout=dropout, label_smoothing=label_smoothing)
+        if output_layers < 0:
+            raise InputError(f"`output_layers` must not be negative. Received: {output_layers}")
+        if copy:
+            raise InputError("Seq2Seq does not support `copy=True`. Use subword tokens instead.")
+        self.source_tokenizer = _get_tokenizer(source_tokenizer)
+        self.target_tokenizer = _get_tokenizer(target_tokenizer)
+        self.label_smoothing = label_smoothing
+        self.seed = integer_seed(seed)
+        pretrained = embeddings if isinstance(embeddings, tuple) else (embeddings, None)
+        widths = [vector_width(vectors) for vectors in pretrained if vectors is not None]
+        width = embedding_dim or (widths[0] if widths else units)
+        self._settings = {
+            "units": units,
+            "wiring": wiring,
+            "input_feeding": input_feeding,
+            "cell": cell,
+            "num_layers": num_layers,
+            "encoder_layers": encoder_layers,
+            "output_layers": output_layers,
+            "bidirectional": bidirectional,
+            "encoder_units": encoder_units,
+            "residual": residual,
+            "embedding_dim": width,
+            "tie_embeddings": tie_embeddings,
+            "dropout": dropout,
+            "label_smoothing": label_smoothing,
+            "seed": self.seed,
+        }
+
+        seeds = np.random.default_rng(self.seed).integers(2**30, size=4).tolist()
+        options = {"dtype": self.dtype_policy}
+        sizes = len(self.source_tokenizer), len(self.target_tokenizer)
+        self.source_embedding = TokenEmbedding(
+            sizes[0], width, dropout, seeds[0], name="source_embedding", **options
+        )
+        self.target_embedding = TokenEmbedding(
+            sizes[1], width, dropout, seeds[1], name="target_embedding", **options
+        )
+        self.encoder = RecurrentEncoder(
+            encoder_units or max(1, units // (1 + bidirectional)),
+            *(cell, encoder_layers or num_layers, bidirectional, residual, dropout, seeds[2]),
+            name="encoder",
+            **options,
+        )
+        layer = _get_attention(attention, **options)
+        wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
+        self.decoder = DecoderStack(
+            *(units, cell, layer, wiring, input_feeding, num_layers, output_layers),
+            *(residual, dropout, seeds[3]),
+            name="decoder",
+            **options,
+        )
+        self.tie_embeddings = tie_embeddings
+        self.projection = None
+        if not tie_embeddings or width != units:
+            outputs = width if tie_embeddings else sizes[1]
+            self.projection = keras.layers.Dense(outputs, use_bias=False, name="output", **options)
+        self.perplexity = Perplexity()
+        self._translator = Translator(self)
+
+        self.build()  # every width is known, so a misfit can be reported now
+        if pretrained[0] is not None:
+            self.source_embedding.load(pretrained[0], self.source_tokenizer.vocabulary)
+        if pretrained[1] is not None:
+            self.target_embedding.load(pretrained[1], self.target_tokenizer.vocabulary)
+
+    @property
+    def attention(self) -> keras.Layer | None:
+        """The attention layer, if there is one."""
+        return self.decoder.decoders[self.decoder.attending].attention
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if self.built:
+            return
+        embedded = (None, None, self._settings["embedding_dim"])
+        width = self.encoder.output_width
+        self.encoder.build(embedded)
+        self.decoder.build(embedded, (None, None, width), (None, width))
+        if self.projection is not None:
+            self.projection.build((None, self.decoder.units))
+
+    def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
+        if not isinstance(inputs, list | tuple) or len(inputs) != 2:
+            raise InputError(
+                "Expected `(source ids, target ids so far)`. For texts, use `batches` or "
+                "`translate`."
+            )
+        source, target = inputs
+        memory, memory_mask, summary = self.encode_ids(source, training)
+        states = self.decoder(
+            self.target_embedding(target, training=training),
+            memory,
+            summary,
+            # Padding follows the text and has no loss, so training can do without its mask.
+            inputs_mask=None if training else ops.not_equal(target, Tokenizer.pad_id),
+            memory_mask=memory_mask,
+            training=training,
+        )
+        flat = self.log_probabilities(ops.reshape(states, (-1, self.decoder.units)))
+        return ops.reshape(flat, (*ops.shape(target), len(self.target_tokenizer)))
+
+    def encode_ids(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+        """Read (B, T) source ids. Gives the memory, its mask and a summary."""
+        mask = ops.not_equal(source, Tokenizer.pad_id)
+        embedded = self.source_embedding(source, training=training)
+        memory, summary = self.encoder(embedded, mask=mask, training=training)
+        return memory, mask, summary
+
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """Turn the decoder's (N, units) outputs into float32 log-probabilities of tokens."""
+        logits = states if self.projection is None else self.projection(states)
+        if self.tie_embeddings:
+            logits = self.target_embedding.logits(logits)
+        return ops.log_softmax(ops.cast(logits, "float32"))
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        if self.loss is not None:
+            return super().compute_loss(x, y, y_pred, sample_weight, training)
+        losses, weights = token_losses(y, y_pred, sample_weight, self.label_smoothing)
+        mean = ops.sum(losses * weights) / ops.maximum(ops.sum(weights), 1e-9)
+        return sum((ops.cast(ops.sum(loss), "float32") for loss in self.losses), mean)
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> dict[str, Tensor]:
+        self.perplexity.update_state(y, y_pred, sample_weight)
+        return super().compute_metrics(x, y, y_pred, sample_weight)
+
+    def batches(
+        self,
+        source: Iterable[str],
+        target: Iterable[str],
+        batch_size: int = 64,
+        *,
+        batch_tokens: int | None = None,
+        shuffle: bool = True,
+        buckets: int = 7,
+    ) -> PairBatches:
+        """Turn pairs of texts into data for `fit` and `evaluate`, grouped by length.
+
+        Args:
+            source: The sentences.
+            target: Their translations.
+            batch_size: The pairs in a batch.
+            batch_tokens: If given, a batch has about this many target tokens instead.
+            shuffle: Deal the pairs anew for each epoch.
+            buckets: The most batch shapes, on a backend that compiles each shape.
+        """
+        start, end = Tokenizer.start_id, Tokenizer.end_id
+        return PairBatches(
+            [[*self.source_tokenizer.encode(text), end] for text in as_texts(source)],
+            [[start, *self.target_tokenizer.encode(text), end] for text in as_texts(target)],
+            batch_size,
+            batch_tokens,
+            buckets if backend.compiles_each_shape() else None,
+            shuffle,
+            self.seed,
+        )
+
+    def translate(
+        self,
+        texts: Iterable[str],
+        beam_size: int = 5,
+        *,
+        length_penalty: float = 1.0,
+        max_length: int | None = None,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> Any:
+        """Give the best translation of each text. The unknown token is never written.
+
+        Args:
+            texts: The sentences. A blank one gives an empty translation.
+            beam_size: 1 is greedy decoding.
+            length_penalty: Hypotheses rank by log-probability over `length ** length_penalty`.
+            max_length: The most tokens to write; by default 10 more than thrice the source's.
+            batch_size: How many texts to decode at once.
+            return_attention: Also give a list with the `attention` of each `Hypothesis`.
+        """
+        found = self.n_best(
+            texts,
+            beam_size,
+            length_penalty=length_penalty,
+            max_length=max_length,
+            batch_size=batch_size,
+            return_attention=return_attention,
+        )
+        return _best(found, return_attention)
+
+    def n_best(
+        self,
+        texts: Iterable[str],
+        beam_size: int = 5,
+        *,
+        length_penalty: float = 1.0,
+        max_length: int | None = None,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> list[list[Hypothesis]]:
+        """Give up to `beam_size` hypotheses for each text, best first. See `translate`."""
+        method = {"beam_size": beam_size, "length_penalty": length_penalty}
+        return self._translator.decode(texts, method, max_length, batch_size, return_attention)
+
+    def sample(
+        self,
+        texts: Iterable[str],
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_length: int | None = None,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> Any:
+        """Draw a translation of each text. See `translate` and `decoding.sample`."""
+        method = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+        found = self._translator.decode(
+            texts, method, max_length, batch_size, return_attention, integer_seed(seed)
+        )
+        return _best(found, return_attention)
+
+    def get_config(self) -> Config:
+        parts = {
+            "source_tokenizer": self.source_tokenizer,
+            "target_tokenizer": self.target_tokenizer,
+            "attention": self.attention,
+        }
+        saved = {name: keras.saving.serialize_keras_object(part) for name, part in parts.items()}
+        return {**super().get_config(), **self._settings, **saved}
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Seq2Seq":
+        return cls(**config)
+
+
+def _best(found: list[list[Hypothesis]], return_attention: bool) -> Any:
+    texts = [hypotheses[0].text for hypotheses in found]
+    return (texts, [hypotheses[0].attention for hypotheses in found]) if return_attention else texts
+
+
+def _get_tokenizer(tokenizer: Any) -> Tokenizer:
+    if isinstance(tokenizer, dict):
+        return Tokenizer.from_config(tokenizer["config"])
+    if not isinstance(tokenizer, Tokenizer):
+        raise InputError(f"Expected a `Tokenizer`. Received: {type(tokenizer).__name__}")
+    return tokenizer
+
+
+def _get_attention(attention: Any, **options: Any) -> keras.Layer | None:
+    if isinstance(attention, str):
+        makers: dict[str, tuple[type, Config]] = {
+            **{n: (LuongAttention, {"alignment": n}) for n in registry.available("alignment")},
+            **{n: (LuongAttention, {"score": n}) for n in registry.available("score")},
+            "luong": (LuongAttention, {}),
+            "bahdanau": (BahdanauAttention, {}),
+        }
+        if attention not in makers:
+            raise InputError(
+                f"Unknown attention {attention!r}. Known: {', '.join(sorted(makers))}."
+            )
+        layer, choice = makers[attention]
+        return layer(**choice, name="attention", **options)
+    attention = attention if attention is None else registry.get("layer", attention)
+    if getattr(getattr(attention, "alignment", None), "estimator", None) == "reinforce":
+        raise InputError("Seq2Seq supplies no reward. Use `Hard(estimator='straight_through')`.")
+    return attention

@@ -1,0 +1,158 @@
+"""From strings, through compiled and batched decoding, back to strings."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from keras import ops, tree
+
+from keras_attn import backend, decoding
+from keras_attn.data.batching import pad
+from keras_attn.data.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
+from keras_attn.errors import InputError, check_positive
+from keras_attn.types import Config, Nest, Tensor
+
+_END = Tokenizer.end_id
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One translation.
+
+    Attributes:
+        text: The translation.
+        score: Its log-probability, divided by any length penalty.
+        tokens: Its tokens, with the end token.
+        source_tokens: Those of the source, with the end token.
+        attention: If asked for, (tokens, source tokens), after a heads axis if there are heads.
+    """
+
+    text: str
+    score: float
+    tokens: list[str]
+    source_tokens: list[str]
+    attention: np.ndarray | None
+
+
+class Translator:
+    """Decodes with a `Seq2Seq`, and keeps what it has compiled for it."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._compiled: dict[Any, Callable[..., Nest]] = {}
+
+    def decode(
+        self,
+        texts: Iterable[str],
+        method: Config,
+        max_length: int | None,
+        batch_size: int,
+        return_attention: bool,
+        seed: int = 0,
+    ) -> list[list[Hypothesis]]:
+        """Decode. `method` holds the options of either `beam_search` or `sample`."""
+        check_positive(max_length=max_length, batch_size=batch_size)
+        check_positive(beam_size=method.get("beam_size"))
+        if return_attention and self.model.attention is None:
+            raise InputError("This model has no attention, so it has no weights to return.")
+        texts = as_texts(texts)
+        sources = [[*self.model.source_tokenizer.encode(text), _END] for text in texts]
+        # Lengths and counts are rounded up to powers of two, so that few shapes are compiled.
+        by_length: dict[int, list[int]] = {}
+        for index in sorted(range(len(texts)), key=lambda index: len(sources[index])):
+            by_length.setdefault(max(16, _power_of_two(len(sources[index]))), []).append(index)
+
+        found: list[list[Hypothesis]] = [[] for _ in texts]
+        for length, indices in by_length.items():
+            count = min(batch_size, _power_of_two(len(indices)))
+            run = self._compile(method, (max_length or _limit(length)) + 1, return_attention)
+            for start in range(0, len(indices), count):
+                rows = indices[start : start + count]
+                limits = np.zeros(count, "int32")
+                limits[: len(rows)] = [
+                    (max_length or _limit(len(sources[row]) - 1)) * (len(sources[row]) > 1)
+                    for row in rows
+                ]
+                source = pad([sources[row] for row in rows], length, count)
+                batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2)
+                inputs = map(ops.convert_to_tensor, (source, limits, batch_seed.astype("int32")))
+                decoded = tree.map_structure(ops.convert_to_numpy, run(*inputs))
+                for place, row in enumerate(rows):
+                    found[row] = self._hypotheses(texts[row], decoded, place)
+        return found
+
+    def _compile(self, method: Config, steps: int, return_attention: bool) -> Callable[..., Nest]:
+        key = (*method.items(), steps, return_attention)
+        if key not in self._compiled:
+            search = partial(self._search, method, steps, return_attention)
+            self._compiled[key] = backend.compile_inference(search, self.model)
+        return self._compiled[key]
+
+    def _search(
+        self,
+        method: Config,
+        steps: int,
+        return_attention: bool,
+        source: Tensor,
+        limits: Tensor,
+        seed: Tensor,
+    ) -> decoding.Decoded:
+        model = self.model
+        states = model.decoder.start(*model.encode_ids(source))
+        # A sentence's hypotheses share its memory, so that stays out of the reordered state.
+        memories, limits = tree.map_structure(
+            lambda x: ops.repeat(x, method.get("beam_size", 1), axis=0),
+            ([state.memory for state in states], limits),
+        )
+        vocabulary = ops.arange(len(model.target_tokenizer))
+
+        def step(ids: Tensor, carried: Nest) -> tuple[Tensor, Nest, Nest]:
+            time, moving = carried
+            states = [s._replace(memory=m) for s, m in zip(moving, memories, strict=True)]
+            output, states, weights = model.decoder.step(model.target_embedding(ids), states)
+            # No special token but the end, and nothing else once a row has reached its limit.
+            last_allowed = ops.where(time < limits, len(model.target_tokenizer), _END)[:, None]
+            allowed = ops.logical_and(vocabulary >= _END, vocabulary <= last_allowed)
+            log_probabilities = ops.where(allowed, model.log_probabilities(output), float("-inf"))
+            extras = weights if return_attention else ()
+            return log_probabilities, (time + 1, _without_memory(states)), extras
+
+        carried = (ops.zeros_like(source[:, 0]), _without_memory(states))
+        arguments = (step, carried, Tokenizer.start_id, _END, steps)
+        if "beam_size" in method:
+            return decoding.beam_search(*arguments, **method)
+        sampled = decoding.sample(*arguments, **method, seed=seed)
+        return tree.map_structure(lambda x: x[:, None], sampled)
+
+    def _hypotheses(self, text: str, decoded: decoding.Decoded, row: int) -> list[Hypothesis]:
+        source_tokens = [*self.model.source_tokenizer.tokenize(text), SPECIAL_TOKENS[_END]]
+        tokenizer = self.model.target_tokenizer
+        hypotheses = []
+        for beam, (ids, score) in enumerate(
+            zip(decoded.ids[row], decoded.scores[row], strict=True)
+        ):
+            if beam and not np.isfinite(score):
+                break
+            tokens = [tokenizer.vocabulary[i] for i in ids if i != Tokenizer.pad_id]
+            attention = None
+            if isinstance(decoded.extras, np.ndarray):
+                weights = decoded.extras[row, beam, : len(tokens), ..., : len(source_tokens)]
+                attention = np.moveaxis(weights, 0, -2).copy()
+            hypotheses.append(
+                Hypothesis(tokenizer.decode(ids), float(score), tokens, source_tokens, attention)
+            )
+        return hypotheses
+
+
+def _without_memory(states: list[Any]) -> list[Any]:
+    return [state._replace(memory=()) for state in states]
+
+
+def _limit(source_length: int) -> int:
+    return 3 * source_length + 10
+
+
+def _power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()

@@ -1,0 +1,128 @@
+"""Scores: how well each query matches each key."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_attn.errors import InputError, check_positive
+from keras_attn.parts import Part
+from keras_attn.registry import contract, register
+from keras_attn.types import Config, Shape, Tensor
+
+
+@contract("score")
+class Score(Part):
+    """Base class of scores. Only `call` must be written.
+
+    A score is a Keras layer that computes in float32 under mixed precision. Its owner calls
+    `build` once, `project_keys` once for each sequence of keys, and `call` for each query.
+    """
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        """Make any weights, best with `add_kernel`. Rely on the last axis of each shape alone."""
+
+    def project_keys(self, key: Tensor) -> Tensor:
+        """Do the work that needs no query: (B, Tv, Dk) -> (B, Tv, any width)."""
+        return key
+
+    def call(self, query: Tensor, key: Tensor) -> Tensor:
+        """Score queries (B, Tq, Dq) against projected keys: (B, Tq, Tv)."""
+        raise NotImplementedError(f"{type(self).__name__} must define `call(query, key)`.")
+
+
+def _inner_products(query: Tensor, key: Tensor) -> Tensor:
+    return ops.einsum("bqd,bkd->bqk", query, key)
+
+
+@register("score", "dot")
+class Dot(Score):
+    """q' k (Luong et al. 2015). Query and key must be equally wide."""
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        if query_shape[-1] != key_shape[-1]:
+            raise InputError(
+                f"The {type(self).__name__} score needs a query and keys of one width, but the "
+                f"query has width {query_shape[-1]} and the keys have width {key_shape[-1]}. "
+                "The scores 'general' and 'concat' take any widths."
+            )
+
+    def call(self, query: Tensor, key: Tensor) -> Tensor:
+        return _inner_products(query, key)
+
+
+@register("score", "scaled_dot")
+class ScaledDot(Dot):
+    """q' k / sqrt(width) (Vaswani et al. 2017)."""
+
+    def project_keys(self, key: Tensor) -> Tensor:
+        return key * key.shape[-1] ** -0.5
+
+
+@register("score", "cosine")
+class Cosine(Dot):
+    """scale * q' k / (|q| |k|) (Graves et al. 2014). A zero vector scores 0.
+
+    Args:
+        scale: Sharpens the weights, which scores within [-1, 1] leave rather flat.
+    """
+
+    def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale = scale
+
+    def project_keys(self, key: Tensor) -> Tensor:
+        return _unit_length(key)
+
+    def call(self, query: Tensor, key: Tensor) -> Tensor:
+        return _inner_products(self.scale * _unit_length(query), key)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "scale": self.scale}
+
+
+def _unit_length(x: Tensor) -> Tensor:
+    return x * ops.rsqrt(ops.maximum(ops.sum(x * x, axis=-1, keepdims=True), 1e-12))
+
+
+@register("score", "general")
+class General(Score):
+    """q' W k (Luong et al. 2015)."""
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        self.kernel = self.add_kernel("kernel", (query_shape[-1], key_shape[-1]))
+
+    def project_keys(self, key: Tensor) -> Tensor:
+        return ops.matmul(key, ops.transpose(self.kernel))
+
+    def call(self, query: Tensor, key: Tensor) -> Tensor:
+        return _inner_products(query, key)
+
+
+@register("score", "concat")
+class Concat(Score):
+    """v' tanh(W [k; q]) (Bahdanau et al. 2015), with W kept as its two halves.
+
+    Args:
+        units: Width of the hidden layer; `None` means the query's.
+    """
+
+    def __init__(self, units: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        check_positive(units=units)
+        self.units = units
+
+    def build(self, query_shape: Shape, key_shape: Shape) -> None:
+        units = self.units or query_shape[-1]
+        self.key_kernel = self.add_kernel("key_kernel", (key_shape[-1], units))
+        self.query_kernel = self.add_kernel("query_kernel", (query_shape[-1], units))
+        self.vector = self.add_kernel("vector", (units, 1))
+
+    def project_keys(self, key: Tensor) -> Tensor:
+        return ops.matmul(key, self.key_kernel)
+
+    def call(self, query: Tensor, key: Tensor) -> Tensor:
+        hidden = ops.tanh(ops.matmul(query, self.query_kernel)[:, :, None] + key[:, None])
+        return ops.squeeze(ops.matmul(hidden, self.vector), axis=-1)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "units": self.units}

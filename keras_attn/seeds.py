@@ -1,0 +1,52 @@
+"""Random numbers that work inside a compiled loop and survive saving."""
+
+import random
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attn import backend
+from keras_attn.types import Tensor
+
+_LIMIT = 2**31 - 1
+
+
+def integer_seed(seed: int | None = None) -> int:
+    """Give `seed`, or else a new one that follows `keras.utils.set_random_seed`."""
+    return random.randrange(_LIMIT // 2) if seed is None else seed
+
+
+class _TensorSeed(keras.random.SeedGenerator):
+    """Hands `keras.random` a seed tensor, which it takes directly only on JAX."""
+
+    def __init__(self, seed: Tensor) -> None:
+        self._seed = ops.cast(seed, backend.SEED_DTYPE)
+
+    def next(self, ordered: bool = True) -> Tensor:
+        return self._seed
+
+
+def as_seed(seed: Any) -> Any:
+    """Turn an integer, a `SeedGenerator` or a (2,) tensor into what `keras.random` takes."""
+    if seed is None or isinstance(seed, int | keras.random.SeedGenerator):
+        return seed
+    return _TensorSeed(seed)
+
+
+def split_seed(seed: Any, count: Any) -> Tensor:
+    """Draw `count` independent seed tensors, (count, 2), such as one for each step of a loop."""
+    return keras.random.randint((count, 2), 0, _LIMIT, seed=as_seed(seed))
+
+
+def draw_index(log_weights: Tensor, seed: Any) -> Tensor:
+    """Draw an index along the last axis, in proportion to exp(log_weights)."""
+    uniform = keras.random.uniform(
+        ops.shape(log_weights), 1e-20, 1 - 1e-7, dtype="float32", seed=as_seed(seed)
+    )
+    return ops.argmax(log_weights - ops.log(-ops.log(uniform)), axis=-1)
+
+
+def random_states(layer: keras.Layer) -> list[keras.Variable]:
+    """Find the state of every `SeedGenerator` in a layer, at any depth."""
+    return [variable for variable in layer.variables if variable.name == "seed_generator_state"]
