@@ -1,6 +1,17 @@
 """Attention layers and models for Keras 3, on TensorFlow, JAX and PyTorch."""
 
-from keras_attn import alignments, data, decoding, metrics, registry, scores
+from keras_attn import (
+    alignments,
+    callbacks,
+    data,
+    decoding,
+    metrics,
+    plotting,
+    registry,
+    schedules,
+    scores,
+    testing,
+)
 from keras_attn.data.tokenizer import Tokenizer
 from keras_attn.errors import InputError
 from keras_attn.layers.attention import Attention
@@ -13,3 +24,34 @@ from keras_attn.layers.multi_head import MultiHead
 from keras_attn.layers.self_attention import SelfAttention
 from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.registry import available, get, register
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Attention",
+    "AttentionDecoder",
+    "AttentionPooling",
+    "BahdanauAttention",
+    "InputError",
+    "LuongAttention",
+    "MultiHead",
+    "SelfAttention",
+    "Seq2Seq",
+    "Tokenizer",
+    "alignments",
+    "attention_weights",
+    "available",
+    "callbacks",
+    "data",
+    "decoding",
+    "get",
+    "metrics",
+    "plotting",
+    "register",
+    "schedules",
+    "scores",
+    "testing",
+]
+
+# Last, so that plugins find every name above; and now, because Keras' loader never asks for them.
+registry.load_plugins()

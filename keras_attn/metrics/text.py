@@ -40,9 +40,14 @@ def bleu_tokenizer(references: Sequence[str]) -> str:
 
 
 def translation_scores(
-    hypotheses: Sequence[str], references: Sequence[str], tokenize: str | None = None
+    hypotheses: Sequence[str],
+    references: Sequence[str],
+    tokenize: str | None = None,
+    lowercase: bool = False,
 ) -> dict[str, float]:
     """Give `bleu`, `chrf` and `exact_match`. By default `bleu_tokenizer` chooses `tokenize`."""
+    if lowercase:
+        hypotheses, references = ([t.lower() for t in texts] for texts in (hypotheses, references))
     return {
         "bleu": bleu(hypotheses, references, tokenize or bleu_tokenizer(references)),
         "chrf": chrf(hypotheses, references),

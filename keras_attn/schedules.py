@@ -1,0 +1,35 @@
+"""Learning-rate schedules that Keras lacks."""
+
+import keras
+from keras import ops
+
+from keras_attn.errors import check_positive
+from keras_attn.types import Config, Tensor
+
+
+@keras.saving.register_keras_serializable("keras_attn")
+class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises linearly to `peak`, stays there, and falls linearly to 0 after `total_steps`.
+
+    Args:
+        peak: The highest rate.
+        total_steps: The length of training.
+        warmup_steps: How long the rise takes.
+        decay_steps: How long the fall takes.
+    """
+
+    def __init__(self, peak: float, total_steps: int, warmup_steps: int, decay_steps: int) -> None:
+        check_positive(total_steps=total_steps, warmup_steps=warmup_steps, decay_steps=decay_steps)
+        self.peak = peak
+        self.total_steps = total_steps
+        self.warmup_steps = warmup_steps
+        self.decay_steps = decay_steps
+
+    def __call__(self, step: Tensor) -> Tensor:
+        step = ops.cast(step, "float32")
+        rise, fall = (step + 1) / self.warmup_steps, (self.total_steps - step) / self.decay_steps
+        return self.peak * ops.clip(ops.minimum(rise, fall), 0, 1)
+
+    def get_config(self) -> Config:
+        names = ("peak", "total_steps", "warmup_steps", "decay_steps")
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,68 @@
+"""What makes a recipe a program: flags in, messages out, and an exit status."""
+
+import ctypes
+import platform
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import keras
+import tyro
+
+from keras_attn import InputError, backend
+
+Options = TypeVar("Options")
+Loaded = TypeVar("Loaded")
+
+
+def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
+    """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
+    parsed = tyro.cli(options)
+    keep_freed_memory()
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    try:
+        recipe(parsed)
+    except (InputError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        say("\ninterrupted. To go on from the last whole epoch, add --resume and the same --out.")
+        sys.exit(130)
+
+
+def say(message: str) -> None:
+    """Report progress, on standard error."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def announce(model: keras.Model) -> None:
+    say(
+        f"training {model.count_params():,} parameters "
+        f"with {keras.backend.backend()} on {backend.device_name()}"
+    )
+
+
+def load_model(path: Any, expected: type[Loaded]) -> Loaded:
+    """Open a `.keras` file that must hold a model of one class."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give --model the model.keras of a run.")
+    try:
+        model = keras.saving.load_model(path, compile=False)
+    except Exception as error:  # Keras wraps the cause in a dump of the whole config
+        cause: BaseException = error
+        while cause.__context__ is not None and not isinstance(cause, InputError):
+            cause = cause.__context__
+        reason = cause if isinstance(cause, InputError) else "it is not a whole .keras file."
+        raise InputError(f"{path} cannot be loaded: {reason}") from error
+    if not isinstance(model, expected):
+        raise InputError(f"{path} holds a {type(model).__name__}, not a {expected.__name__}.")
+    return model
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's buffers back, which costs a page fault for each page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for setting, value in ((mmap_max, 0), (arena_max, 1), (trim_threshold, 2**31 - 1)):
+            ctypes.CDLL(None).mallopt(setting, value)

@@ -1,0 +1,92 @@
+"""The callbacks that every recipe trains with: a progress bar, and a record on disk."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from keras_attn_recipes.folder import Row, RunFolder
+from keras_attn_recipes.program import say
+
+import keras
+from tqdm import tqdm
+
+from keras_attn import InputError, plotting
+
+TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
+
+
+class Progress(keras.callbacks.Callback):
+    """A bar for each epoch, on standard error. Keras' own writes to standard output."""
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.title = f"epoch {epoch + 1}/{self.params['epochs']}"
+        self.bar = tqdm(desc=self.title, total=self.params["steps"], leave=False, disable=None)
+        self.began = time.monotonic()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if "loss" in logs:
+            self.bar.set_postfix(loss=f"{logs['loss']:.3f}", refresh=False)
+        self.bar.update()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.bar.close()
+        figures = "  ".join(f"{name} {value:.4g}" for name, value in logs.items())
+        say(f"{self.title}  {time.monotonic() - self.began:.0f}s  {figures}")
+
+
+class Record(keras.callbacks.Callback):
+    """After each epoch: a row of `history.csv`, the best model so far, and a checkpoint.
+
+    The checkpoint is written last, so a run that is killed at any moment repeats a whole epoch.
+
+    Args:
+        folder: Where to write.
+        merit: Ranks a row of the history. By default the latest model is the best.
+    """
+
+    def __init__(self, folder: RunFolder, merit: Callable[[Row], Any] | None = None) -> None:
+        super().__init__()
+        self.folder = folder
+        self.merit = merit or (lambda row: row["epoch"])
+        self.rows: list[Row] = []
+
+    @property
+    def best(self) -> Row:
+        return max(self.rows, key=self.merit)
+
+    def restore(self, model: keras.Model) -> int:
+        """Under `--resume`, load the last checkpoint. Gives the number of epochs done."""
+        checkpoints = self._checkpoints()
+        if not (self.folder.resume and checkpoints):
+            return 0
+        epoch = max(checkpoints)
+        model.optimizer.build(model.trainable_variables)
+        model.load_weights(checkpoints[epoch])
+        self.rows = self.folder.read_history()[:epoch]
+        say(f"resuming after epoch {epoch}")
+        return epoch
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs.get("loss", 0)):
+            raise InputError(f"The loss became {logs['loss']}. Try a lower --learning-rate.")
+        self.rows.append({"epoch": epoch + 1, **{k: float(v) for k, v in sorted(logs.items())}})
+        self.folder.write_history(self.rows)
+        if self.best is self.rows[-1]:
+            with self.folder.writing("model.keras") as path:
+                self.model.save(path)
+        older = self._checkpoints()
+        with self.folder.writing(f"checkpoint-{epoch + 1}.weights.h5") as path:
+            self.model.save_weights(path)
+        for path in older.values():
+            path.unlink()
+
+    def draw(self, *metrics: str) -> None:
+        history = {name: [row[name] for row in self.rows] for name in self.rows[0]}
+        with self.folder.writing("curves.png") as path:
+            plotting.learning_curves(history, metrics, path=path)
+
+    def _checkpoints(self) -> dict[int, Path]:
+        files = self.folder.path.glob("checkpoint-*.weights.h5")
+        return {int(file.name.removeprefix("checkpoint-").split(".")[0]): file for file in files}

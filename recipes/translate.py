@@ -1,0 +1,229 @@
+"""Train a translator, or translate with a saved one."""
+
+import json
+import random
+import zlib
+from dataclasses import asdict
+
+from keras_attn_recipes import program
+from keras_attn_recipes.folder import RunFolder
+from keras_attn_recipes.program import say
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record
+from keras_attn_recipes.translate_options import Options
+
+import keras
+
+import keras_attn as ka
+from keras_attn.data.parallel import Pairs
+
+RESULTS = ("translations.txt", "alignment-*.png")
+# Flags that a resumed run may change.
+FREE = ("out", "resume", "epochs", "test", "input", "beam_size", "length_penalty")
+
+
+def main() -> None:
+    program.run(translate, Options)
+
+
+def translate(options: Options) -> None:
+    options = options.completed()
+    keras.utils.set_random_seed(options.seed)
+    keras.config.set_dtype_policy(options.precision)
+    validation = read(options.validation, "validation", options)
+    test = read(options.test, "test", options)
+    inputs = ka.data.read_lines(options.input, options.encoding) if options.input else None
+
+    if options.model:
+        outputs = (*RESULTS, "metrics.json") if test or validation else RESULTS
+        folder = RunFolder(options.out, "translate", outputs) if options.out else None
+        model = program.load_model(options.model, ka.Seq2Seq)
+    else:
+        training = read(options.data, "train", options) or ka.data.generate_dates(
+            8000, options.seed
+        )
+        training, validation = split(training, validation, options)
+        folder = RunFolder(options.out, "translate", TRAINING_OUTPUTS + RESULTS, options.resume)
+        model = train(training, validation, folder, options)
+
+    sources, translations = [], []
+    if scored := test or validation:
+        sources, translations = scored[0], apply(model, scored[0], options)
+        metrics = measure(model, scored, translations)
+        if folder:
+            folder.write_json("metrics.json", metrics)
+        (print if inputs is None else say)(json.dumps(metrics))
+    if inputs is not None:
+        sources, translations = inputs, apply(model, inputs, options)
+        print("".join(f"{line}\n" for line in translations), end="")
+    if folder:
+        folder.write_text("translations.txt", "".join(f"{line}\n" for line in translations))
+        draw_alignments(model, sources, folder, options)
+        say(f"wrote {folder.path}")
+
+
+def read(files: tuple[str, ...], split: str, options: Options) -> Pairs | None:
+    if not files:
+        return None
+    columns = options.columns or None
+    return ka.data.read_parallel(*files, columns=columns, encoding=options.encoding, split=split)
+
+
+def split(pairs: Pairs, validation: Pairs | None, options: Options) -> tuple[Pairs, Pairs]:
+    """Give the pairs to train on and those to validate on."""
+    rows = [row for row in zip(*pairs, strict=True) if all(row)]
+    if len(rows) < len(pairs[0]):
+        say(f"leaving out {len(pairs[0]) - len(rows):,} pairs with an empty side")
+    distinct = len({source for source, _ in rows})
+    if distinct < (1 if validation else 2):
+        raise ka.InputError(f"{options.data[0]} has too few pairs to train on: {distinct}.")
+    if validation is None:
+        count = min(1000, max(1, min(distinct, options.limit or distinct) // 10))
+        rest, validation = ka.data.hold_out(*unzip(rows), count, options.seed)
+        rows = list(zip(*rest, strict=True))
+    if options.limit and options.limit < len(rows):
+        rows = random.Random(options.seed).sample(rows, options.limit)
+    return unzip(rows), validation
+
+
+def unzip(rows: list[tuple[str, str]]) -> Pairs:
+    return [row[0] for row in rows], [row[1] for row in rows]
+
+
+def build(pairs: Pairs, options: Options) -> ka.Seq2Seq:
+    assert options.tokens and options.units and options.dropout is not None
+    choices = {
+        "alignment": options.alignment,
+        **({"score": options.score} if options.score else {}),
+    }
+    attention = {
+        "luong": lambda: ka.LuongAttention(**choices),  # type: ignore[arg-type]
+        "bahdanau": lambda: ka.BahdanauAttention(alignment=options.alignment),
+        "multi_head": lambda: ka.MultiHead(options.heads, **choices),  # type: ignore[arg-type]
+        "none": lambda: None,
+    }[options.attention]()
+    size = options.vocabulary_size or (4000 if options.tokens == "subword" else None)
+    source, target = (
+        ka.Tokenizer.from_texts(
+            texts,
+            options.tokens,
+            vocabulary_size=size,
+            min_count=options.min_count,
+            lowercase=options.lowercase,
+        )
+        for texts in pairs
+    )
+    return ka.Seq2Seq(
+        source,
+        target,
+        options.units,
+        attention,
+        input_feeding=options.input_feeding,
+        cell=options.cell,
+        num_layers=options.layers,
+        encoder_layers=options.encoder_layers,
+        output_layers=options.output_layers or 0,
+        bidirectional=options.bidirectional,
+        encoder_units=options.encoder_units,
+        residual=True,
+        dropout=options.dropout,
+        label_smoothing=options.label_smoothing,
+        seed=options.seed,
+    )
+
+
+def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.PairBatches:
+    rows, tokens = [], 0
+    for source, target in zip(*pairs, strict=True):
+        length = len(model.target_tokenizer.encode(target))
+        if max(length, len(model.source_tokenizer.encode(source))) <= options.max_length:
+            rows.append((source, target))
+            tokens += length + 1
+    if not rows:
+        raise ka.InputError(f"Every pair has more than --max-length {options.max_length} tokens.")
+    if len(rows) < len(pairs[0]):
+        say(f"leaving out {len(pairs[0]) - len(rows):,} pairs over {options.max_length} tokens")
+    if options.batch_size is not None:
+        return model.batches(*unzip(rows), options.batch_size)
+    return model.batches(*unzip(rows), batch_tokens=min(1000, max(128, tokens // 100)))
+
+
+def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Options) -> ka.Seq2Seq:
+    """Train, and give the model of the epoch with the best validation BLEU."""
+    assert options.epochs and options.learning_rate
+    model = build(training, options)
+    batches = make_batches(model, training, options)
+    steps = options.epochs * len(batches)
+    rate = ka.schedules.Trapezoid(
+        options.learning_rate, steps, min(200, 1 + steps // 10), 1 + int(0.7 * steps)
+    )
+    optimizer = keras.optimizers.AdamW(rate, options.weight_decay, beta_2=0.98, global_clipnorm=1.0)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    model.compile(optimizer)
+
+    settings = {name: value for name, value in asdict(options).items() if name not in FREE}
+    folder.keep_settings({**settings, "data": digest(training), "validation": digest(validation)})
+    record = Record(folder, lambda row: (row["val_bleu"], row["val_chrf"], -row["val_loss"]))
+    batches.epoch = record.restore(model)
+    say(f"{len(batches.sources):,} pairs to train on, {len(validation[0]):,} to validate on")
+    program.announce(model)
+    if batches.epoch < options.epochs:
+        model.fit(
+            batches,
+            validation_data=in_order(model, validation),
+            epochs=options.epochs,
+            initial_epoch=batches.epoch,
+            shuffle=False,  # the batches deal themselves, in a way that can be resumed
+            callbacks=[ka.callbacks.TranslationScores(*validation), Progress(), record],
+            verbose=0,
+        )
+    record.draw("loss", "bleu", "exact_match" if not options.data else "chrf")
+    say(f"keeping the model of epoch {record.best['epoch']}")
+    if record.best is not record.rows[-1]:
+        return program.load_model(folder.path / "model.keras", ka.Seq2Seq)
+    return model
+
+
+def digest(pairs: Pairs) -> str:
+    return f"{len(pairs[0])} pairs (checksum {zlib.crc32(json.dumps(pairs).encode()):08x})"
+
+
+def in_order(model: ka.Seq2Seq, pairs: Pairs) -> ka.data.PairBatches:
+    return model.batches(*pairs, batch_tokens=2000, shuffle=False, buckets=2)
+
+
+def apply(model: ka.Seq2Seq, texts: list[str], options: Options) -> list[str]:
+    return model.translate(texts, options.beam_size, length_penalty=options.length_penalty)
+
+
+def measure(model: ka.Seq2Seq, pairs: Pairs, translations: list[str]) -> dict[str, float]:
+    lowercase = model.target_tokenizer.lowercase
+    scores = ka.metrics.translation_scores(translations, pairs[1], lowercase=lowercase)
+    if not model.compiled:
+        model.compile()
+    logs = model.evaluate(in_order(model, pairs), return_dict=True, verbose=0)
+    return {**scores, "perplexity": float(logs["perplexity"])}
+
+
+def draw_alignments(
+    model: ka.Seq2Seq, texts: list[str], folder: RunFolder, options: Options
+) -> None:
+    if model.attention is None:
+        return
+    shown = [text for text in texts if text.strip()][:3]
+    found = model.n_best(
+        shown, options.beam_size, length_penalty=options.length_penalty, return_attention=True
+    )
+    for number, (best, *_) in enumerate(found, 1):
+        with folder.writing(f"alignment-{number}.png") as path:
+            ka.plotting.heat_map(
+                best.attention,
+                best.tokens,
+                best.source_tokens,
+                query_label="translation",
+                key_label="source",
+                path=path,
+            )
+
+
+if __name__ == "__main__":
+    main()

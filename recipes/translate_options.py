@@ -1,0 +1,145 @@
+"""The flags of `keras-attn translate`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tyro
+
+from keras_attn import InputError
+from keras_attn.errors import check_positive
+
+# The generated dates are easy, and should take a minute.
+_FOR_DATES: dict[str, Any] = {
+    "tokens": "char",
+    "units": 64,
+    "encoder_layers": 1,
+    "output_layers": 0,
+    "epochs": 6,
+    "dropout": 0.1,
+    "learning_rate": 0.01,
+}
+_FOR_TEXT: dict[str, Any] = {
+    "tokens": "subword",
+    "units": 256,
+    "encoder_layers": 1,
+    "output_layers": 1,
+    "epochs": 16,
+    "dropout": 0.3,
+    "learning_rate": 0.003,
+}
+
+
+def _by_task(name: str) -> Any:
+    hint = f"(default: {_FOR_TEXT[name]}; with no --data, {_FOR_DATES[name]})"
+    return tyro.conf.arg(help_behavior_hint=hint)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Train a translator, or translate with a saved one.
+
+    With no --data it learns to rewrite dates, such as "May 3, 1979" as "1979-05-03".
+    """
+
+    data: tuple[str, ...] = ()
+    """Training pairs: two parallel files, one file of pairs, or tfds:NAME."""
+    validation: tuple[str, ...] = ()
+    """Pairs that choose the best epoch. By default a few are held out of --data."""
+    test: tuple[str, ...] = ()
+    """Pairs to score the best model on."""
+    columns: tuple[str, ...] = ()
+    """The source and the target in a file of pairs or tfds:NAME: names, or numbers from 1."""
+    encoding: str | None = None
+    """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
+    limit: int | None = None
+    """Train on this many pairs, drawn at random."""
+    max_length: int = 512
+    """Leave out of training the pairs that have more tokens than this on either side."""
+
+    out: Path | None = None
+    """Folder for the model, the figures and the pictures. By default a new one in runs/."""
+    resume: bool = False
+    """Go on with the run in --out, after its last whole epoch."""
+    model: Path | None = None
+    """Skip training, and use this .keras file."""
+    input: str | None = None
+    """Sentences to translate, one a line. - is standard input."""
+    beam_size: int = 5
+    """1 is greedy decoding."""
+    length_penalty: float = 1.0
+    """Hypotheses rank by log-probability over length to this power."""
+
+    tokens: Annotated[Literal["word", "char", "subword"] | None, _by_task("tokens")] = None
+    """What a token is."""
+    vocabulary_size: int | None = None
+    """The most tokens on each side. By default 4,000 subwords, or all words or characters."""
+    min_count: int = 1
+    """Words or characters seen fewer times are unknown."""
+    lowercase: bool = False
+    """Fold case."""
+
+    attention: Literal["luong", "bahdanau", "multi_head", "none"] = "luong"
+    """The attention layer."""
+    score: str | None = None
+    """A registered score; see `keras-attn list`. By default the layer's own."""
+    alignment: str = "soft"
+    """A registered alignment."""
+    heads: int = 4
+    """For --attention multi_head."""
+    input_feeding: bool = False
+    """In Luong's wiring, feed the attention's output to the next step."""
+    cell: Literal["gru", "lstm", "rnn"] = "gru"
+    """The recurrent cell."""
+    units: Annotated[int | None, _by_task("units")] = None
+    """Width of the embeddings and the decoder."""
+    encoder_units: int | None = None
+    """Width of each direction of the encoder. By default they share --units."""
+    bidirectional: bool = True
+    """Read the source in both directions."""
+    encoder_layers: Annotated[int | None, _by_task("encoder_layers")] = None
+    """Recurrent layers in the encoder."""
+    layers: int = 1
+    """Recurrent layers in the decoder, up to the attention."""
+    output_layers: Annotated[int | None, _by_task("output_layers")] = None
+    """Recurrent layers above the attention."""
+
+    epochs: Annotated[int | None, _by_task("epochs")] = None
+    """Passes over the data."""
+    batch_size: int | None = None
+    """Pairs in a batch. By default as many as make 1,000 target tokens, or fewer for small data."""
+    learning_rate: Annotated[float | None, _by_task("learning_rate")] = None
+    """AdamW's highest rate."""
+    weight_decay: float = 0.05
+    """AdamW's decay."""
+    dropout: Annotated[float | None, _by_task("dropout")] = None
+    """After the embeddings and after each layer."""
+    label_smoothing: float = 0.1
+    """The share of each target that is spread over the vocabulary."""
+    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    """Keras' dtype policy."""
+    seed: int = 0
+    """Fixes every random choice."""
+
+    def completed(self) -> Self:
+        """Check the flags against each other, and fill in the defaults that depend on the task."""
+        check_positive(limit=self.limit, epochs=self.epochs, beam_size=self.beam_size)
+        for name in ("data", "validation", "test"):
+            if len(files := getattr(self, name)) > 2:
+                raise InputError(f"--{name} takes one file or two. Received: {len(files)}")
+        if self.model and (self.data or self.resume):
+            raise InputError("--model skips training, so it goes with neither --data nor --resume.")
+        if self.model and not (self.input or self.test or self.validation):
+            raise InputError("--model needs --input to translate, or --test to be scored on.")
+        if not (self.model or self.data) and (self.input or self.test or self.validation):
+            raise InputError("Give --data to train on, or a saved --model.")
+        if self.attention == "none" and (self.score or self.alignment != "soft"):
+            raise InputError("--attention none has no --score and no --alignment.")
+        if self.attention == "bahdanau" and self.score not in (None, "concat"):
+            raise InputError("--attention bahdanau always has the score 'concat'.")
+        if self.learning_rate is not None and not self.learning_rate > 0:
+            raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed must be from 0 to {2**32 - 1}. Received: {self.seed}")
+        defaults = _FOR_TEXT if self.data else _FOR_DATES
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
