@@ -27,7 +27,7 @@ class _TensorSeed(keras.random.SeedGenerator):
         return self._seed
 
 
-def as_seed(seed: Any) -> Any:
+def _as_seed(seed: Any) -> Any:
     """Turn an integer, a `SeedGenerator` or a (2,) tensor into what `keras.random` takes."""
     if seed is None or isinstance(seed, int | keras.random.SeedGenerator):
         return seed
@@ -36,15 +36,17 @@ def as_seed(seed: Any) -> Any:
 
 def split_seed(seed: Any, count: Any) -> Tensor:
     """Draw `count` independent seed tensors, (count, 2), such as one for each step of a loop."""
-    return keras.random.randint((count, 2), 0, _LIMIT, seed=as_seed(seed))
+    return keras.random.randint((count, 2), 0, _LIMIT, seed=_as_seed(seed))
+
+
+def draw_uniform(like: Tensor, seed: Any) -> Tensor:
+    """Draw a number strictly between 0 and 1 for each entry of a tensor."""
+    return keras.random.uniform(ops.shape(like), 1e-20, 1 - 1e-7, "float32", _as_seed(seed))
 
 
 def draw_index(log_weights: Tensor, seed: Any) -> Tensor:
     """Draw an index along the last axis, in proportion to exp(log_weights)."""
-    uniform = keras.random.uniform(
-        ops.shape(log_weights), 1e-20, 1 - 1e-7, dtype="float32", seed=as_seed(seed)
-    )
-    return ops.argmax(log_weights - ops.log(-ops.log(uniform)), axis=-1)
+    return ops.argmax(log_weights - ops.log(-ops.log(draw_uniform(log_weights, seed))), axis=-1)
 
 
 def random_states(layer: keras.Layer) -> list[keras.Variable]:

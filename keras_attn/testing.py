@@ -1,0 +1,167 @@
+"""The contract of each kind of plugin, as checks that raise `AssertionError`.
+
+```python
+ka.testing.check_score("general")
+ka.testing.check_layer(ka.MultiHead(2))
+```
+
+They need no test framework, and run on whichever backend is in use.
+"""
+
+import tempfile
+from collections.abc import Sequence
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from keras_attn import backend, registry
+from keras_attn.layers.attention import Attention
+from keras_attn.layers.attention_decoder import AttentionDecoder
+from keras_attn.types import Nest, Shape, Tensor
+
+_QUERY, _VALUE = (3, 4, 8), (3, 6, 8)
+
+
+def check_score(score: Any) -> None:
+    """Check a score, given by name or as an instance, alone and inside `Attention`."""
+    score = _check_config(registry.get("score", score))
+    query, key = _random(_QUERY, _VALUE)
+    score.build(query.shape, key.shape)
+    scores = _numpy(score(query, score.project_keys(key)))
+    _require(scores.shape == (3, 4, 6), f"Expected scores of (3, 4, 6). Received: {scores.shape}")
+    alone = score(query[1:2, 2:3], score.project_keys(key[1:2, 3:5]))
+    _same(alone, scores[1:2, 2:3, 3:5], "A score must depend on its own query and key alone.")
+    check_layer(Attention(score.unbuilt_copy()))
+
+
+def check_alignment(alignment: Any) -> None:
+    """Check an alignment, given by name or as an instance, inside `Attention`."""
+    layer = Attention("dot", _check_config(registry.get("alignment", alignment)))
+    query, value = _random(_QUERY, _VALUE)
+    mask = np.arange(6) < np.array([[6], [3], [0]])
+    for training in (False, True):
+        weights = _numpy(
+            layer(query, value, value_mask=mask, return_attention_scores=True, training=training)[1]
+        )
+        _require(weights.shape == (3, 4, 6), f"Expected (3, 4, 6). Received: {weights.shape}")
+        _require((weights >= 0).all(), "Weights must be finite and not negative.")
+        _require(not (weights * ~mask[:, None]).any(), "A masked position must get weight 0.")
+        _require(weights[:2].sum(-1).all(), "A query with something to see must get some weight.")
+    check_layer(layer)
+
+
+def check_layer(layer: Any, *input_shapes: Shape) -> None:
+    """Check a layer's shapes, masks, gradients, mixed precision, config, saving and loading.
+
+    Args:
+        layer: A registered name or an instance. The checks run on a copy.
+        *input_shapes: One for each argument, with the batch. The last is padded to check masks.
+            By default a sequence, after a sequence of queries for a layer that attends.
+    """
+    layer = registry.get("layer", layer)
+    attends = isinstance(layer, Attention | AttentionDecoder)
+    shapes = input_shapes or ((_QUERY, _VALUE) if attends else (_VALUE,))
+    _check_config(layer)
+    saved = keras.saving.serialize_keras_object(layer)
+    model = _wrap(saved, shapes)
+    copy = model.layers[-1]
+
+    inputs = _random(*shapes)
+    output = _numpy(model(inputs))
+    promised = model.output.shape[1:]
+    _require(
+        len(promised) == output.ndim - 1
+        and all(
+            size in (None, real) for size, real in zip(promised, output.shape[1:], strict=True)
+        ),
+        f"The layer promises the shape {promised} and gives {output.shape[1:]}.",
+    )
+    _require(np.isfinite(output).all(), "The output must be finite.")
+    _same(model([x[1:2] for x in inputs]), output[1:2], "A row must not depend on other rows.")
+    if copy.supports_masking and len(shapes[-1]) == 3:
+        _check_masks(model, inputs, output)
+    _check_mixed_precision(saved, shapes, model.get_weights(), inputs)
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.keras"))
+        loaded = keras.saving.load_model(Path(folder, "model.keras"))
+    _same(loaded.predict(inputs, verbose=0), output, "A loaded model must give the same output.")
+
+
+def _check_config(plugin: Any) -> Any:
+    """Give a copy, made from a config that must hold every argument of the constructor."""
+    config = plugin.get_config()
+    for name in signature(type(plugin).__init__).parameters:
+        _require(name in config or not hasattr(plugin, name), f"`get_config` leaves out {name!r}.")
+    copy = type(plugin).from_config(plugin.get_config())
+    for name, value in config.items():
+        if not isinstance(value, dict):
+            _require(copy.get_config()[name] == value, f"`from_config` changes {name!r}.")
+    return copy
+
+
+def _check_masks(model: keras.Model, inputs: list[Tensor], output: np.ndarray) -> None:
+    *others, last = inputs
+    padded = _numpy(model([*others, ops.pad(last, ((0, 0), (0, 3), (0, 0)))]))
+    _same(padded[:, : output.shape[1]], output, "Padding must not change the output.")
+
+    emptied = [*others, ops.concatenate([last[:1] * 0, last[1:]])]
+    _same(_numpy(model(emptied))[1:], output[1:], "An empty row must leave the others alone.")
+    variables = [keras.Variable(_numpy(x)) for x in emptied]
+
+    def loss() -> Tensor:
+        return ops.sum(ops.square(model([ops.convert_to_tensor(v) for v in variables])))
+
+    gradients = backend.value_and_gradients(loss, variables + model.trainable_variables)
+    finite = all(np.isfinite(x).all() for x in tree.flatten(_numpy(gradients)))
+    _require(finite, "Output and gradients must be finite, also with a row that is all padding.")
+    _require(_numpy(gradients[1][len(others)]).any(), "A gradient must reach the input.")
+
+
+def _check_mixed_precision(
+    saved: dict[str, Any], shapes: Sequence[Shape], weights: list[np.ndarray], inputs: list[Tensor]
+) -> None:
+    def in_half(config: Any) -> Any:
+        if isinstance(config, dict):
+            return {k: "mixed_float16" if k == "dtype" else in_half(v) for k, v in config.items()}
+        return [in_half(item) for item in config] if isinstance(config, list) else config
+
+    model = _wrap(in_half(saved), shapes)
+    model.set_weights(weights)
+    for scale in (1, 100):
+        output = _numpy(model([scale * x for x in inputs]))
+        _require(np.isfinite(output).all(), "The output must be finite under mixed_float16.")
+
+
+def _wrap(saved: dict[str, Any], shapes: Sequence[Shape]) -> keras.Model:
+    """Make a model of a new layer from a saved config, in which steps of zeros are masked."""
+    layer = keras.saving.deserialize_keras_object({**saved, "build_config": None})
+    inputs = [keras.Input((None, s[-1]) if len(s) == 3 else s[1:]) for s in shapes]
+    masked = [
+        keras.layers.Masking()(x) if x.ndim == 3 and layer.supports_masking else x for x in inputs
+    ]
+    return keras.Model(inputs, layer(*masked))
+
+
+def _random(*shapes: Shape) -> list[Tensor]:
+    generator = np.random.default_rng(0)
+    return [ops.convert_to_tensor(generator.normal(size=s).astype("float32")) for s in shapes]
+
+
+def _numpy(nest: Nest) -> Any:
+    return tree.map_structure(ops.convert_to_numpy, nest)
+
+
+def _require(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def _same(actual: Tensor, expected: Tensor, message: str) -> None:
+    # A GPU multiplies float32 matrices with 10 bits of mantissa.
+    tolerance = 1e-4 if backend.device_name() == "CPU" else 1e-2
+    np.testing.assert_allclose(_numpy(actual), expected, tolerance, tolerance, err_msg=message)

@@ -142,9 +142,11 @@ def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.P
         raise ka.InputError(f"Every pair has more than --max-length {options.max_length} tokens.")
     if len(rows) < len(pairs[0]):
         say(f"leaving out {len(pairs[0]) - len(rows):,} pairs over {options.max_length} tokens")
+    buckets = min(7, 2 + tokens // 80_000)  # small data does not repay compiling many shapes
     if options.batch_size is not None:
-        return model.batches(*unzip(rows), options.batch_size)
-    return model.batches(*unzip(rows), batch_tokens=min(1000, max(128, tokens // 100)))
+        return model.batches(*unzip(rows), options.batch_size, buckets=buckets)
+    batch_tokens = min(1000, max(128, tokens // 100))
+    return model.batches(*unzip(rows), batch_tokens=batch_tokens, buckets=buckets)
 
 
 def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Options) -> ka.Seq2Seq:

@@ -22,7 +22,7 @@ _FOR_DATES: dict[str, Any] = {
 _FOR_TEXT: dict[str, Any] = {
     "tokens": "subword",
     "units": 256,
-    "encoder_layers": 1,
+    "encoder_layers": 2,
     "output_layers": 1,
     "epochs": 16,
     "dropout": 0.3,
@@ -110,7 +110,7 @@ class Options:
     """Pairs in a batch. By default as many as make 1,000 target tokens, or fewer for small data."""
     learning_rate: Annotated[float | None, _by_task("learning_rate")] = None
     """AdamW's highest rate."""
-    weight_decay: float = 0.05
+    weight_decay: float = 0.1
     """AdamW's decay."""
     dropout: Annotated[float | None, _by_task("dropout")] = None
     """After the embeddings and after each layer."""

@@ -102,6 +102,7 @@ class AttentionDecoder(keras.Layer):
         memory: Tensor,
         initial_state: Nest = None,
         *,
+        mask: Tensor = None,
         inputs_mask: Tensor = None,
         memory_mask: Tensor = None,
         return_attention_scores: bool = False,
@@ -112,7 +113,7 @@ class AttentionDecoder(keras.Layer):
         if return_attention_scores and self.attention is None:
             raise InputError("This decoder has no attention, so it has no weights to return.")
         state = self.start(memory, memory_mask, initial_state)
-        mask = both(inputs_mask)
+        mask = both(mask, inputs_mask)
         batch, length = ops.shape(inputs)[:2]
         steps = {"inputs": ops.swapaxes(inputs, 0, 1)}
         if mask is not None:
@@ -227,6 +228,11 @@ class AttentionDecoder(keras.Layer):
         if query.ndim == 3:
             return output, weights
         return output[:, 0], ops.squeeze(weights, axis=weights.ndim - mask.ndim)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        if kwargs.get("mask") is None and kwargs.get("inputs_mask") is not None:
+            kwargs["mask"] = kwargs.pop("inputs_mask")  # the only one that Keras passes on
+        return super().__call__(*args, **kwargs)
 
     def compute_output_spec(
         self, inputs: Tensor, memory: Tensor, initial_state: Nest = None, **options: Any

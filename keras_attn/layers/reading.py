@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import keras
 from keras import ops
 
 from keras_attn.alignments import Alignment, Focus
 from keras_attn.layers.view import View, first_true, gather_steps
 from keras_attn.scores import Score
-from keras_attn.seeds import as_seed, split_seed
+from keras_attn.seeds import draw_uniform, split_seed
 from keras_attn.types import Tensor
 
 
@@ -60,7 +59,7 @@ def read(
     seeds = (None, None) if seed is None else split_seed(seed, 2)
     weights = used = alignment.choose(probabilities, seeds[0])
     if dropout and seed is not None:
-        used = keras.random.dropout(weights, dropout, seed=as_seed(seeds[1]))
+        used = ops.where(draw_uniform(weights, seeds[1]) < dropout, 0, weights / (1 - dropout))
     used = ops.cast(used, values.dtype)
 
     if alignment.window is None:

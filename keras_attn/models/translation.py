@@ -12,6 +12,7 @@ from keras_attn import backend, decoding
 from keras_attn.data.batching import pad
 from keras_attn.data.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
 from keras_attn.errors import InputError, check_positive
+from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Nest, Tensor
 
 _END = Tokenizer.end_id
@@ -34,6 +35,75 @@ class Hypothesis:
     tokens: list[str]
     source_tokens: list[str]
     attention: np.ndarray | None
+
+
+class Translating:
+    """The methods of `Seq2Seq` that turn strings into strings."""
+
+    _translator: "Translator"
+
+    def translate(
+        self,
+        texts: Iterable[str],
+        beam_size: int = 5,
+        *,
+        length_penalty: float = 1.0,
+        max_length: int | None = None,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> Any:
+        """Give the best translation of each text. The unknown token is never written.
+
+        Args:
+            texts: The sentences. A blank one gives an empty translation.
+            beam_size: 1 is greedy decoding.
+            length_penalty: Hypotheses rank by log-probability over `length ** length_penalty`.
+            max_length: The most tokens to write; by default 10 more than thrice the source's.
+            batch_size: How many texts to decode at once.
+            return_attention: Also give a list with the `attention` of each `Hypothesis`.
+        """
+        found = self.n_best(
+            texts,
+            beam_size,
+            length_penalty=length_penalty,
+            max_length=max_length,
+            batch_size=batch_size,
+            return_attention=return_attention,
+        )
+        return _best(found, return_attention)
+
+    def n_best(
+        self,
+        texts: Iterable[str],
+        beam_size: int = 5,
+        *,
+        length_penalty: float = 1.0,
+        max_length: int | None = None,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> list[list[Hypothesis]]:
+        """Give up to `beam_size` hypotheses for each text, best first. See `translate`."""
+        method = {"beam_size": beam_size, "length_penalty": length_penalty}
+        return self._translator.decode(texts, method, max_length, batch_size, return_attention)
+
+    def sample(
+        self,
+        texts: Iterable[str],
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        max_length: int | None = None,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> Any:
+        """Draw a translation of each text. See `translate` and `decoding.sample`."""
+        method = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+        found = self._translator.decode(
+            texts, method, max_length, batch_size, return_attention, integer_seed(seed)
+        )
+        return _best(found, return_attention)
 
 
 class Translator:
@@ -144,6 +214,11 @@ class Translator:
                 Hypothesis(tokenizer.decode(ids), float(score), tokens, source_tokens, attention)
             )
         return hypotheses
+
+
+def _best(found: list[list[Hypothesis]], return_attention: bool) -> Any:
+    texts = [hypotheses[0].text for hypotheses in found]
+    return (texts, [hypotheses[0].attention for hypotheses in found]) if return_attention else texts
 
 
 def _without_memory(states: list[Any]) -> list[Any]:

@@ -70,7 +70,7 @@ def heat_map(
             )
             _label(axes.xaxis, keys, columns)
             _label(axes.yaxis, queries, rows)
-            if keys is not None and max(len(str(key)) for key in keys) > 2:
+            if keys is not None and any(len(str(key)) > 2 for key in keys[:-1]):
                 axes.tick_params(axis="x", labelrotation=90)
             axes.set_xlabel(key_label if head + across >= heads else "")
             axes.set_ylabel("" if head % across else query_label)

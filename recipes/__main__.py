@@ -1,0 +1,3 @@
+from keras_attn_recipes.command import main
+
+main()

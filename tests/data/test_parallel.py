@@ -1,0 +1,117 @@
+import gzip
+import unicodedata
+import zipfile
+
+import pytest
+
+from keras_attn import InputError
+from keras_attn.data import hold_out, read_lines, read_parallel
+
+pytestmark = pytest.mark.once
+
+LINES = ["Zwei Männer grüßen.", '"Où est le café?"', "Das kostet 5 €."]
+TEXT = "\n".join(LINES) + "\n"
+FORMS = {
+    "mark.txt": TEXT.encode("utf-8-sig"),
+    "wide.txt": TEXT.encode("utf-16"),
+    "windows.txt": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "unended.txt": TEXT.strip().encode(),
+    "decomposed.txt": unicodedata.normalize("NFD", TEXT).encode(),
+    "packed.txt.GZ": gzip.compress(TEXT.encode()),
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_file_as_people_save_it(write, name):
+    assert read_lines(write(name, FORMS[name])) == LINES
+
+
+def test_only_a_line_end_ends_a_line(write):
+    source = write("a", "one\u2028two\x0c\x85three\tfour\n\nlast\n\n")
+    assert read_parallel(source, write("b", "1\n2\n3")) == (
+        ["one\u2028two\x0c\x85three\tfour", "", "last"],
+        ["1", "2", "3"],
+    )
+
+
+def test_another_encoding_can_be_named(write):
+    assert read_lines(write("a", "Привет".encode("koi8-r")), "koi8-r") == ["Привет"]
+
+
+def test_a_zip_of_pairs_with_a_note_and_a_third_column(tmp_path):
+    with zipfile.ZipFile(tmp_path / "pairs.zip", "w") as archive:
+        archive.writestr("deu/_about.txt", "terms")
+        archive.writestr("deu/deu.txt", '"Go.\tGeh.\tCC-BY\nHi."\tHallo.\tCC-BY\n')
+    assert read_parallel(tmp_path / "pairs.zip") == (['"Go.', 'Hi."'], ["Geh.", "Hallo."])
+    assert read_parallel(tmp_path / "pairs.zip", columns=[2, 1])[0] == ["Geh.", "Hallo."]
+
+
+def test_a_csv_by_column_names(write):
+    path = write("pairs.csv", 'id,English, German\n1,"Yes, sir",Jawohl\n')
+    assert read_parallel(path, columns=["german", "english"]) == (["Jawohl"], ["Yes, sir"])
+
+
+@pytest.mark.parametrize(
+    "contents, message",
+    [
+        (["a\nb\n", "a\n"], "0 has 2 lines but .*1 has 1"),
+        (["a\n", " \n"], "1 is empty"),
+        ([""], "0 is empty"),
+        (["a\tb\nc\n"], "0, line 2: expected 2 columns"),
+        ([b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d"], "0 is not"),
+    ],
+)
+def test_bad_files_are_named(write, contents, message):
+    with pytest.raises(InputError, match=message):
+        read_parallel(*(write(str(n), content) for n, content in enumerate(contents)))
+
+
+def test_held_out_sentences_do_not_leak():
+    rest, held = hold_out(list("aabbccdd"), list("12345678"), 2, seed=0)
+    assert len(held[0]) == 4 and not set(rest[0]) & set(held[0])
+    assert sorted(rest[1] + held[1]) == list("12345678")
+
+
+def test_tensorflow_datasets(tmp_path, monkeypatch):
+    tf, tfds = pytest.importorskip("tensorflow"), pytest.importorskip("tensorflow_datasets")
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
+    pairs = {"de": ["grün", "rot", "blau"], "en": ["green", "red", "blue"]}
+    builder = tfds.dataset_builders.store_as_tfds_dataset(
+        name="colour_words",
+        version="1.0.0",
+        features=tfds.features.Translation(["de", "en"]),
+        split_datasets={"train": tf.data.Dataset.from_tensor_slices(pairs)},
+        data_dir=tmp_path,
+        disable_shuffling=True,
+    )
+    assert read_parallel("tfds:colour_words", columns=["en", "de"]) == (pairs["en"], pairs["de"])
+    assert read_parallel(f"tfds:{builder.data_dir}@train[:1]") == (["grün"], ["green"])
+    with pytest.raises(InputError, match="no split 'test', only train"):
+        read_parallel("tfds:colour_words", split="test")
+    with pytest.raises(InputError, match="tfds:no_such_set could not be loaded"):
+        read_parallel("tfds:no_such_set")
+
+
+@pytest.mark.parametrize(
+    "files, count",
+    [
+        (["multi30k/raw/train.de.gz", "multi30k/raw/train.en.gz"], 29_000),
+        (["tatoeba/spa-eng.zip"], 118_964),
+        (["tatoeba/fra-eng.zip"], 142_787),
+        (["tatoeba/cmn-eng.zip"], 22_075),
+        (["django/all.anno", "django/all.code"], 18_805),
+    ],
+)
+def test_real_sets_have_their_published_sizes(real_data, files, count):
+    source, target = read_parallel(*(real_data / name for name in files))
+    assert len(source) == len(target) == count

@@ -1,0 +1,112 @@
+import json
+from pathlib import Path
+
+from keras_attn_recipes import training
+
+import keras
+import pytest
+
+import keras_attn as ka
+from helpers import close, succeeds
+
+pytestmark = pytest.mark.once
+
+SMALL = "translate --data a.txt b.txt --units 8 --encoder-layers 1 --output-layers 0 --beam-size 2"
+
+
+@pytest.fixture(autouse=True)
+def files(keras_attn):
+    for name, lines in zip(("a.txt", "b.txt"), ka.data.generate_dates(40), strict=True):
+        Path(name).write_text("\n".join(lines))
+    Path("short.txt").write_text("one\n")
+    Path("empty.txt").touch()
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def test_the_demo_learns_and_a_new_process_translates(keras_attn):
+    done = keras_attn("translate")
+    written = contents("runs/translate")
+    assert json.loads(done.stdout) == json.loads(written["metrics.json"])
+    assert json.loads(done.stdout)["exact_match"] >= 0.95
+    assert {"model.keras", "curves.png", "alignment-1.png"} <= set(written)
+    assert b"val_bleu" in written["history.csv"]
+    script = Path(training.__file__).with_name("translate.py")
+    flags = ["--model", "runs/translate/model.keras", "--input", "-"]
+    translated = succeeds(script, *flags, stdin="May 3, 1979\n\n24.12.2001\n")
+    assert translated.stdout == "1979-05-03\n\n2001-12-24\n"
+    assert contents("runs/translate") == written
+
+
+def test_a_resumed_run_equals_an_unbroken_one(keras_attn, monkeypatch):
+    assert keras_attn(f"{SMALL} --epochs 3 --out whole").status == 0
+
+    def interrupt(self, epoch, logs=None):
+        if epoch == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training.Record, "on_epoch_begin", interrupt)
+        assert "--resume" in keras_attn(f"{SMALL} --epochs 3 --out broken").stderr
+    changed = keras_attn(f"{SMALL} --epochs 3 --out broken --resume --dropout 0")
+    assert changed.status == 2 and "--dropout was 0.3" in changed.stderr
+    assert (
+        "resuming after epoch 2" in keras_attn(f"{SMALL} --epochs 3 --out broken --resume").stderr
+    )
+    whole, broken = (keras.saving.load_model(f"{run}/model.keras") for run in ("whole", "broken"))
+    for ours, theirs in zip(whole.get_weights(), broken.get_weights(), strict=True):
+        close(ours, theirs, 1e-6)
+    assert contents("whole")["history.csv"] == contents("broken")["history.csv"]
+
+
+def test_the_best_epoch_is_the_one_kept(keras_attn, monkeypatch):
+    def peaked(self, epoch, logs):
+        logs.update(val_bleu=[1, 9, 2][epoch], val_chrf=0)
+
+    monkeypatch.setattr(ka.callbacks.TranslationScores, "on_epoch_end", peaked)
+    done = keras_attn(f"{SMALL} --epochs 3 --batch-size 64 --attention none --out run")
+    assert "keeping the model of epoch 2" in done.stderr
+    second = Path("run/history.csv").read_text().splitlines()[2].split(",")
+    close(json.loads(done.stdout)["perplexity"], float(second[-1]))
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("--data a.txt short.txt", "a.txt has 40 lines but short.txt has 1"),
+        ("--data empty.txt b.txt", "empty.txt is empty"),
+        ("--data a.txt absent.txt", "absent.txt does not exist"),
+        ("--data a.txt", "a.txt, line 1: expected 2 columns"),
+        ("--data a.txt b.txt --test a.txt short.txt", "short.txt has 1"),
+        ("--data short.txt short.txt", "too few pairs"),
+        ("--score dto", "Unknown score 'dto'. Known: concat"),
+        ("--alignment sfot", "Unknown alignment 'sfot'"),
+        ("--score dot --units 8 --encoder-units 3", "width 8 and the keys have width 6"),
+        ("--epochs 0", "epochs"),
+        ("--model a.txt --input a.txt", "a.txt cannot be loaded"),
+        ("--model absent.keras --input a.txt", "absent.keras is not a file"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(keras_attn, flags, message):
+    done = keras_attn(f"translate {flags} --out run")
+    assert done.status == 2 and message in done.stderr
+    assert len(done.stderr.splitlines()) == 1 and not done.stdout
+    assert not Path("run").exists()
+
+
+def test_an_earlier_run_is_left_alone(keras_attn):
+    Path("run").mkdir()
+    Path("run/model.keras").write_text("precious")
+    for flags in ("", "--resume", "--score dto"):
+        assert keras_attn(f"{SMALL} --out run {flags}").status == 2
+    assert contents("run") == {"model.keras": b"precious"}
+
+
+def test_help_does_not_import_keras(keras_attn):
+    done = succeeds("-X", "importtime", "-m", "keras_attn_recipes", "--help")
+    assert "Train a translator" in done.stdout
+    assert "keras" not in [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
+    assert keras_attn("transalte").status == 2
+    assert "score: concat, cosine" in keras_attn("list").stdout

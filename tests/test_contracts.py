@@ -1,0 +1,85 @@
+"""`ka.testing` over the whole registry, and over plugins that are wrong."""
+
+import keras
+import pytest
+from keras import ops
+
+import keras_attn as ka
+
+LAYER_ARGUMENTS = {
+    "multi_head": lambda: {"num_heads": 2, "score": "general"},
+    "attention_decoder": lambda: {
+        "cell": keras.layers.LSTMCell(4),
+        "attention": ka.LuongAttention(),
+    },
+}
+
+
+@pytest.mark.parametrize("name", ka.available("score"))
+def test_scores(name):
+    ka.testing.check_score(name)
+
+
+@pytest.mark.parametrize("name", ka.available("alignment"))
+def test_alignments(name):
+    ka.testing.check_alignment(name)
+
+
+@pytest.mark.parametrize("name", ka.available("layer"))
+def test_layers(name):
+    ka.testing.check_layer(ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)()))
+
+
+@keras.saving.register_keras_serializable("wrong")
+class Transposed(ka.scores.Score):
+    def call(self, query, key):
+        return ops.einsum("bqd,bkd->bkq", query, key)
+
+
+@keras.saving.register_keras_serializable("wrong")
+class Centred(ka.scores.Dot):
+    def project_keys(self, key):
+        return key - ops.mean(key, axis=1, keepdims=True)
+
+
+@keras.saving.register_keras_serializable("wrong")
+class Leaky(ka.alignments.Alignment):
+    def call(self, scores, mask, focus):
+        return ops.softmax(ops.where(mask, scores, -1e9))
+
+
+@keras.saving.register_keras_serializable("wrong")
+class Deaf(keras.Layer):
+    def call(self, x):
+        return ops.mean(x, axis=1)
+
+    def compute_mask(self, x, mask):
+        return None
+
+
+@keras.saving.register_keras_serializable("wrong")
+class Overflowing(keras.Layer):
+    def call(self, x):
+        return x * x * x
+
+
+class Forgetful(ka.scores.Cosine):
+    def __init__(self, power=1, **kwargs):
+        super().__init__(**kwargs)
+        self.power = power
+
+
+@pytest.mark.parametrize(
+    "check, plugin, message",
+    [
+        (ka.testing.check_score, Transposed, "Expected scores of"),
+        (ka.testing.check_score, Centred, "own query and key"),
+        (ka.testing.check_score, Forgetful, "leaves out 'power'"),
+        (ka.testing.check_alignment, Leaky, "masked position"),
+        (ka.testing.check_layer, Deaf, "Padding"),
+        (ka.testing.check_layer, Overflowing, "mixed_float16"),
+    ],
+)
+def test_a_wrong_plugin_is_caught(check, plugin, message):
+    with pytest.raises(AssertionError, match=message):
+        check(plugin())
