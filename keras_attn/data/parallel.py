@@ -114,8 +114,7 @@ def _read_pairs(path: FilePath, columns: Sequence[str | int] | None, encoding: s
 
 
 def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None) -> Pairs:
-    features = dataset.info.features
-    texts = [name for name in features if getattr(features[name], "np_dtype", None) is object]
+    texts = dataset.features("Text")
     keys: Any = columns or dataset.info.supervised_keys or texts
     if len(keys) != 2 or not all(key in texts for key in keys):
         raise InputError(

@@ -43,6 +43,10 @@ class Dataset:
             raise InputError(f"{source} could not be loaded: {cause}") from error
         self.info = self._builder.info
 
+    def features(self, kind: str) -> list[str]:
+        """Name the features of a kind, such as `"Text"` or `"Image"`."""
+        return [name for name, f in self.info.features.items() if type(f).__name__ == kind]
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         try:
             examples = self._builder.as_dataset(split=self.split, shuffle_files=False)

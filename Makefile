@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The tests compare all three backends. This version of PyTorch is the one that they are run on.
+DEVELOPMENT := -e '.[jax,dev,docs]' torch==2.13.0
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
+
+.PHONY: demo test lint docs
+
+demo: .venv/installed
+	$(BIN)/keras-attn translate
+
+test: .venv/installed-dev
+	KERAS_BACKEND=torch OMP_NUM_THREADS=1 $(PYTEST)
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once'
+	KERAS_BACKEND=jax $(PYTEST) -m 'not once'
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet $(DEVELOPMENT)
+	touch $@ .venv/installed

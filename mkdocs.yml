@@ -1,0 +1,46 @@
+site_name: keras-attn
+site_description: Attention layers and models for Keras 3, on TensorFlow, JAX and PyTorch
+
+nav:
+  - Home: index.md
+  - Getting started: getting-started.md
+  - Attention: attention.md
+  - Translation: translation.md
+  - Writing a plugin: plugins.md
+  - Results: results.md
+  - API reference:
+      - Attention: api/attention.md
+      - Translation: api/translation.md
+      - Plugins and pictures: api/tools.md
+  - Architecture: architecture.md
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer]
+
+hooks: [docs/formulas.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+
+markdown_extensions:
+  - pymdownx.arithmatex: { generic: true }
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 2 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
+            line_length: 80
+            filters: ["!^_"]
