@@ -80,7 +80,7 @@ def train_ours(folder: Path) -> Result:
         [[*row, end] for row in ids[0]],
         [[start, *row, end] for row in ids[1]],
         batch_size=64,
-        buckets=7 if ka.backend.compiles_each_shape() else None,
+        buckets=10 if ka.backend.compiles_each_shape() else None,
     )
     model = ka.Seq2Seq(tokenizers[0], tokenizers[1], units=256, tie_embeddings=False)
     model.compile(keras.optimizers.Adam())

@@ -86,16 +86,28 @@ def _unit_length(x: Tensor) -> Tensor:
 
 @register("score", "general")
 class General(Score):
-    """q' W k (Luong et al. 2015)."""
+    """scale * q' W k (Luong et al. 2015).
+
+    Args:
+        scale: Wide keys of unit variance, as after layer normalization, saturate the softmax, and
+            then it stops learning. One over the square root of their width prevents that.
+    """
+
+    def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale = scale
 
     def build(self, query_shape: Shape, key_shape: Shape) -> None:
         self.kernel = self.add_kernel("kernel", (query_shape[-1], key_shape[-1]))
 
     def project_keys(self, key: Tensor) -> Tensor:
-        return ops.matmul(key, ops.transpose(self.kernel))
+        return ops.matmul(key, self.scale * ops.transpose(self.kernel))
 
     def call(self, query: Tensor, key: Tensor) -> Tensor:
         return _inner_products(query, key)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "scale": self.scale}
 
 
 @register("score", "concat")

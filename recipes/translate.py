@@ -89,18 +89,25 @@ def unzip(rows: list[tuple[str, str]]) -> Pairs:
     return [row[0] for row in rows], [row[1] for row in rows]
 
 
+def make_attention(options: Options) -> ka.Attention | None:
+    assert options.units
+    if options.attention == "none":
+        return None
+    if options.attention == "bahdanau":
+        return ka.BahdanauAttention(alignment=options.alignment)
+    if options.attention == "multi_head":
+        score = options.score or "scaled_dot"
+        return ka.MultiHead(options.heads, score=score, alignment=options.alignment)
+    scaled = ka.scores.General(scale=options.units**-0.5)  # the encoder's output is normalized
+    is_general = options.score in (None, "general")
+    return ka.LuongAttention(
+        score=scaled if is_general else str(options.score), alignment=options.alignment
+    )
+
+
 def build(pairs: Pairs, options: Options) -> ka.Seq2Seq:
     assert options.tokens and options.units and options.dropout is not None
-    choices = {
-        "alignment": options.alignment,
-        **({"score": options.score} if options.score else {}),
-    }
-    attention = {
-        "luong": lambda: ka.LuongAttention(**choices),  # type: ignore[arg-type]
-        "bahdanau": lambda: ka.BahdanauAttention(alignment=options.alignment),
-        "multi_head": lambda: ka.MultiHead(options.heads, **choices),  # type: ignore[arg-type]
-        "none": lambda: None,
-    }[options.attention]()
+    attention = make_attention(options)
     size = options.vocabulary_size or (4000 if options.tokens == "subword" else None)
     source, target = (
         ka.Tokenizer.from_texts(

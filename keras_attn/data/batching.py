@@ -1,7 +1,6 @@
 """Batches of sequences with little padding and few distinct shapes."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import keras
 import numpy as np
@@ -75,9 +74,12 @@ class PairBatches(keras.utils.PyDataset):
         self.sources, self.targets = sources, targets
         self.shuffle, self.seed, self.buckets = shuffle, seed, buckets
         self._lengths = np.array([[len(s) for s in sources], [len(t) - 1 for t in targets]]).T
-        # One measure of a pair's length, in target tokens, so that both sides pad little.
-        means = self._lengths.mean(axis=0)
-        self._sizes = np.ceil((self._lengths * (means[1] / means)).max(axis=1)).astype(int)
+        # A target token costs several times what a source token does, so the target's length
+        # places a pair, unless its source is unusually long.
+        sources_per_target = 1.3 * self._lengths[:, 0].sum() / self._lengths[:, 1].sum()
+        self._sizes = np.ceil((self._lengths / [sources_per_target, 1]).max(axis=1)).astype(int)
+        # Pairs of one group may change places. Buckets replace these groups with wider ones.
+        self._groups = self._sizes * self._lengths.max() + self._lengths[:, 0] // 3
         self._plan = self._cut(batch_size, batch_tokens)
         self.epoch = 0
         self._deal()
@@ -91,27 +93,26 @@ class PairBatches(keras.utils.PyDataset):
             return max(1, batch_tokens // size) if batch_tokens else batch_size
 
         plan: list[tuple[slice, list[int]]] = []
+        first = 0
         if self.buckets is None:
-            start = 0
-            while start < len(sizes):
-                stop = start + rows(sizes[min(start + rows(sizes[start]), len(sizes)) - 1])
-                plan.append((slice(start, stop), [1, 1, 1]))
-                start = stop
+            while first < len(sizes):
+                last = first + rows(sizes[min(first + rows(sizes[first]), len(sizes)) - 1])
+                plan.append((slice(first, last), [1, 1, 1]))
+                first = last
             return plan
-        edges = np.searchsorted(sizes, bucket_limits(sizes, self.buckets), side="right")
-        for first, last in pairwise([0, *edges]):
+        for last in np.searchsorted(sizes, bucket_limits(sizes, self.buckets), side="right"):
             count = min(rows(sizes[last - 1]), last - first)
+            if last < len(sizes):
+                last -= (last - first) % count  # what does not fill a batch joins the next bucket
+            self._groups[order[first:last]] = first
             shape = [count, *self._lengths[order[first:last]].max(axis=0)]
             plan += [(slice(i, min(i + count, last)), shape) for i in range(first, last, count)]
+            first = last
         return plan
 
     def _deal(self) -> None:
         generator = np.random.default_rng([self.seed, self.epoch])
-        noise = generator.random(len(self._sizes)) * self.shuffle
-        groups = self._sizes
-        if self.buckets is not None:
-            groups = np.searchsorted(bucket_limits(self._sizes, self.buckets), self._sizes)
-        order = np.lexsort((noise, groups))
+        order = np.lexsort((generator.random(len(self._groups)) * self.shuffle, self._groups))
         batches = [(order[span], shape) for span, shape in self._plan]
         if self.shuffle:
             batches = [batches[i] for i in generator.permutation(len(batches))]

@@ -10,6 +10,7 @@ from keras_attn.errors import InputError, check_choice
 from keras_attn.layers import cells
 from keras_attn.layers.arguments import blank, both
 from keras_attn.layers.attention import Attention
+from keras_attn.layers.gates import Advance
 from keras_attn.layers.inspection import is_recording, record, recording
 from keras_attn.seeds import split_seed
 from keras_attn.types import Config, Nest, Shape, Tensor
@@ -115,7 +116,8 @@ class AttentionDecoder(keras.Layer):
         state = self.start(memory, memory_mask, initial_state)
         mask = both(mask, inputs_mask)
         batch, length = ops.shape(inputs)[:2]
-        steps = {"inputs": ops.swapaxes(inputs, 0, 1)}
+        shares, run_cell = cells.unroll(self.cell, ops.swapaxes(inputs, 0, 1), training)
+        steps = {"inputs": shares}
         if mask is not None:
             steps["mask"] = ops.swapaxes(mask, 0, 1)
         if training and self._feeds_back and getattr(self.attention, "seed_generator", None):
@@ -124,11 +126,13 @@ class AttentionDecoder(keras.Layer):
         def advance(carry: Nest, step: dict[str, Tensor]) -> tuple[Nest, Nest]:
             old = DecoderState(*carry, state.memory)
             if self._feeds_back:
-                output, new, weights = self._step(step["inputs"], old, step.get("seed"), training)
+                output, new, weights = self._step(
+                    run_cell, step["inputs"], old, step.get("seed"), training
+                )
             else:
-                output, states = cells.run_cell(self.cell, step["inputs"], old.cell, training)
+                output, states = run_cell(step["inputs"], None, old.cell)
                 new, weights = old._replace(cell=states), None
-            kept = new[:3] if mask is None else _select(step["mask"], new[:3], old[:3])
+            kept = new[:3] if mask is None else cells.select(step["mask"], new[:3], old[:3])
             return kept, ((output, weights) if wanted and self._feeds_back else (output,))
 
         with recording(None):
@@ -180,18 +184,21 @@ class AttentionDecoder(keras.Layer):
         """Take one step on (B, D) inputs. Gives the output, the new state and the weights."""
         inputs = ops.cast(inputs, self.compute_dtype)
         with cells.dropout_masks(self.cell, ops.shape(inputs)[0], self._cell_input_width, training):
-            return self._step(inputs, state, seed, training)
+            return self._step(cells.stepper(self.cell, training), inputs, state, seed, training)
 
     def _step(
-        self, inputs: Tensor, state: DecoderState, seed: Any, training: bool | None
+        self,
+        run_cell: Advance,
+        inputs: Tensor,
+        state: DecoderState,
+        seed: Any,
+        training: bool | None,
     ) -> tuple[Tensor, DecoderState, Tensor]:
         context = (state.memory, state.position, seed, training)
         attended, weights, previous = state.previous, None, state.previous
         if self._attends_first:
             attended, weights = self._attend(state.previous, *context)
-        if self._feeds_back:
-            inputs = ops.concatenate([inputs, attended], axis=-1)
-        output, states = cells.run_cell(self.cell, inputs, state.cell, training)
+        output, states = run_cell(inputs, attended if self._feeds_back else None, state.cell)
         if self._attends_first:
             previous = output
         elif self.attention is not None:
@@ -252,10 +259,3 @@ class AttentionDecoder(keras.Layer):
             "wiring": self.wiring,
             "input_feeding": self.input_feeding,
         }
-
-
-def _select(mask: Tensor, new: Nest, old: Nest) -> Nest:
-    """Take each row from `new` where the (B,) mask is true, and from `old` elsewhere."""
-    return tree.map_structure(
-        lambda a, b: ops.where(mask[(..., *[None] * (a.ndim - 1))], a, b), new, old
-    )

@@ -7,6 +7,7 @@ from inspect import signature
 import keras
 from keras import ops, tree
 
+from keras_attn.layers import gates
 from keras_attn.types import Nest, Tensor
 
 
@@ -31,13 +32,32 @@ def last_output(cell: keras.Layer, states: list[Nest]) -> Tensor:
     return ops.zeros((ops.shape(first)[0], output_width(cell)), cell.compute_dtype)
 
 
-def run_cell(
-    cell: keras.Layer, inputs: Tensor, states: list[Nest], training: bool | None
-) -> tuple[Tensor, list[Nest]]:
-    """Take one step. The new states are nested as the old ones, as a compiled loop demands."""
+def stepper(cell: keras.Layer, training: bool | None) -> gates.Advance:
+    """Give the cell's own step. The new states are nested as the old, as a compiled loop demands."""
     options = {"training": bool(training)} if "training" in signature(cell.call).parameters else {}
-    output, new_states = cell(inputs, states, **options)
-    return output, tree.pack_sequence_as(states, tree.flatten(new_states))
+
+    def advance(inputs: Tensor, late: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
+        inputs = inputs if late is None else ops.concatenate([inputs, late], axis=-1)
+        output, new_states = cell(inputs, states, **options)
+        return output, tree.pack_sequence_as(states, tree.flatten(new_states))
+
+    return advance
+
+
+def unroll(
+    cell: keras.Layer, inputs: Tensor, training: bool | None
+) -> tuple[Tensor, gates.Advance]:
+    """Get ready to loop over (T, B, D) inputs. Gives what to loop over, and the step."""
+    if gates.can_project_ahead(cell):
+        return gates.project_ahead(cell, inputs)
+    return inputs, stepper(cell, training)
+
+
+def select(mask: Tensor, new: Nest, old: Nest) -> Nest:
+    """Take each row from `new` where the (B,) mask is true, and from `old` elsewhere."""
+    return tree.map_structure(
+        lambda a, b: ops.where(mask[(..., *[None] * (a.ndim - 1))], a, b), new, old
+    )
 
 
 @contextmanager

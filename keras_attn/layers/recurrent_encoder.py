@@ -5,15 +5,12 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attn import backend
 from keras_attn.errors import check_choice
+from keras_attn.layers import cells
 from keras_attn.seeds import integer_seed
-from keras_attn.types import Shape, Tensor
+from keras_attn.types import Nest, Shape, Tensor
 
-RECURRENT_LAYERS = {
-    "lstm": keras.layers.LSTM,
-    "gru": keras.layers.GRU,
-    "rnn": keras.layers.SimpleRNN,
-}
 CELLS = {
     "lstm": keras.layers.LSTMCell,
     "gru": keras.layers.GRUCell,
@@ -66,35 +63,55 @@ class RecurrentEncoder(keras.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_choice("cell", cell, tuple(RECURRENT_LAYERS))
+        check_choice("cell", cell, tuple(CELLS))
         seed = integer_seed(seed)
         options = {"dtype": self.dtype_policy}
         self.directions = 2 if bidirectional else 1
         self.output_width = units * self.directions
-        self.recurrent, self.junctions = [], []
-        for depth in range(num_layers):
-            layer = RECURRENT_LAYERS[cell](
-                units, return_sequences=True, return_state=True, seed=seed, **options
-            )
-            self.recurrent.append(
-                keras.layers.Bidirectional(layer, **options) if bidirectional else layer
-            )
-            self.junctions.append(Junction(residual, dropout, seed + depth, **options))
+        self.cells = [
+            CELLS[cell](units, seed=seed, **options) for _ in range(num_layers * self.directions)
+        ]
+        self.junctions = [
+            Junction(residual, dropout, seed + depth, **options) for depth in range(num_layers)
+        ]
 
     def build(self, inputs_shape: Shape) -> None:
-        for layer, junction in zip(self.recurrent, self.junctions, strict=True):
-            layer.build(inputs_shape)
-            inputs_shape = (None, None, self.output_width)
-            junction.build(inputs_shape)
+        for index, cell in enumerate(self.cells):
+            cell.build((None, inputs_shape[-1] if index < self.directions else self.output_width))
+        for junction in self.junctions:
+            junction.build((None, None, self.output_width))
 
     def call(
-        self, inputs: Tensor, mask: Tensor = None, training: bool | None = None
+        self, inputs: Tensor, mask: Tensor, training: bool | None = None
     ) -> tuple[Tensor, Tensor]:
-        for layer, junction in zip(self.recurrent, self.junctions, strict=True):
-            outputs, *states = layer(inputs, mask=mask, training=training)
+        inputs, mask = ops.swapaxes(inputs, 0, 1), ops.swapaxes(mask, 0, 1)
+        for depth, junction in enumerate(self.junctions):
+            layer = self.cells[depth * self.directions : (depth + 1) * self.directions]
+            outputs, summary = _read(layer, inputs, mask)
             inputs = junction(outputs, inputs, training=training)
-        last_outputs = states[:: len(states) // self.directions]
-        return inputs, ops.concatenate(last_outputs, axis=-1)
+        return ops.swapaxes(inputs, 0, 1), summary
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None
+
+
+def _read(layer: list[keras.Layer], inputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Run a forward cell and any backward one over (T, B, D), side by side in one loop."""
+
+    def turn(x: Tensor, direction: int) -> Tensor:
+        return ops.flip(x, axis=0) if direction else x
+
+    unrolled = [cells.unroll(cell, turn(inputs, d), False) for d, cell in enumerate(layer)]
+    steps = [(shares, turn(mask, d)) for d, (shares, _) in enumerate(unrolled)]
+
+    def advance(states: Nest, step: Nest) -> tuple[Nest, Nest]:
+        kept = [
+            cells.select(real, run_cell(share, None, old)[1], old)
+            for (_, run_cell), (share, real), old in zip(unrolled, step, states, strict=True)
+        ]
+        return kept, [state[0] for state in kept]
+
+    first = [cells.initial_states(cell, ops.shape(inputs)[1]) for cell in layer]
+    last, outputs = backend.scan(advance, first, steps)
+    joined = ops.concatenate([turn(x, d) for d, x in enumerate(outputs)], axis=-1)
+    return joined, ops.concatenate([state[0] for state in last], axis=-1)

@@ -13,7 +13,9 @@ def token_losses(
 ) -> tuple[Tensor, Tensor]:
     """Give each token's cross-entropy and its weight, which is 0 on padding. Both are (B, T)."""
     ids = ops.cast(ids, "int32")
-    losses = -ops.take_along_axis(log_probabilities, ids[..., None], axis=-1)[..., 0]
+    # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
+    right = ops.equal(ops.arange(log_probabilities.shape[-1]), ids[..., None])
+    losses = -ops.sum(ops.where(right, log_probabilities, 0), axis=-1)
     if smoothing:
         losses = (1 - smoothing) * losses - smoothing * ops.mean(log_probabilities, axis=-1)
     weights = ops.cast(ids > 0, losses.dtype)

@@ -1,0 +1,74 @@
+"""Keras' own cells, with their inputs projected for all steps at once.
+
+One large matrix product, and one for its gradient, is much faster than a small one at each step.
+The weights are the cell's, and so is the result.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import keras
+from keras import ops
+
+from keras_attn.types import Nest, Tensor
+
+Advance: TypeAlias = Callable[[Tensor, Tensor, list[Nest]], tuple[Tensor, list[Nest]]]
+"""`(this step's share of the sequence, inputs known only now or None, states) -> (output, states)`."""
+
+
+def can_project_ahead(cell: Any) -> bool:
+    return (
+        type(cell) in _GATES
+        and cell.use_bias
+        and getattr(cell, "reset_after", True)
+        and not (cell.dropout or cell.recurrent_dropout)
+    )
+
+
+def project_ahead(cell: Any, inputs: Tensor) -> tuple[Tensor, Advance]:
+    """Project (T, B, D) inputs, which meet the first D rows of the kernel, and give the step."""
+    kernel, recurrent_kernel, bias = (
+        ops.cast(ops.convert_to_tensor(weight), cell.compute_dtype)
+        for weight in (cell.kernel, cell.recurrent_kernel, cell.bias)
+    )
+    steps, batch, width = ops.shape(inputs)
+    flat = ops.reshape(ops.cast(inputs, cell.compute_dtype), (-1, width))
+    bias, recurrent_bias = (bias[0], bias[1]) if bias.ndim == 2 else (bias, None)
+    projected = ops.reshape(ops.matmul(flat, kernel[:width]) + bias, (steps, batch, bias.shape[0]))
+    late_kernel = kernel[width:]
+
+    def advance(driven: Tensor, late: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
+        if late is not None:
+            driven = driven + ops.matmul(late, late_kernel)
+        recurrent = ops.matmul(states[0], recurrent_kernel)
+        if recurrent_bias is not None:
+            recurrent = recurrent + recurrent_bias
+        states = _GATES[type(cell)](cell, driven, recurrent, states)
+        return states[0], states
+
+    return projected, advance
+
+
+def _simple(cell: Any, driven: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
+    return [cell.activation(driven + recurrent)]
+
+
+def _gru(cell: Any, driven: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
+    x_update, x_reset, x_new = ops.split(driven, 3, axis=-1)
+    h_update, h_reset, h_new = ops.split(recurrent, 3, axis=-1)
+    new = cell.activation(x_new + cell.recurrent_activation(x_reset + h_reset) * h_new)
+    return [new + cell.recurrent_activation(x_update + h_update) * (states[0] - new)]
+
+
+def _lstm(cell: Any, driven: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
+    write, keep, new, show = ops.split(driven + recurrent, 4, axis=-1)
+    gate = cell.recurrent_activation
+    carry = gate(keep) * states[1] + gate(write) * cell.activation(new)
+    return [gate(show) * cell.activation(carry), carry]
+
+
+_GATES = {
+    keras.layers.SimpleRNNCell: _simple,
+    keras.layers.GRUCell: _gru,
+    keras.layers.LSTMCell: _lstm,
+}
