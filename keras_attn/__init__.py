@@ -1,11 +1,17 @@
 """Attention layers and models for Keras 3, on TensorFlow, JAX and PyTorch."""
 
+from importlib import import_module
+from types import ModuleType
+
 from keras_attn import (
     alignments,
     callbacks,
     data,
     decoding,
+    lattices,
     metrics,
+    neighborhoods,
+    networks,
     plotting,
     registry,
     schedules,
@@ -22,19 +28,27 @@ from keras_attn.layers.inspection import attention_weights
 from keras_attn.layers.luong_attention import LuongAttention
 from keras_attn.layers.multi_head import MultiHead
 from keras_attn.layers.self_attention import SelfAttention
+from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.models.competitive_learning import CompetitiveLearning
+from keras_attn.models.deep_som import DeepSOM
 from keras_attn.models.seq2seq import Seq2Seq
+from keras_attn.models.som import SOM
 from keras_attn.registry import available, get, register
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SOM",
     "Attention",
     "AttentionDecoder",
     "AttentionPooling",
     "BahdanauAttention",
+    "CompetitiveLearning",
+    "DeepSOM",
     "InputError",
     "LuongAttention",
     "MultiHead",
+    "SOMLayer",
     "SelfAttention",
     "Seq2Seq",
     "Tokenizer",
@@ -45,13 +59,23 @@ __all__ = [
     "data",
     "decoding",
     "get",
+    "lattices",
     "metrics",
+    "neighborhoods",
+    "networks",
     "plotting",
     "register",
     "schedules",
     "scores",
     "testing",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "sklearn":  # scikit-learn takes a second to import
+        return import_module("keras_attn.sklearn")
+    raise AttributeError(f"module 'keras_attn' has no attribute {name!r}")
+
 
 # Last, so that plugins find every name above; and now, because Keras' loader never asks for them.
 registry.load_plugins()

@@ -24,3 +24,9 @@ def check_rate(**values: float) -> None:
     for name, value in values.items():
         if not 0 <= value < 1:
             raise InputError(f"`{name}` must be at least 0 and below 1. Received: {value!r}")
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that some backend cannot take."""
+    if not 0 <= seed < 2**30:
+        raise InputError(f"`seed` must be from 0 to {2**30 - 1}. Received: {seed!r}")

@@ -98,7 +98,7 @@ def get(kind: str, identifier: Any, **options: Any) -> Any:
     if isinstance(identifier, str):
         return lookup(kind, identifier)(**options)
     if isinstance(identifier, dict):
-        return _restore(kind, identifier)
+        return restore(kind, identifier)
     base = _contracts.get(kind, object)
     if not isinstance(identifier, base):
         raise InputError(
@@ -108,7 +108,8 @@ def get(kind: str, identifier: Any, **options: Any) -> Any:
     return identifier
 
 
-def _restore(kind: str, saved: dict[str, Any]) -> Any:
+def restore(kind: str, saved: dict[str, Any]) -> Any:
+    """Make an object from the dict that Keras saved for it, or name the plugin that is missing."""
     name = saved.get("registered_name") or ""
     if ">" in name and keras.saving.get_registered_object(name) is None:
         raise InputError(

@@ -21,6 +21,7 @@ from keras import ops, tree
 from keras_attn import backend, registry
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.attention_decoder import AttentionDecoder
+from keras_attn.layers.som_layer import SOMLayer
 from keras_attn.types import Nest, Shape, Tensor
 
 _QUERY, _VALUE = (3, 4, 8), (3, 6, 8)
@@ -52,6 +53,31 @@ def check_alignment(alignment: Any) -> None:
         _require(not (weights * ~mask[:, None]).any(), "A masked position must get weight 0.")
         _require(weights[:2].sum(-1).all(), "A query with something to see must get some weight.")
     check_layer(layer)
+
+
+def check_lattice(lattice: Any) -> None:
+    """Check a lattice, given by name or as an instance, alone and inside `SOMLayer`."""
+    lattice = _check_config(registry.get("lattice", lattice))
+    positions = lattice.positions((4, 5))
+    _require(positions.shape == (4, 5, 2), f"Expected (4, 5, 2). Received: {positions.shape}")
+    points = ops.convert_to_tensor(positions.reshape(20, 2).astype("float32"))
+    distances = _numpy(lattice.distances(points[:, None], points[None], (4, 5)))
+    _same(distances, distances.T, "Distances must be the same both ways.")
+    _same(np.sort(distances)[:, :2].min(axis=0), [0, 1], "The nearest cells must be 1 apart.")
+    check_layer(SOMLayer((4, 5), lattice))
+
+
+def check_neighborhood(neighborhood: Any) -> None:
+    """Check a neighbourhood, given by name or as an instance, alone and inside `SOMLayer`."""
+    neighborhood = _check_config(registry.get("neighborhood", neighborhood))
+    distances = np.arange(8, dtype="float32")
+    wide = _numpy(neighborhood(distances, 3.0))
+    _require(wide[0] == 1 and (wide <= 1).all(), "The damping must be 1 at 0, and never more.")
+    _require(neighborhood.repels or (wide >= 0).all(), "Negative damping needs `repels = True`.")
+    _same(
+        neighborhood(distances, 0.0), 1.0 * (distances == 0), "At sigma 0, only the winner learns."
+    )
+    check_layer(SOMLayer((4, 5), neighborhood=neighborhood))
 
 
 def check_layer(layer: Any, *input_shapes: Shape) -> None:

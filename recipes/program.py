@@ -56,7 +56,7 @@ def load_model(path: Any, expected: type[Loaded]) -> Loaded:
         reason = cause if isinstance(cause, InputError) else "it is not a whole .keras file."
         raise InputError(f"{path} cannot be loaded: {reason}") from error
     if not isinstance(model, expected):
-        raise InputError(f"{path} holds a {type(model).__name__}, not a {expected.__name__}.")
+        raise InputError(f"{path} holds a {type(model).__name__}, which is for another recipe.")
     return model
 
 

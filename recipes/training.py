@@ -1,8 +1,11 @@
 """The callbacks that every recipe trains with: a progress bar, and a record on disk."""
 
+import json
 import math
 import time
+import zlib
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +13,26 @@ from keras_attn_recipes.folder import Row, RunFolder
 from keras_attn_recipes.program import say
 
 import keras
+import numpy as np
 from tqdm import tqdm
 
 from keras_attn import InputError, plotting
 
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
+# Flags that a resumed run may change.
+_FREE = ("out", "resume", "epochs", "test", "input", "beam_size", "length_penalty", "regions")
+
+
+def settings_of(options: Any, **data: Any) -> dict[str, Any]:
+    """Give what decides a run's result: its flags, with the data itself in place of file names."""
+    settings = {name: value for name, value in asdict(options).items() if name not in _FREE}
+    for name, values in data.items():
+        is_numeric = isinstance(values, np.ndarray) and values.dtype != object
+        content = (
+            np.ascontiguousarray(values).data if is_numeric else json.dumps([*values]).encode()
+        )
+        settings[name] = f"of checksum {zlib.crc32(content):08x}"
+    return settings
 
 
 class Progress(keras.callbacks.Callback):

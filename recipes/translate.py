@@ -2,13 +2,11 @@
 
 import json
 import random
-import zlib
-from dataclasses import asdict
 
 from keras_attn_recipes import program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, settings_of
 from keras_attn_recipes.translate_options import Options
 
 import keras
@@ -17,8 +15,6 @@ import keras_attn as ka
 from keras_attn.data.parallel import Pairs
 
 RESULTS = ("translations.txt", "alignment-*.png")
-# Flags that a resumed run may change.
-FREE = ("out", "resume", "epochs", "test", "input", "beam_size", "length_penalty")
 
 
 def main() -> None:
@@ -169,8 +165,7 @@ def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Option
     optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     model.compile(optimizer)
 
-    settings = {name: value for name, value in asdict(options).items() if name not in FREE}
-    folder.keep_settings({**settings, "data": digest(training), "validation": digest(validation)})
+    folder.keep_settings(settings_of(options, data=training, validation=validation))
     record = Record(folder, lambda row: (row["val_bleu"], row["val_chrf"], -row["val_loss"]))
     batches.epoch = record.restore(model)
     say(f"{len(batches.sources):,} pairs to train on, {len(validation[0]):,} to validate on")
@@ -190,10 +185,6 @@ def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Option
     if record.best is not record.rows[-1]:
         return program.load_model(folder.path / "model.keras", ka.Seq2Seq)
     return model
-
-
-def digest(pairs: Pairs) -> str:
-    return f"{len(pairs[0])} pairs (checksum {zlib.crc32(json.dumps(pairs).encode()):08x})"
 
 
 def in_order(model: ka.Seq2Seq, pairs: Pairs) -> ka.data.PairBatches:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import tyro
 
 from keras_attn import InputError
-from keras_attn.errors import check_positive
+from keras_attn.errors import check_positive, check_seed
 
 # The generated dates are easy, and should take a minute.
 _FOR_DATES: dict[str, Any] = {
@@ -139,7 +139,6 @@ class Options:
             raise InputError("--attention bahdanau always has the score 'concat'.")
         if self.learning_rate is not None and not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"--seed must be from 0 to {2**32 - 1}. Received: {self.seed}")
+        check_seed(self.seed)
         defaults = _FOR_TEXT if self.data else _FOR_DATES
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})

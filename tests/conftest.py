@@ -29,3 +29,25 @@ def real_data():
     if "KERAS_ATTN_DATA" not in os.environ:
         pytest.skip("KERAS_ATTN_DATA is not set")
     return Path(os.environ["KERAS_ATTN_DATA"])
+
+
+@pytest.fixture
+def store_tfds(tmp_path, monkeypatch):
+    """Write a set where TensorFlow Datasets will find it by name."""
+    tf, tfds = pytest.importorskip("tensorflow"), pytest.importorskip("tensorflow_datasets")
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
+
+    def store(name, features, examples):
+        return tfds.dataset_builders.store_as_tfds_dataset(
+            name=name,
+            version="1.0.0",
+            features=tfds.features.FeaturesDict(found)
+            if type(found := features(tfds)) is dict
+            else found,
+            split_datasets={"train": tf.data.Dataset.from_tensor_slices(examples)},
+            data_dir=tmp_path,
+            disable_shuffling=True,
+        )
+
+    return store

@@ -7,6 +7,7 @@ from keras import ops
 import keras_attn as ka
 
 LAYER_ARGUMENTS = {
+    "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
     "multi_head": lambda: {"num_heads": 2, "score": "general"},
     "attention_decoder": lambda: {
         "cell": keras.layers.LSTMCell(4),
@@ -23,6 +24,16 @@ def test_scores(name):
 @pytest.mark.parametrize("name", ka.available("alignment"))
 def test_alignments(name):
     ka.testing.check_alignment(name)
+
+
+@pytest.mark.parametrize("name", ka.available("lattice"))
+def test_lattices(name):
+    ka.testing.check_lattice(name)
+
+
+@pytest.mark.parametrize("name", ka.available("neighborhood"))
+def test_neighborhoods(name):
+    ka.testing.check_neighborhood(name)
 
 
 @pytest.mark.parametrize("name", ka.available("layer"))
@@ -63,6 +74,16 @@ class Overflowing(keras.Layer):
         return x * x * x
 
 
+class Crowded(ka.lattices.Rectangular):
+    def positions(self, shape):
+        return super().positions(shape) / 2
+
+
+class Pushy(ka.neighborhoods.Gaussian):
+    def call(self, distance, sigma):
+        return 1 - distance
+
+
 class Forgetful(ka.scores.Cosine):
     def __init__(self, power=1, **kwargs):
         super().__init__(**kwargs)
@@ -75,6 +96,8 @@ class Forgetful(ka.scores.Cosine):
         (ka.testing.check_score, Transposed, "Expected scores of"),
         (ka.testing.check_score, Centred, "own query and key"),
         (ka.testing.check_score, Forgetful, "leaves out 'power'"),
+        (ka.testing.check_lattice, Crowded, "1 apart"),
+        (ka.testing.check_neighborhood, Pushy, "repels"),
         (ka.testing.check_alignment, Leaky, "masked position"),
         (ka.testing.check_layer, Deaf, "Padding"),
         (ka.testing.check_layer, Overflowing, "mixed_float16"),

@@ -69,6 +69,9 @@ for folder in map(Path, sys.argv[1:]):
     translator = keras.saving.load_model(folder / "translator.keras")
     best = translator.n_best(["May 3, 1979"], 2, max_length=5)[0][0]
     assert best.text == text and abs(best.score - score) < 1e-4, best
+    som = keras.saving.load_model(folder / "som.keras")
+    distances = som.distances(np.load(folder / "x.npy")[0])
+    np.testing.assert_allclose(distances, np.load(folder / "d.npy"), atol=1e-4)
     assert int(translator.optimizer.iterations.numpy()) == 1
 """
 SAVE = """
@@ -80,6 +83,10 @@ folder, model = Path(sys.argv[1]), network()
 folder.mkdir()
 model.save(folder / "network.keras")
 np.save(folder / "x.npy", X), np.save(folder / "y.npy", model.predict(X))
+som = ka.SOM((2, 2), "hexagonal", standardize=True)
+som.fit(X[1], epochs=1)
+som.save(folder / "som.keras")
+np.save(folder / "d.npy", som.distances(X[0]))
 source, target = ka.data.generate_dates(20)
 tokenizers = ka.Tokenizer.from_texts(source, "subword"), ka.Tokenizer.from_texts(target, "char")
 translator = ka.Seq2Seq(*tokenizers, 8, dropout=0.1, bidirectional=False)

@@ -5,7 +5,8 @@ Each backend's module gives the same names:
 - `SEED_DTYPE`: the dtype of a seed tensor.
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
-- `compile_inference(function, layer)`: `function`, compiled, reading `layer`'s current weights.
+- `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
+  current weights. `loops` says that it is a long loop of small steps, which repays a full compiler.
 - `value_and_gradients(function, variables)`: `function()` and its gradient at each variable.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.

@@ -10,7 +10,9 @@ SEED_DTYPE = "uint32"
 scan = jax.lax.scan
 
 
-def compile_inference(function: Callable[..., Nest], layer: keras.Layer) -> Callable[..., Nest]:
+def compile_inference(
+    function: Callable[..., Nest], layer: keras.Layer, loops: bool = False
+) -> Callable[..., Nest]:
     # The weights are arguments: as constants they would go stale at the next training step.
     @jax.jit
     def stateless(values: list[Tensor], *inputs: Nest) -> Nest:

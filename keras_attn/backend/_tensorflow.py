@@ -44,8 +44,10 @@ def scan(
     return tree.pack_sequence_as(carry, state), tree.pack_sequence_as(sample, stacked)
 
 
-def compile_inference(function: Callable[..., Nest], layer: keras.Layer) -> Callable[..., Nest]:
-    return tf.function(function, autograph=False, jit_compile=compiles_each_shape())
+def compile_inference(
+    function: Callable[..., Nest], layer: keras.Layer, loops: bool = False
+) -> Callable[..., Nest]:
+    return tf.function(function, autograph=False, jit_compile=loops or compiles_each_shape())
 
 
 def value_and_gradients(

@@ -20,7 +20,9 @@ def scan(
     return carry, tree.map_structure(lambda *ys: torch.stack(ys), *outputs)
 
 
-def compile_inference(function: Callable[..., Nest], layer: keras.Layer) -> Callable[..., Nest]:
+def compile_inference(
+    function: Callable[..., Nest], layer: keras.Layer, loops: bool = False
+) -> Callable[..., Nest]:
     return torch.no_grad()(function)
 
 

@@ -1,17 +1,30 @@
 """Readers, the tokenizer and batching. These work on strings and arrays, and know no model."""
 
 from keras_attn.data.batching import PairBatches, pad
+from keras_attn.data.clusters import generate_clusters
 from keras_attn.data.dates import generate_dates
+from keras_attn.data.examples import Examples, Reader
+from keras_attn.data.images import read_idx, read_images
 from keras_attn.data.parallel import hold_out, read_parallel
+from keras_attn.data.table import Table, read_table
 from keras_attn.data.text import read_lines
+from keras_attn.data.tfidf import TfIdf
 from keras_attn.data.tokenizer import Tokenizer
 
 __all__ = [
+    "Examples",
     "PairBatches",
+    "Reader",
+    "Table",
+    "TfIdf",
     "Tokenizer",
+    "generate_clusters",
     "generate_dates",
     "hold_out",
     "pad",
+    "read_idx",
+    "read_images",
     "read_lines",
     "read_parallel",
+    "read_table",
 ]

@@ -43,9 +43,15 @@ class Dataset:
             raise InputError(f"{source} could not be loaded: {cause}") from error
         self.info = self._builder.info
 
-    def features(self, kind: str) -> list[str]:
-        """Name the features of a kind, such as `"Text"` or `"Image"`."""
-        return [name for name, f in self.info.features.items() if type(f).__name__ == kind]
+    def features(self, *kinds: str) -> list[str]:
+        """Name the features of some kinds, such as `"Text"` or `"Image"`."""
+        return [name for name, f in self.info.features.items() if type(f).__name__ in kinds]
+
+    def spell(self, feature: str, value: Any) -> str:
+        """Give one value as text: for a class its name, which is empty where there is none."""
+        if names := getattr(self.info.features[feature], "names", None):
+            return names[value] if value >= 0 else ""
+        return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         try:

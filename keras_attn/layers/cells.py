@@ -33,7 +33,7 @@ def last_output(cell: keras.Layer, states: list[Nest]) -> Tensor:
 
 
 def stepper(cell: keras.Layer, training: bool | None) -> gates.Advance:
-    """Give the cell's own step. The new states are nested as the old, as a compiled loop demands."""
+    """Give the cell's own step. It nests new states as the old, as a compiled loop demands."""
     options = {"training": bool(training)} if "training" in signature(cell.call).parameters else {}
 
     def advance(inputs: Tensor, late: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:

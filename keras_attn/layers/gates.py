@@ -13,7 +13,7 @@ from keras import ops
 from keras_attn.types import Nest, Tensor
 
 Advance: TypeAlias = Callable[[Tensor, Tensor, list[Nest]], tuple[Tensor, list[Nest]]]
-"""`(this step's share of the sequence, inputs known only now or None, states) -> (output, states)`."""
+"""`(this step's share of the sequence, any inputs known only now, states) -> (output, states)`."""
 
 
 def can_project_ahead(cell: Any) -> bool:

@@ -19,6 +19,7 @@ from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
 from keras_attn.metrics.perplexity import Perplexity, token_losses
 from keras_attn.models.model import Model
 from keras_attn.models.translation import Translating, Translator
+from keras_attn.scores import General
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
 
@@ -54,7 +55,8 @@ class Seq2Seq(Translating, Model):
         output_layers: Further recurrent layers above the attention.
         bidirectional: Read the source in both directions.
         encoder_units: Width of each direction; `None` shares `units` among them.
-        residual: Add each layer's input to its output, and normalize the sum.
+        residual: Add each layer's input to its output, and normalize the sum. A named `attention`
+            then scales its general score; see `scores.General` for a layer of your own.
         embedding_dim: Width of the embeddings; `None` means that of `embeddings`, else `units`.
         embeddings: Pretrained vectors for the source, as a dict by token or an array by id,
             or a tuple of those for the source and the target.
@@ -137,7 +139,9 @@ class Seq2Seq(Translating, Model):
             name="encoder",
             **options,
         )
-        layer = _get_attention(attention, **options)
+        layer = _get_attention(
+            attention, self.encoder.output_width**-0.5 if residual else 1.0, **options
+        )
         wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
         self.decoder = DecoderStack(
             *(units, cell, layer, wiring, input_feeding, num_layers, output_layers),
@@ -281,20 +285,19 @@ def _get_tokenizer(tokenizer: Any) -> Tokenizer:
     return tokenizer
 
 
-def _get_attention(attention: Any, **options: Any) -> keras.Layer | None:
+def _get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer | None:
+    if attention == "bahdanau":
+        return BahdanauAttention(name="attention", **options)
     if isinstance(attention, str):
-        makers: dict[str, tuple[type, Config]] = {
-            **{n: (LuongAttention, {"alignment": n}) for n in registry.available("alignment")},
-            **{n: (LuongAttention, {"score": n}) for n in registry.available("score")},
-            "luong": (LuongAttention, {}),
-            "bahdanau": (BahdanauAttention, {}),
-        }
-        if attention not in makers:
-            raise InputError(
-                f"Unknown attention {attention!r}. Known: {', '.join(sorted(makers))}."
-            )
-        layer, choice = makers[attention]
-        return layer(**choice, name="attention", **options)
+        scores, alignments = registry.available("score"), registry.available("alignment")
+        if attention not in (known := ["luong", "bahdanau", *scores, *alignments]):
+            raise InputError(f"Unknown attention {attention!r}. Known: {', '.join(known)}.")
+        return LuongAttention(
+            score=attention if attention in scores and attention != "general" else General(scale),
+            alignment=attention if attention in alignments else "soft",
+            name="attention",
+            **options,
+        )
     attention = attention if attention is None else registry.get("layer", attention)
     if getattr(getattr(attention, "alignment", None), "estimator", None) == "reinforce":
         raise InputError("Seq2Seq supplies no reward. Use `Hard(estimator='straight_through')`.")

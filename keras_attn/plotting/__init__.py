@@ -2,5 +2,22 @@
 
 from keras_attn.plotting.curves import learning_curves
 from keras_attn.plotting.heat import heat_map
+from keras_attn.plotting.maps import (
+    class_map,
+    component_planes,
+    hit_map,
+    prototype_images,
+    u_matrix,
+    word_map,
+)
 
-__all__ = ["heat_map", "learning_curves"]
+__all__ = [
+    "class_map",
+    "component_planes",
+    "heat_map",
+    "hit_map",
+    "learning_curves",
+    "prototype_images",
+    "u_matrix",
+    "word_map",
+]

@@ -81,19 +81,9 @@ def test_held_out_sentences_do_not_leak():
     assert sorted(rest[1] + held[1]) == list("12345678")
 
 
-def test_tensorflow_datasets(tmp_path, monkeypatch):
-    tf, tfds = pytest.importorskip("tensorflow"), pytest.importorskip("tensorflow_datasets")
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
+def test_tensorflow_datasets(store_tfds):
     pairs = {"de": ["grün", "rot", "blau"], "en": ["green", "red", "blue"]}
-    builder = tfds.dataset_builders.store_as_tfds_dataset(
-        name="colour_words",
-        version="1.0.0",
-        features=tfds.features.Translation(["de", "en"]),
-        split_datasets={"train": tf.data.Dataset.from_tensor_slices(pairs)},
-        data_dir=tmp_path,
-        disable_shuffling=True,
-    )
+    builder = store_tfds("colour_words", lambda tfds: tfds.features.Translation([*pairs]), pairs)
     assert read_parallel("tfds:colour_words", columns=["en", "de"]) == (pairs["en"], pairs["de"])
     assert read_parallel(f"tfds:{builder.data_dir}@train[:1]") == (["grün"], ["green"])
     with pytest.raises(InputError, match="no split 'test', only train"):

@@ -26,8 +26,8 @@ def forced(model, source, tokens):
 @pytest.fixture(scope="module")
 def trained():
     keras.utils.set_random_seed(0)
-    model = make(32, cell="gru")
-    model.compile(keras.optimizers.Adam(0.02))
+    model = make(32, cell="gru", residual=True)
+    model.compile(keras.optimizers.Adam(ka.schedules.Trapezoid(0.01, 120, 10, 80)))
     model.fit(model.batches(SOURCE * 40, TARGET * 40, 8, buckets=1), epochs=3, verbose=0)
     return model
 
@@ -38,7 +38,7 @@ def test_it_learns_and_translates_in_order(trained):
     assert trained.sample(SOURCE, top_k=1) == TARGET
     assert trained.translate(["", "a b c", " "]) == ["", "C B A", ""]
     assert trained.translate([]) == []
-    assert trained.translate(["a b c"], max_length=2)[0].count(" ") <= 1
+    assert len(trained.translate(["a b c"], max_length=2)[0].split()) <= 2
 
 
 def test_validation_scores_reach_the_logs(trained):

@@ -1,0 +1,89 @@
+"""Images: single files, folders of them, and MNIST's layout."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_attn.data.text import read_bytes
+from keras_attn.errors import InputError
+from keras_attn.types import FilePath
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+
+
+def read_images(
+    sources: Iterable[FilePath | np.ndarray], shape: Sequence[int] | None = None, longest: int = 32
+) -> np.ndarray:
+    """Read images of any size and mode, upright, as uint8 of (n, height, width, channels).
+
+    Args:
+        sources: Files, or arrays of pixels.
+        shape: The (height, width, channels) to crop and scale to. By default the commonest size,
+            with 1 channel if all are grey and otherwise 3.
+        longest: The most pixels on a side, when `shape` is not given.
+    """
+    from PIL import Image, ImageOps
+
+    side = max(shape[:2]) if shape else longest
+    images = [_open(source, 4 * side) for source in sources]
+    if shape is None:
+        width, height = Counter(image.size for image in images).most_common(1)[0][0]
+        shrink = min(1, longest / max(width, height))
+        channels = 1 if all(image.mode == "L" for image in images) else 3
+        shape = (max(1, round(height * shrink)), max(1, round(width * shrink)), channels)
+    mode, size = "L" if shape[2] == 1 else "RGB", (shape[1], shape[0])
+    fitted = [ImageOps.fit(image.convert(mode), size, Image.Resampling.LANCZOS) for image in images]
+    return np.stack([np.asarray(image).reshape(shape) for image in fitted])
+
+
+def _open(source: FilePath | np.ndarray, longest: int) -> Any:
+    from PIL import Image, ImageOps
+
+    if isinstance(source, np.ndarray):
+        image = Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
+    else:
+        data = read_bytes(source)
+        try:
+            image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            raise InputError(f"{source} cannot be read as an image.") from error
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
+        image = Image.fromarray((np.asarray(image) >> 8).astype("uint8"))
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert(mode)
+    image.thumbnail((longest, longest))
+    return image
+
+
+def find_idx(folder: FilePath, split: str = "train") -> Path | None:
+    """Find the images of a split, `"train"` or `"test"`, if a folder has MNIST's layout."""
+    start = "train" if split == "train" else "t10k"
+    return min(
+        (f for f in Path(folder).glob(f"{start}-images*idx3-ubyte*") if f.is_file()), default=None
+    )
+
+
+def read_idx(path: FilePath) -> tuple[np.ndarray, np.ndarray | None]:
+    """Read an IDX file of images as (n, height, width, 1), and the labels if they lie beside it."""
+    images = _read_idx(path, 3)[..., None]
+    beside = Path(path).with_name(
+        Path(path).name.replace("images", "labels").replace("idx3", "idx1")
+    )
+    labels = _read_idx(beside, 1) if beside.is_file() else None
+    if labels is not None and len(labels) != len(images):
+        raise InputError(f"{path} has {len(images)} images but {beside} has {len(labels)} labels.")
+    return images, labels
+
+
+def _read_idx(path: FilePath, rank: int) -> np.ndarray:
+    data, start = read_bytes(path), 4 + 4 * rank
+    shape = [int.from_bytes(data[place : place + 4]) for place in range(4, start, 4)]
+    if data[:4] != bytes([0, 0, 8, rank]) or len(data) != start + np.prod(shape, dtype=float):
+        raise InputError(f"{path} is not a whole IDX file of bytes with {rank} axes.")
+    return np.frombuffer(data, "uint8", offset=start).reshape(shape)

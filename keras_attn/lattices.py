@@ -1,0 +1,83 @@
+"""Lattices: where the cells of a self-organizing map lie."""
+
+import numpy as np
+from keras import ops
+
+from keras_attn.errors import InputError
+from keras_attn.plain import Plain
+from keras_attn.registry import contract, register
+from keras_attn.types import Tensor
+
+Grid = tuple[int, int]
+
+
+@contract("lattice")
+class Lattice(Plain):
+    """Base class of lattices. Only `positions` must be written. Points are (down, across).
+
+    Attributes:
+        reach: Cells at most this far apart are adjacent.
+        outline: The corners of a cell around its position, for pictures.
+    """
+
+    reach = 1.0
+    outline: tuple[tuple[float, float], ...] = ((-0.5, -0.5), (-0.5, 0.5), (0.5, 0.5), (0.5, -0.5))
+
+    def positions(self, shape: Grid) -> np.ndarray:
+        """Place the cells, (rows, columns, 2), with the nearest ones 1 apart."""
+        raise NotImplementedError(f"{type(self).__name__} must define `positions(shape)`.")
+
+    def period(self, shape: Grid) -> tuple[float, float] | None:
+        """On a torus, give how far one goes along each axis to be back at the start."""
+        return None
+
+    def distances(self, first: Tensor, second: Tensor, shape: Grid) -> Tensor:
+        """Measure between points (..., 2) that broadcast, by the shortest way."""
+        period = self.period(shape)
+        gaps = [ops.abs(first[..., axis] - second[..., axis]) for axis in (0, 1)]
+        if period is not None:
+            gaps = [
+                ops.minimum(gap, around - gap) for gap, around in zip(gaps, period, strict=True)
+            ]
+        return ops.sqrt(gaps[0] * gaps[0] + gaps[1] * gaps[1])
+
+
+@register("lattice", "rectangular")
+class Rectangular(Lattice):
+    """Square cells. The 8 around a cell are adjacent to it."""
+
+    reach = 2**0.5
+
+    def positions(self, shape: Grid) -> np.ndarray:
+        return np.moveaxis(np.indices(shape, dtype=float), 0, -1)
+
+
+@register("lattice", "hexagonal")
+class Hexagonal(Lattice):
+    """Hexagonal cells, each with 6 neighbours at distance 1. Odd rows are shifted right."""
+
+    outline = tuple((np.cos(a) / 3**0.5, np.sin(a) / 3**0.5) for a in np.arange(6) * np.pi / 3)
+
+    def positions(self, shape: Grid) -> np.ndarray:
+        row, column = np.indices(shape)
+        return np.stack([row * 3**0.5 / 2, column + row % 2 / 2], axis=-1)
+
+
+@register("lattice", "rectangular_torus")
+class RectangularTorus(Rectangular):
+    """Square cells, with opposite edges joined."""
+
+    def period(self, shape: Grid) -> tuple[float, float]:
+        return shape
+
+
+@register("lattice", "hexagonal_torus")
+class HexagonalTorus(Hexagonal):
+    """Hexagonal cells, with opposite edges joined. The number of rows must be even."""
+
+    def period(self, shape: Grid) -> tuple[float, float]:
+        if shape[0] % 2:
+            raise InputError(
+                f"A hexagonal torus closes only with an even number of rows. Received: {shape[0]}"
+            )
+        return shape[0] * 3**0.5 / 2, shape[1]

@@ -1,0 +1,143 @@
+"""Forest, Lebbah, Azzag and Lacaille (2019), "Deep Embedded SOM"."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn.errors import InputError
+from keras_attn.lattices import Grid, Lattice
+from keras_attn.layers.som_layer import SOMLayer, split_missing
+from keras_attn.models.maps.survey import Survey, principal_plane
+from keras_attn.models.maps.topology import Topology
+from keras_attn.neighborhoods import Neighborhood
+from keras_attn.registry import register
+from keras_attn.types import Config, Tensor
+
+
+@register("model", "deep_som")
+class DeepSOM(Topology):
+    """An autoencoder trained jointly with a map of its codes.
+
+    The loss is the mean squared error of the reconstruction, plus the `SOMLayer`'s. It has the
+    methods of `SOM`. Distances are between codes, and `codebook` is the decoded prototypes.
+
+    ```python
+    x = np.random.default_rng(0).random((256, 20))
+    sigma = keras.optimizers.schedules.ExponentialDecay(2.0, decay_steps=16, decay_rate=0.25)
+    som = ka.DeepSOM(ka.networks.mlp([32, 4]), ka.networks.mlp([32, 20]), (4, 4), sigma=sigma)
+    som.compile("adam")
+    som.fit(x, epochs=2, verbose=0)
+    assert som.predict(x).shape == (256, 2) and som.codebook.shape == (4, 4, 20)
+    ```
+
+    Args:
+        encoder: From flat rows (B, D), with 0 for a gap, to codes.
+        decoder: From codes back to (B, D).
+        shape: The map's rows and columns.
+        lattice: A registered name or a `Lattice`.
+        neighborhood: A registered name or a `Neighborhood`.
+        loss_weight: Of the map's loss.
+        sigma: A number, or a Keras schedule over training steps.
+        distance: `"euclidean"` or `"cosine"`.
+        seed: For the first prototypes.
+        **kwargs: `standardize=`, `columns=` and `vectorizer=`, as for `SOM`.
+    """
+
+    def __init__(
+        self,
+        encoder: keras.Layer,
+        decoder: keras.Layer,
+        shape: Grid,
+        lattice: str | Lattice = "rectangular",
+        neighborhood: str | Neighborhood = "gaussian",
+        loss_weight: float = 0.001,
+        *,
+        sigma: Any = 1.0,
+        distance: str = "euclidean",
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        options = {"sigma": sigma, "distance": distance, "seed": seed, "name": "map"}
+        super().__init__(SOMLayer(shape, lattice, neighborhood, loss_weight, **options), **kwargs)
+        self.encoder, self.decoder = encoder, decoder
+
+    def fit(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """Train, with the arguments of Keras' `fit`. `y` is ignored."""
+        if kwargs.get("sample_weight") is not None:
+            raise InputError("DeepSOM does not take sample weights.")
+        if not self._is_adapted:
+            self._adapt(self._rows(x, steps=kwargs.get("steps_per_epoch")))
+        if (validation := kwargs.get("validation_data")) is not None:
+            validation = self._for_keras(
+                validation[0] if isinstance(validation, tuple) else validation
+            )
+            kwargs["validation_data"] = (
+                (validation,) if hasattr(validation, "shape") else validation
+            )
+        return super().fit(self._for_keras(x), None, *args, **kwargs)
+
+    def evaluate(self, x: Any, y: Any = None, **kwargs: Any) -> Any:
+        """Give the training loss, as Keras' `evaluate` does."""
+        return keras.Model.evaluate(self, self._for_keras(x), **kwargs)
+
+    def compute_loss(
+        self,
+        x: Tensor = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        return sum(ops.sum(loss) for loss in self.losses)
+
+    def call(self, x: Tensor, training: bool | None = None) -> Tensor:
+        rows, seen = split_missing(self._scale_tensor(x))
+        codes = self.encoder(rows, training=training)
+        errors = ops.square(ops.cast(self.decoder(codes, training=training), "float32") - rows)
+        self.add_loss(ops.mean(errors * seen))
+        return self._places(self.map(codes, training=training))
+
+    def _for_keras(self, x: Any) -> Any:
+        rows = self._rows(x)
+        if rows.streams:
+            return x
+        return np.concatenate([block.values for block in rows.blocks(2**20)], dtype="float32")
+
+    @property
+    def _centres(self) -> bool:
+        return self.standardize  # otherwise the networks get the data as they are
+
+    def _build_map(self) -> None:
+        codes = self.encoder(keras.KerasTensor((None, self.width)))
+        decoded = self.decoder(codes)
+        if len(codes.shape) != 2 or decoded.shape != (None, self.width):
+            raise InputError(
+                f"Expected flat codes, and a decoder that gives the data's {self.width} columns. "
+                f"Received: codes of {codes.shape}, decoded as {decoded.shape}"
+            )
+        self.map.build(codes.shape)
+
+    def _start(self, found: Survey, generator: np.random.Generator) -> None:
+        codes = ops.convert_to_numpy(
+            self._encode(ops.convert_to_tensor(self._scaler()(found.sample)))
+        )
+        first = principal_plane(codes, found.weights, self.map.points, generator)
+        self.map.codebook.assign(first.reshape(self.map.codebook.shape).astype("float32"))
+
+    def _encode(self, scaled: Tensor) -> Tensor:
+        return ops.cast(self.encoder(split_missing(scaled)[0], training=False), "float32")
+
+    def _decode(self, codes: np.ndarray) -> np.ndarray:
+        return super()._decode(ops.convert_to_numpy(self.decoder(codes, training=False)))
+
+    def get_config(self) -> Config:
+        save = keras.saving.serialize_keras_object
+        return {
+            **super().get_config(),
+            "encoder": save(self.encoder),
+            "decoder": save(self.decoder),
+            "loss_weight": self.map.loss_weight,
+            "sigma": save(self.map.sigma),
+        }

@@ -1,0 +1,1 @@
+"""What the models that are made of prototypes share."""

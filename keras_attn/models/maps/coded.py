@@ -1,0 +1,245 @@
+"""A model's way from the user's data to the space of its prototypes, and back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from math import prod
+from operator import itemgetter
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from keras_attn import backend, registry
+from keras_attn.data.rows import Block, Rows, as_numbers
+from keras_attn.data.tfidf import TfIdf
+from keras_attn.errors import InputError
+from keras_attn.layers.som_layer import SOMLayer, split_missing
+from keras_attn.models.maps.survey import Survey, refuse_infinity, survey
+from keras_attn.models.model import Model
+from keras_attn.types import Config, Nest, Shape, Tensor
+
+SURVEYED = 4000
+
+
+class Coded(Model):
+    """Holds the prototypes, and how the data are named, centred and scaled to meet them.
+
+    Keras would round the data to float32, in which timestamps a minute apart are equal. So blocks
+    of rows are centred here first, in their own precision.
+    """
+
+    def __init__(
+        self,
+        layer: SOMLayer,
+        standardize: bool = False,
+        columns: Sequence[str] | None = None,
+        vectorizer: TfIdf | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.map = layer
+        self.seed = layer.seed
+        self.standardize = standardize
+        self.columns = None if columns is None else list(columns)
+        self.vectorizer = vectorizer
+        self._compiled = _Cache()
+
+    def build(self, input_shape: Shape) -> None:
+        if self.built:
+            return
+        self.row_shape = tuple(input_shape[1:])
+        self.width = prod(self.row_shape)
+        if self.columns is not None and len(self.columns) != self.width:
+            raise InputError(f"`columns` has {len(self.columns)} names for {self.width} columns.")
+        fixed = {"trainable": False, "dtype": "float32"}
+        # Three float32 terms hold a float64, which not every backend has.
+        self.offset = self.add_weight((3, self.width), "zeros", name="offset", **fixed)
+        self.scale = self.add_weight((self.width,), "ones", name="scale", **fixed)
+        self.adapted = self.add_weight((), "zeros", name="adapted", **fixed)
+        self._build_map()
+
+    def adapt(self, x: Any, sample_weight: Any = None) -> None:
+        """Set the scale and the first prototypes from the data. The first `fit` does this."""
+        self._adapt(self._rows(x, sample_weight))
+
+    @property
+    def codebook(self) -> np.ndarray:
+        """The prototypes, in the data's units."""
+        self._require_training()
+        return self._decode(_numpy(self.map.prototypes)).reshape(*self._cell_axes, -1)
+
+    def set_codebook(self, values: Any) -> None:
+        """Set the prototypes, in the data's units. Under `standardize`, call `adapt` first."""
+        values = as_numbers(values)
+        if values.shape[:-1] != self._cell_axes:
+            raise InputError(f"Expected a codebook of {self._cell_axes} rows: {values.shape}")
+        flat = values.reshape(self.map.cells, -1)
+        if not self._is_adapted:
+            self.adapt(flat)
+        codes = self._encode(ops.convert_to_tensor(self._scaler()(flat)))
+        self.map.codebook.assign(ops.reshape(codes, self.map.codebook.shape))
+
+    # What a subclass changes.
+
+    @property
+    def _cell_axes(self) -> tuple[int, ...]:
+        return self.map.shape
+
+    def _build_map(self) -> None:
+        self.map.build((None, self.width))
+
+    def _start(self, found: Survey, generator: np.random.Generator) -> None:
+        """Place the first prototypes."""
+
+    def _encode(self, scaled: Tensor) -> Tensor:
+        return scaled
+
+    def _decode(self, codes: np.ndarray) -> np.ndarray:
+        return codes * _numpy(self.scale) + _numpy(self.offset).sum(axis=0, dtype="float64")
+
+    @property
+    def _centres(self) -> bool:
+        return self.standardize or self.map.distance == "euclidean"  # a shift changes cosines
+
+    # The way in.
+
+    @property
+    def _is_adapted(self) -> bool:
+        return self.built and bool(_numpy(self.adapted))
+
+    @property
+    def _block_size(self) -> int:
+        """Keep a block, and its table of distances, to some tens of megabytes."""
+        widest = max(self.map.cells, self.width if self.built else 1024)
+        return 1 << max(4, min(12, (2**23 // widest).bit_length() - 1))
+
+    def _rows(self, x: Any, weights: Any = None, steps: int | None = None) -> Rows:
+        return Rows(x, weights, steps, self._numbers)
+
+    def _numbers(self, x: Any) -> Any:
+        if self.vectorizer is not None and (
+            isinstance(x, str) or isinstance(next(iter(x), None), str)
+        ):
+            return self.vectorizer(x)
+        if not hasattr(x, "columns"):
+            return x
+        given = {str(name): name for name in x.columns}  # a pandas DataFrame
+        if self.columns is None and self.built:
+            return x
+        columns = self.columns or list(given)
+        for name in columns:
+            if name not in given:
+                raise InputError(f"The data lack the model's column {name!r}.")
+            if x[given[name]].dtype.kind not in "biuf":
+                raise InputError(f"Column {name!r} does not hold numbers. Leave it out.")
+        self.columns = columns
+        return x[[given[name] for name in columns]].to_numpy("float64", na_value=np.nan)
+
+    def _adapt(self, rows: Rows) -> None:
+        generator = np.random.default_rng(self.seed)
+        size = max(SURVEYED, self.map.cells)
+        blocks = rows.peek(self._block_size)
+        if not (rows.streams or self.standardize):  # any offset near the mean will do
+            blocks = rows.blocks(self._block_size, rows.draw(size, generator))
+        found = survey(blocks, size, generator)
+        self.build((None, *found.row_shape))
+        self._check_width(found.sample)
+        rest, terms = found.mean * self._centres, []
+        for _ in range(3):
+            terms.append(rest.astype("float32"))
+            rest = rest - terms[-1]
+        self.offset.assign(np.stack(terms))
+        varies = self.standardize & (found.deviation > 1e-30)
+        self.scale.assign(np.where(varies, found.deviation, 1).astype("float32"))
+        self._start(found, generator)
+        self.adapted.assign(1.0)
+
+    def _check_width(self, flat: np.ndarray) -> None:
+        if flat.shape[1] != self.width:
+            named = f": {', '.join(self.columns)}" if self.columns else ""
+            raise InputError(
+                f"Expected rows of {self.width} values{named}. Received: {flat.shape[1]}"
+            )
+
+    def _scaler(self) -> Callable[[np.ndarray], np.ndarray]:
+        offset, scale = _numpy(self.offset).sum(axis=0, dtype="float64"), _numpy(self.scale)
+
+        def scaled(values: np.ndarray) -> np.ndarray:
+            flat = values.reshape(len(values), -1)
+            self._check_width(flat)
+            centred = flat - offset.astype(np.result_type(flat, "float32"))
+            return (centred / scale if self.standardize else centred).astype("float32", copy=False)
+
+        return scaled
+
+    def _tensors(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, Tensor, Tensor, bool]]:
+        """Give each block, its scaled rows and weights in a few fixed shapes, and any gaps."""
+        scaled = self._scaler()
+        for block in blocks:
+            x, weights = scaled(block.values), block.weights
+            has_gaps = not np.isfinite(x.sum())
+            if has_gaps:
+                refuse_infinity(x, self.columns)
+                weights = weights * ~np.isnan(x).all(axis=1)
+            if spare := (1 << (len(x) - 1).bit_length()) - len(x):
+                x, weights = np.pad(x, ((0, spare), (0, 0))), np.pad(weights, (0, spare))
+            yield block, ops.convert_to_tensor(x), ops.convert_to_tensor(weights), has_gaps
+
+    def _costs(self, scaled: Tensor, has_gaps: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the costs (B, cells), the codes with 0 for a gap, and where they have values."""
+        codes = self._encode(scaled)
+        codes, seen = split_missing(codes) if has_gaps else (codes, None)
+        return self.map.costs(codes, seen, self.map.prototypes), codes, seen
+
+    def _run(self, function: Callable[..., Nest], has_gaps: bool, *inputs: Tensor) -> Nest:
+        """Call `function(self, has_gaps, *inputs)`, compiled."""
+        if (key := (function, has_gaps)) not in self._compiled.functions:
+            bound = partial(function, self, has_gaps)
+            loops = getattr(function, "loops", False)
+            self._compiled.functions[key] = backend.compile_inference(bound, self, loops)
+        return self._compiled.functions[key](*inputs)
+
+    def _apply(self, function: Callable[..., Nest], x: Any) -> Nest:
+        """Run a function of scaled rows over all the data, and join what it gives for each."""
+        self._require_training()
+        parts = []
+        rows = x if isinstance(x, Rows) else self._rows(x)
+        for block, scaled, _, has_gaps in self._tensors(rows.blocks(self._block_size)):
+            results = _numpy(self._run(function, has_gaps, scaled))
+            parts.append(tree.map_structure(itemgetter(slice(len(block.weights))), results))
+        return tree.map_structure(lambda *ys: np.concatenate(ys), *parts)
+
+    def _require_training(self) -> None:
+        if not self._is_adapted:
+            raise InputError(f"{self.name} has no prototypes yet. Call `fit` first.")
+
+    def get_config(self) -> Config:
+        config = super().get_config()
+        return {
+            **{name: config[name] for name in ("name", "trainable")},
+            "standardize": self.standardize,
+            "columns": None if self.columns is None else list(self.columns),
+            "vectorizer": keras.saving.serialize_keras_object(self.vectorizer),
+            "distance": self.map.distance,
+            "seed": self.seed,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        config = {
+            name: registry.restore(name, value) if isinstance(value, dict) else value
+            for name, value in config.items()
+        }
+        return cls(**config)
+
+
+class _Cache:
+    """Keeps compiled functions where Keras does not look for weights to save."""
+
+    def __init__(self) -> None:
+        self.functions: dict[Any, Callable[..., Nest]] = {}
+
+
+def _numpy(nest: Nest) -> Any:
+    return tree.map_structure(ops.convert_to_numpy, nest)

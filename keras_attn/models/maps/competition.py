@@ -1,0 +1,216 @@
+"""Training prototypes by competition, with no gradients."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn.data.rows import Block, Rows
+from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.models.maps import rules
+from keras_attn.models.maps.decay import check_decay, decayed
+from keras_attn.models.maps.prototypes import Prototypes
+from keras_attn.models.maps.survey import Survey, distinct_rows, principal_plane
+from keras_attn.types import Config
+
+_ALPHA = (0.5, 0.01)
+
+
+class Competition(Prototypes):
+    """`fit` for the batch rule and the online rule.
+
+    It has a loop of its own, with Keras' callbacks: the batch rule updates once an epoch, epochs
+    may differ in length, and the rows must be centred before they are rounded to float32.
+    """
+
+    def __init__(
+        self,
+        layer: SOMLayer,
+        algorithm: str,
+        init: str,
+        alpha: Any,
+        schedule_steps: int | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(layer, **kwargs)
+        check_choice("algorithm", algorithm, ("batch", "online"))
+        check_choice("init", init, ("pca", "samples"))
+        check_positive(schedule_steps=schedule_steps)
+        layer.trainable = False
+        self.algorithm, self.init = algorithm, init
+        self.alpha = check_decay("alpha", alpha)
+        if not callable(alpha) and np.max(self.alpha or 0) > 1:
+            raise InputError(f"`alpha` must be at most 1. Received: {alpha}")
+        self.schedule_steps = schedule_steps
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 10,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+    ) -> keras.callbacks.History:
+        """Train. A later `fit` goes on where this one ends. It logs `quantization_error` as `loss`.
+
+        Args:
+            x: Rows of numbers with NaN for gaps: an array, a DataFrame or a sparse matrix. Or
+                batches of them: a `tf.data.Dataset`, a `PyDataset`, a `DataLoader` or a generator.
+            y: Ignored.
+            batch_size: The most rows to handle at once. It changes the speed, not the result.
+            epochs: Passes over the data.
+            verbose: As in Keras.
+            callbacks: As in Keras.
+            validation_split: The share of an array's last rows to validate on.
+            validation_data: Rows like `x`, or a tuple that starts with them.
+            shuffle: For the online rule, take an array's rows in a new order each epoch.
+            sample_weight: One for each row. The online rule multiplies alpha by it, up to 1.
+            initial_epoch: As in Keras.
+            steps_per_epoch: The batches in an epoch, for a generator or an endless data set.
+        """
+        check_positive(batch_size=batch_size, epochs=epochs, steps_per_epoch=steps_per_epoch)
+        if isinstance(x, Iterator) and steps_per_epoch is None:
+            raise InputError("A generator can be read only once. Give `steps_per_epoch`.")
+        rows = self._rows(x, sample_weight, steps_per_epoch)
+        if validation_split:
+            rows, validation_data = rows.split(validation_split)
+        if not isinstance(validation_data, tuple):
+            validation_data = (validation_data,)
+        validation, _, validation_weights = keras.utils.unpack_x_y_sample_weight(validation_data)
+        if not self._is_adapted:
+            self._adapt(rows)
+        if self.schedule_steps is None and self.algorithm == "batch":
+            self.schedule_steps = epochs
+        elif self.schedule_steps is None:
+            self.schedule_steps = epochs * (rows.count or sum(len(b[1]) for b in rows.peek(4096)))
+
+        size = batch_size or self._block_size
+        steps = steps_per_epoch if rows.streams else -(-(rows.count or 0) // size)
+        hooks = keras.callbacks.CallbackList(
+            callbacks, True, verbose != 0, self, verbose=verbose, epochs=epochs, steps=steps
+        )
+        self.stop_training, logs = False, {}
+        hooks.on_train_begin()
+        # `BackupAndRestore` names the epoch to go on from.
+        for epoch in range(getattr(self, "_initial_epoch", None) or initial_epoch, epochs):
+            hooks.on_epoch_begin(epoch)
+            logs = self._train_epoch(rows, size, shuffle, hooks)
+            if validation is not None:
+                error = self.evaluate(validation, sample_weight=validation_weights)
+                logs |= {"val_loss": error, "val_quantization_error": error}
+            hooks.on_epoch_end(epoch, logs)
+            if self.stop_training:
+                break
+        hooks.on_train_end(logs)
+        return self.history
+
+    def _train_epoch(self, rows: Rows, size: int, shuffle: bool, hooks: Any) -> dict[str, float]:
+        step = int(ops.convert_to_numpy(self.map.step))
+        generator = np.random.default_rng([self.seed, step])  # so that a resumed run repeats it
+        order = None
+        if rows.count and not rows.streams:
+            if self.algorithm == "online" and shuffle:
+                order = generator.permutation(rows.count)
+            elif self.algorithm == "batch" and (wanted := self._rows_needed(rows.count, step)):
+                order = rows.draw(wanted, generator)
+        total = np.zeros(2)
+
+        def logs() -> dict[str, float]:
+            return dict.fromkeys(("loss", "quantization_error"), total[0] / (total[1] or 1))
+
+        def blocks() -> Iterator[Block]:
+            for index, block in enumerate(rows.blocks(size, order)):
+                hooks.on_train_batch_begin(index)
+                yield block
+                hooks.on_train_batch_end(index, logs())
+
+        def report(block: Block, weights: Any, errors: Any) -> None:
+            weights, errors = (ops.convert_to_numpy(x)[: len(block[1])] for x in (weights, errors))
+            total[:] += weights @ errors, weights.sum()
+            self._note_errors(block, errors * (weights > 0))
+
+        rule = self._batch_epoch if self.algorithm == "batch" else self._online_epoch
+        self._end_epoch(rule(blocks(), step, report))
+        return logs()
+
+    def _batch_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> np.ndarray:
+        sums = counts = 0
+        for block, x, weights, has_gaps in self._tensors(blocks):
+            block_sums, block_counts, errors = self._run(rules.tally, has_gaps, x, weights)
+            sums, counts = sums + block_sums, counts + block_counts
+            report(block, weights, errors)
+        # A few cells at a time: a table of all pairs is 400 MB for a map of 100x100.
+        sigma, cells = ops.convert_to_tensor(self._sigmas(np.array([step]))[0]), self.map.cells
+        parts = np.array_split(np.arange(cells, dtype="int32"), -(-(cells**2) // 2**22))
+        means = [
+            self._run(rules.spread, False, ops.convert_to_tensor(part), sums, counts, sigma)
+            for part in parts
+        ]
+        self._assign(ops.concatenate(means), step + 1)
+        return ops.convert_to_numpy(counts).max(axis=1)
+
+    def _online_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> np.ndarray:
+        wins = np.zeros(self.map.cells)
+        for block, x, weights, has_gaps in self._tensors(blocks):
+            steps, shares = step + np.arange(x.shape[0]), ops.convert_to_numpy(weights)
+            alphas = np.minimum(1, shares * decayed(self.alpha, _ALPHA, steps, self._length))
+            rates = map(ops.convert_to_tensor, (alphas, self._sigmas(steps)))
+            prototypes, winners, errors = self._run(rules.online, has_gaps, x, *rates)
+            step += len(block.weights)
+            self._assign(prototypes, step)
+            wins += np.bincount(ops.convert_to_numpy(winners), shares, len(wins))
+            report(block, weights, errors)
+        return wins
+
+    def _assign(self, prototypes: Any, step: int) -> None:
+        self.map.codebook.assign(ops.reshape(prototypes, self.map.codebook.shape))
+        self.map.step.assign(step)
+
+    @property
+    def _length(self) -> int:
+        return self.schedule_steps or 1
+
+    def _start(self, found: Survey, generator: np.random.Generator) -> None:
+        scaled = self._scaler()
+        sample = scaled(np.where(np.isnan(found.sample), found.mean, found.sample))
+        if self.map.distance == "cosine":
+            sample /= np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-12)
+        if self.init == "pca":
+            first = principal_plane(sample, found.weights, self.map.points, generator)
+        else:
+            first = distinct_rows(sample, self.map.cells)
+        self._assign(ops.convert_to_tensor(first.astype("float32")), 0)
+
+    # What a subclass changes.
+
+    def _sigmas(self, steps: np.ndarray) -> np.ndarray:
+        return np.zeros(len(steps), "float32")
+
+    def _rows_needed(self, count: int, step: int) -> int | None:
+        """Give how many rows a step of the batch rule should see, if not all."""
+        return None
+
+    def _note_errors(self, block: Block, errors: np.ndarray) -> None:
+        """Hear how far each row of a block was from its winner."""
+
+    def _end_epoch(self, wins: np.ndarray) -> None:
+        """Hear the weight that each cell won in the epoch."""
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "algorithm": self.algorithm,
+            "init": self.init,
+            "alpha": keras.saving.serialize_keras_object(self.alpha),
+            "schedule_steps": self.schedule_steps,
+        }

@@ -1,0 +1,183 @@
+"""What one asks of trained prototypes, with or without a lattice."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_attn.errors import InputError
+from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.models.maps.coded import Coded
+from keras_attn.types import Config, Tensor
+
+
+class Prototypes(Coded):
+    """A model that gives each row its nearest prototype, the winner.
+
+    Attributes:
+        labels: After `calibrate`, each cell's class, as a flat list with None for no class.
+    """
+
+    def __init__(self, layer: SOMLayer, labels: list[Any] | None = None, **kwargs: Any) -> None:
+        super().__init__(layer, **kwargs)
+        self.labels = labels
+
+    def call(self, x: Tensor) -> Tensor:
+        """Give the winners as `predict` does, for use inside a graph, in float32."""
+        return self._places(self._costs(self._scale_tensor(x), True)[0])
+
+    def _places(self, distances: Tensor) -> Tensor:
+        winners = ops.cast(ops.argmin(distances, axis=-1), "int32")
+        if len(self._cell_axes) == 1:
+            return winners
+        return ops.stack([winners // self.map.shape[1], winners % self.map.shape[1]], axis=-1)
+
+    def _scale_tensor(self, x: Tensor) -> Tensor:
+        flat = ops.reshape(ops.cast(x, "float32"), (-1, self.width))
+        return (flat - self.offset[0] - self.offset[1]) / self.scale
+
+    def predict(self, x: Any, batch_size: Any = None, verbose: Any = 0, steps: Any = None) -> Any:
+        """Give each row's winner: (n, 2) as (row, column) on a map, and otherwise (n,)."""
+        winners = self._apply(_nearest, self._rows(x, steps=steps))[0].astype(int)
+        if len(self._cell_axes) == 1:
+            return winners
+        return np.stack(np.unravel_index(winners, self._cell_axes), axis=-1)
+
+    def evaluate(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        return_dict: bool = False,
+        **_: Any,
+    ) -> Any:
+        """Give the quantization error, weighted by any `sample_weight`. `y` is ignored."""
+        errors = self.quantization_error(x, per_row=True)
+        known = ~np.isnan(errors)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        error = float(np.average(errors[known], weights=weights))
+        return {"loss": error, "quantization_error": error} if return_dict else error
+
+    def distances(self, x: Any) -> np.ndarray:
+        """Give the distance from each row to each prototype, (n, cells), row by row of the map."""
+        return self._apply(_distances, x)
+
+    def quantization_error(self, x: Any, per_row: bool = False) -> Any:
+        """Give the mean distance to the winner, in scaled units under `standardize`.
+
+        With `per_row`, give each row's, which is NaN for a row that has no value at all.
+        """
+        errors = self._apply(_nearest, x)[1]
+        return errors if per_row else float(np.nanmean(errors, dtype="float64"))
+
+    def anomaly_scores(self, x: Any, reference: Any = None) -> np.ndarray:
+        """Give each row's distance to its winner.
+
+        With `reference`, such as the training data, give instead the share of its rows that lie
+        nearer to their own winners: above 0.99 is stranger than 99% of them.
+        """
+        errors = self.quantization_error(x, per_row=True)
+        if reference is None:
+            return errors
+        usual = np.sort(self.quantization_error(reference, per_row=True))
+        shares = np.searchsorted(usual, errors) / np.count_nonzero(~np.isnan(usual))
+        return np.where(np.isnan(errors), np.nan, shares)
+
+    def reconstruct(self, x: Any) -> np.ndarray:
+        """Replace each row by its winner's prototype."""
+        winners = self._apply(_nearest, x)[0]
+        return self.codebook.reshape(-1, *self.row_shape)[winners]
+
+    def impute(self, x: Any) -> np.ndarray:
+        """Fill each missing value from the row's winner; in a row with no value, with the mean."""
+        values = np.concatenate([block.values for block in self._rows(x).blocks(2**20)])
+        filled = self.reconstruct(values).reshape(values.shape)
+        missing = np.isnan(values)
+        mean = self.codebook.reshape(self.map.cells, *values.shape[1:]).mean(axis=0)
+        filled[missing.reshape(len(values), -1).all(axis=1)] = mean
+        return np.where(missing, filled, values)
+
+    def hits(self, x: Any) -> np.ndarray:
+        """Count the rows that each cell wins."""
+        winners, errors = self._apply(_nearest, x)
+        counts = np.bincount(winners[~np.isnan(errors)], minlength=self.map.cells)
+        return counts.reshape(self._cell_axes)
+
+    def label_map(self, x: Any, y: Any) -> np.ndarray:
+        """Give the commonest class in each cell, and None for a cell that wins no row."""
+        labels = np.full(self.map.cells, None)
+        for cell, counts in self._count_classes(x, y).items():
+            labels[cell] = counts.most_common(1)[0][0]
+        return labels.reshape(self._cell_axes)
+
+    def purity(self, x: Any, y: Any) -> float:
+        """Give the share of rows that have the commonest class of their cell."""
+        cells = self._count_classes(x, y).values()
+        return sum(max(counts.values()) for counts in cells) / sum(c.total() for c in cells)
+
+    def calibrate(self, x: Any, y: Any) -> None:
+        """Remember `label_map(x, y)` for `classify`. It is saved with the model."""
+        self.labels = self.label_map(x, y).ravel().tolist()
+
+    def classify(self, x: Any) -> np.ndarray:
+        """Give each row the class of the nearest prototype that has one. See `calibrate`."""
+        if self.labels is None:
+            raise InputError("The cells have no classes yet. Call `calibrate(x, y)` first.")
+        cells = [cell for cell, label in enumerate(self.labels) if label is not None]
+        nearest = [
+            self.distances(block.values)[:, cells].argmin(axis=1)
+            for block in self._rows(x).blocks(self._block_size)
+        ]
+        return np.array([self.labels[cell] for cell in cells])[np.concatenate(nearest)]
+
+    def cluster(self, k: int) -> np.ndarray:
+        """Group the prototypes by Ward's method, and give each cell's group, from 0 to k - 1."""
+        from sklearn.cluster import AgglomerativeClustering
+        from sklearn.preprocessing import normalize
+
+        self._require_training()
+        if not 1 <= k <= self.map.cells:
+            raise InputError(f"`k` must be from 1 to the {self.map.cells} cells. Received: {k}")
+        if k == 1:
+            return np.zeros(self._cell_axes, int)
+        points = ops.convert_to_numpy(self.map.prototypes)
+        points = normalize(points) if self.map.distance == "cosine" else points
+        grouping = AgglomerativeClustering(k, connectivity=self._adjacency())
+        return grouping.fit_predict(points).reshape(self._cell_axes)
+
+    def _adjacency(self) -> Any:
+        """Give which cells may join a group, as a sparse matrix; None lets any."""
+        return None
+
+    def _count_classes(self, x: Any, y: Any) -> dict[int, Counter]:
+        winners, errors = self._apply(_nearest, x)
+        y = ops.convert_to_numpy(y) if ops.is_tensor(y) else np.asarray(y, dtype=object)
+        if y.shape not in ((len(winners),), (len(winners), 1)):
+            raise InputError(f"Expected a class for each of {len(winners)} rows: {y.shape}")
+        cells: dict[int, Counter] = defaultdict(Counter)
+        for cell, error, label in zip(winners.tolist(), errors, y.ravel().tolist(), strict=True):
+            if label is not None and label == label and not np.isnan(error):  # a NaN is no class
+                cells[cell][label.item() if isinstance(label, np.generic) else label] += 1
+        if not cells:
+            raise InputError("No row has both a value and a class.")
+        return cells
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "labels": None if self.labels is None else [*self.labels]}
+
+
+def _distances(model: Coded, has_gaps: bool, scaled: Tensor) -> Tensor:
+    return model.map.to_distances(model._costs(scaled, has_gaps)[0])
+
+
+def _nearest(model: Coded, has_gaps: bool, scaled: Tensor) -> tuple[Tensor, Tensor]:
+    costs, codes, seen = model._costs(scaled, has_gaps)
+    winners = ops.argmin(costs, axis=-1)
+    if model.map.distance == "cosine":
+        errors = ops.min(costs, axis=-1)
+    else:  # from the difference itself, which keeps its precision near 0
+        gaps = codes - ops.take(model.map.prototypes, winners, axis=0)
+        errors = ops.sqrt(ops.sum(gaps * (gaps if seen is None else gaps * seen), axis=-1))
+    return winners, ops.where(ops.all(ops.isnan(scaled), axis=-1), float("nan"), errors)

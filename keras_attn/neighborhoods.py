@@ -1,0 +1,70 @@
+"""Neighbourhoods: how much a cell learns from a row that another cell has won."""
+
+from keras import ops
+
+from keras_attn.plain import Plain
+from keras_attn.registry import contract, register
+from keras_attn.types import Tensor
+
+
+@contract("neighborhood")
+class Neighborhood(Plain):
+    """Base class of neighbourhoods. Only `call` must be written.
+
+    Attributes:
+        final_sigma: Where a map's sigma ends by default: narrow, yet reaching adjacent cells.
+        repels: Whether the damping is ever negative.
+    """
+
+    final_sigma = 0.65
+    repels = False
+
+    def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
+        """Give the damping at lattice distances from the winner: 1 at 0. `sigma` is positive."""
+        raise NotImplementedError(f"{type(self).__name__} must define `call(distance, sigma)`.")
+
+    def __call__(self, distance: Tensor, sigma: Tensor) -> Tensor:
+        sigma = ops.maximum(ops.cast(sigma, "float32"), 1e-6)  # at 0, the winner takes all
+        damping = self.call(ops.cast(distance, "float32"), sigma)
+        # Subnormal numbers make a CPU's arithmetic many times slower.
+        return ops.where(ops.abs(damping) < 1e-20, 0, damping)
+
+
+@register("neighborhood", "gaussian")
+class Gaussian(Neighborhood):
+    """exp(-d^2 / (2 sigma^2))."""
+
+    def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
+        return ops.exp(-0.5 * ops.square(distance / sigma))
+
+
+@register("neighborhood", "bubble")
+class Bubble(Neighborhood):
+    """1 up to the distance sigma, and 0 beyond."""
+
+    final_sigma = 1.0
+
+    def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
+        return ops.cast(distance <= sigma + 1e-4, "float32")  # hexagons' distances are rounded
+
+
+@register("neighborhood", "triangle")
+class Triangle(Neighborhood):
+    """max(1 - d / sigma, 0)."""
+
+    final_sigma = 1.6
+
+    def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
+        return ops.relu(1 - distance / sigma)
+
+
+@register("neighborhood", "mexican_hat")
+class MexicanHat(Neighborhood):
+    """(1 - d^2 / sigma^2) exp(-d^2 / (2 sigma^2)): cells beyond sigma are pushed away."""
+
+    final_sigma = 1.5
+    repels = True
+
+    def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
+        squared = ops.square(distance / sigma)
+        return (1 - squared) * ops.exp(-0.5 * squared)

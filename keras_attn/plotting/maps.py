@@ -1,0 +1,145 @@
+"""Pictures of a self-organizing map. `som` is a trained `SOM` or `DeepSOM`."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_attn.errors import InputError
+from keras_attn.plotting.cells import EMPTY, class_colours, draw_cells, size_of
+from keras_attn.plotting.style import canvas
+from keras_attn.types import FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_PLANES = 24
+_MOST_CLASSES = 40
+
+
+def u_matrix(som: Any, *, path: FilePath | None = None) -> "Figure":
+    """Draw each prototype's mean distance to its neighbours. Dark ridges separate clusters."""
+    width, height = size_of(som)
+    with canvas(width + 1, height + 0.4, path) as figure:
+        axes = figure.subplots()
+        cells = draw_cells(axes, som, array=som.u_matrix().ravel(), cmap="bone_r")
+        figure.colorbar(cells, label="mean distance to neighbours", aspect=6 * height + 4)
+        axes.set_title("U-matrix")
+    return figure
+
+
+def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> "Figure":
+    """Draw how many rows of `x` each cell wins."""
+    hits = som.hits(x).ravel()
+    width, height = size_of(som)
+    with canvas(width + 1, height + 0.4, path) as figure:
+        axes = figure.subplots()
+        cells = draw_cells(axes, som, array=hits, cmap="Blues", clim=(0, hits.max()))
+        bar = figure.colorbar(cells, label="rows", aspect=6 * height + 4)
+        bar.ax.locator_params(axis="y", integer=True)
+        if max(som.shape) * (2 + len(str(hits.max()))) <= 70:
+            for (down, across), count in zip(som.positions.reshape(-1, 2), hits, strict=True):
+                colour = "white" if count > 0.55 * hits.max() else "black"
+                axes.text(across, down, count or "", ha="center", va="center", c=colour, size=7)
+        axes.set_title("Hits")
+    return figure
+
+
+def component_planes(
+    som: Any, names: Sequence[str] | None = None, *, path: FilePath | None = None
+) -> "Figure":
+    """Draw each column's value over the map, in the data's units. Of many, the first 24."""
+    values = som.codebook.reshape(-1, som.codebook.shape[-1]).T
+    names = names or som.columns or [f"column {n + 1}" for n in range(len(values))]
+    if len(names) != len(values):
+        raise InputError(f"Expected {len(values)} names. Received: {len(names)}")
+    count = min(len(values), _MOST_PLANES)
+    down = ceil(count / (4 if count <= 8 else 5))
+    across = ceil(count / down)
+    width, height = size_of(som, 2.0)
+    with canvas(across * (width + 0.8), down * (height + 0.5), path) as figure:
+        panels = list(figure.subplots(down, across, squeeze=False).flat)
+        for axes, name, plane in zip(panels[:count], names, values, strict=False):
+            cells = draw_cells(axes, som, numbered=False, array=plane, cmap="viridis")
+            figure.colorbar(cells).ax.tick_params(labelsize=7)
+            axes.set_title(name if len(name) <= 32 else f"{name[:31]}…")
+        for axes in panels[count:]:
+            axes.remove()
+        if count < len(values):
+            figure.suptitle(f"The first {count} of {len(values)} columns")
+    return figure
+
+
+def class_map(som: Any, x: Any, y: Any, *, path: FilePath | None = None) -> "Figure":
+    """Colour each cell by the commonest class among the rows that it wins."""
+    from matplotlib.patches import Patch
+
+    labels = som.label_map(x, y).ravel().tolist()
+    classes = sorted({*labels} - {None}, key=lambda c: (len(str(c)) * str(c).isdigit(), str(c)))
+    colours = dict(zip(classes, class_colours(len(classes)), strict=True)) | {None: EMPTY}
+    shown = classes[:_MOST_CLASSES] + [None] * (None in labels)
+    width, height = size_of(som)
+    with canvas(width + 1.6, height + 0.4, path) as figure:
+        axes = figure.subplots()
+        draw_cells(axes, som, facecolors=[colours[label] for label in labels])
+        axes.legend(
+            [Patch(color=colours[label]) for label in shown],
+            ["no rows" if label is None else f" {label}".strip().lstrip("_") for label in shown],
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            ncols=ceil(len(shown) / 21),
+            title=f"{_MOST_CLASSES} of {len(classes)}" if len(classes) > _MOST_CLASSES else None,
+        )
+        axes.set_title("Commonest class")
+    return figure
+
+
+def word_map(som: Any, regions: int = 10, *, path: FilePath | None = None) -> "Figure":
+    """Divide a map of documents into regions, and label each with its top words."""
+    groups = som.cluster(min(regions, int(np.prod(som.shape)))).ravel()
+    words, points = som.top_words(3, groups), som.positions.reshape(-1, 2)
+    tints = 0.45 + 0.55 * np.array(class_colours(len(words)))
+    width, height = size_of(som, 6.0)
+    with canvas(width, height + 0.4, path) as figure:
+        axes = figure.subplots()
+        draw_cells(axes, som, facecolors=tints[groups])
+        for group, top in words.items():
+            inside = points[groups == group]
+            spreads = np.linalg.norm(inside[:, None] - inside, axis=-1).sum(axis=1)
+            down, across = inside[spreads <= spreads.min() + 1e-6].mean(axis=0)
+            axes.text(across, down, "\n".join(top), ha="center", va="center", size=9, weight="bold")
+        axes.set_title("Regions and their words")
+    return figure
+
+
+def prototype_images(
+    som: Any, image_shape: Sequence[int] | None = None, *, path: FilePath | None = None
+) -> "Figure":
+    """Draw each prototype as an image, at its place on the lattice.
+
+    Args:
+        som: A map of images whose values run from 0 to 1, or from 0 to 255.
+        image_shape: (height, width) or (height, width, channels), if the rows were given flat.
+        path: Where to save the picture.
+    """
+    shape, codebook = tuple(image_shape or som.row_shape), som.codebook
+    if len(shape) < 2 or np.prod(shape) != codebook.shape[-1]:
+        raise InputError(f"Give an `image_shape` of {codebook.shape[-1]} values. Received: {shape}")
+    tiles = codebook.reshape(-1, *shape[:2], int(np.prod(shape[2:])))
+    tiles = np.clip(tiles / (255 if tiles.max() > 2 else 1), 0, 1)
+    # Rows of hexagons are closer together than 1, and images are not hexagons.
+    points = som.positions.reshape(-1, 2)
+    row_gap = np.diff(np.unique(points[:, 0].round(6))).min(initial=1)
+    corners = (
+        ((points - points.min(axis=0)) / [row_gap, 1] * np.add(shape[:2], 1)).round().astype(int)
+    )
+    sheet = np.ones((*(corners.max(axis=0) + shape[:2]), 3))
+    for (top, left), tile in zip(corners, tiles, strict=True):
+        sheet[top : top + shape[0], left : left + shape[1]] = tile[..., :3]
+    with canvas(*(np.array(sheet.shape[1::-1]) * 6 / max(sheet.shape) + 0.4), path) as figure:
+        axes = figure.subplots()
+        axes.imshow(sheet)
+        axes.set_axis_off()
+        axes.set_title("Prototypes")
+    return figure

@@ -1,0 +1,232 @@
+"""The learning rules against NumPy, and `fit` in all its forms."""
+
+import keras
+import numpy as np
+import pytest
+
+import keras_attn as ka
+from helpers import close, normal
+
+X, START = normal(45, 3), normal(4, 5, 3)
+DAMPINGS = {
+    "gaussian": lambda d, s: np.exp(-(d**2) / (2 * s**2)),
+    "bubble": lambda d, s: 1.0 * (d <= s + 1e-9),
+    "triangle": lambda d, s: np.maximum(1 - d / s, 0),
+    "mexican_hat": lambda d, s: (1 - d**2 / s**2) * np.exp(-(d**2) / (2 * s**2)),
+}
+PAIRINGS = [
+    ("rectangular", "gaussian"),
+    ("hexagonal", "bubble"),
+    ("rectangular_torus", "triangle"),
+    ("hexagonal_torus", "mexican_hat"),
+]
+
+
+def lattice_distances(name):
+    """Between the cells of a 4x5 map; on a torus, to the nearest of nine copies."""
+    height, shift = (np.sqrt(0.75), 0.5) if "hex" in name else (1, 0)
+    points = np.array([[r * height, c + shift * (r % 2)] for r in range(4) for c in range(5)])
+    turns = (-1, 0, 1) if "torus" in name else (0,)
+    copies = [points + np.array([4 * height * a, 5 * b]) for a in turns for b in turns]
+    return np.min([np.linalg.norm(points[:, None] - copy, axis=-1) for copy in copies], axis=0)
+
+
+def started(*arguments, **options):
+    som = ka.SOM((4, 5), *arguments, **options)
+    som.compile()
+    som.set_codebook(START)
+    return som
+
+
+def with_gaps(x):
+    return np.where(np.arange(x.size).reshape(x.shape) % 7 == 3, np.nan, x)
+
+
+@pytest.mark.parametrize("lattice, neighborhood", PAIRINGS)
+def test_the_online_rule_step_for_step(lattice, neighborhood):
+    som = started(
+        lattice, neighborhood, "online", sigma=(2.5, 1), alpha=(0.4, 0.1), schedule_steps=45
+    )
+    w, apart = START.reshape(20, 3).astype(float), lattice_distances(lattice)
+    for t, x in enumerate(X):
+        alpha, sigma = 0.4 * (0.1 / 0.4) ** (t / 44), 2.5 * (1 / 2.5) ** (t / 44)
+        winner = np.linalg.norm(x - w, axis=1).argmin()
+        span = np.vstack([w, x])
+        w = w + alpha * DAMPINGS[neighborhood](apart[winner], sigma)[:, None] * (x - w)
+        w = np.clip(w, span.min(0), span.max(0))  # binds only where the damping is negative
+        if t < 13:
+            som.fit(x[None], epochs=1, verbose=0)
+            close(som.codebook.reshape(20, 3), w)
+    som.fit(X[13:], epochs=1, shuffle=False, verbose=0)
+    close(som.codebook.reshape(20, 3), w, 1e-4)
+
+
+@pytest.mark.parametrize("lattice, neighborhood", PAIRINGS)
+def test_the_batch_rule_with_weights_and_gaps(lattice, neighborhood):
+    som, x, weights = (
+        started(lattice, neighborhood, sigma=(2.2, 1.3)),
+        with_gaps(X),
+        np.arange(45) % 3,
+    )
+    som.fit(x, epochs=2, sample_weight=weights, batch_size=16, verbose=0)
+    w = START.reshape(20, 3).astype(float)
+    for sigma in (2.2, 1.3):
+        winners = np.nansum((x[:, None] - w) ** 2, axis=-1).argmin(1)
+        pull = (
+            DAMPINGS[neighborhood](lattice_distances(lattice)[:, winners], sigma).clip(0) * weights
+        )
+        totals = pull @ ~np.isnan(x)
+        w = np.divide(pull @ np.nan_to_num(x), totals, out=w, where=totals > 0)
+    close(som.codebook.reshape(20, 3), w, 1e-4)
+
+
+def test_at_sigma_zero_only_the_winner_learns_and_only_what_it_was_shown():
+    row = np.array([[0.3, np.nan, -0.2]])
+    winner = np.nansum((START.reshape(20, 3) - row) ** 2, axis=1).argmin()
+    expected = START.reshape(20, 3).copy()
+    expected[winner, ::2] += 0.5 * 0.4 * (row[0, ::2] - expected[winner, ::2])
+    plain = ka.CompetitiveLearning(20, algorithm="online", alpha=0.4)
+    plain.set_codebook(START.reshape(20, 3))
+    for model in (started(algorithm="online", sigma=0, alpha=0.4), plain):
+        model.fit(row, epochs=1, sample_weight=[0.5], verbose=0)
+        close(model.codebook.reshape(20, 3), expected)
+
+
+@pytest.mark.parametrize("algorithm, steps", [("online", 300), ("batch", 2)])
+def test_schedules_go_on_after_loading(tmp_path, algorithm, steps):
+    x = normal(150, 3)
+    whole, half = (ka.SOM((4, 5), algorithm=algorithm, schedule_steps=steps, seed=1) for _ in "ab")
+    half.compile()
+    whole.fit(x, epochs=2, verbose=0)
+    half.fit(x, epochs=1, verbose=0)
+    half.save(tmp_path / "half.keras")
+    keras.utils.set_random_seed(5)
+    loaded = keras.saving.load_model(tmp_path / "half.keras")
+    assert np.abs(loaded.codebook - whole.codebook).max() > 0.05
+    loaded.fit(x, epochs=1, verbose=0)
+    close(loaded.codebook, whole.codebook, 1e-6)
+
+
+class Batches(keras.utils.PyDataset):
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, index):
+        return X[16 * index : 16 * index + 16], "labels are ignored"
+
+
+def endless():
+    while True:
+        yield from np.split(X, 3)
+
+
+@pytest.mark.parametrize("algorithm", ["batch", "online"])
+def test_a_stream_gives_the_map_of_the_array(algorithm):
+    def trained(x, **options):
+        som = ka.SOM((3, 4), algorithm=algorithm, standardize=True, seed=0)
+        som.fit(x, epochs=3, shuffle=False, verbose=0, **options)
+        return som
+
+    expected = trained(X)
+    close(trained(Batches()).codebook, expected.codebook, 1e-4)
+    close(trained(endless(), steps_per_epoch=3).codebook, expected.codebook, 1e-4)
+    close(expected.predict(Batches()), expected.predict(X))
+
+
+@pytest.mark.once
+def test_the_backends_own_data_sets_stream():
+    tf, torch = pytest.importorskip("tensorflow"), pytest.importorskip("torch")
+    expected = started()
+    expected.fit(X, epochs=2, verbose=0)
+    for stream in (
+        tf.data.Dataset.from_tensor_slices((X, X[:, 0])).batch(16),
+        torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.tensor(X)), 16),
+    ):
+        som = started()
+        som.fit(stream, epochs=2, verbose=0)
+        close(som.codebook, expected.codebook)
+
+
+def test_one_nan_leaves_the_map_as_good():
+    x = normal(400, 3)
+    holed = x.copy()
+    holed[7, 1] = np.nan
+    maps = [ka.SOM((5, 5), seed=0) for _ in "ab"]
+    for som, data in zip(maps, (x, holed), strict=True):
+        som.fit(data, verbose=0)
+    close(maps[1].quantization_error(x), maps[0].quantization_error(x), 0.01)
+
+
+@pytest.mark.parametrize("algorithm", ["batch", "online"])
+@pytest.mark.parametrize("neighborhood", DAMPINGS)
+def test_the_defaults_give_an_ordered_map(neighborhood, algorithm):
+    x = np.random.default_rng(0).random((512, 2))
+    som = ka.SOM((6, 6), "hexagonal", neighborhood, algorithm, seed=0)
+    som.fit(x, verbose=0)
+    repels = (neighborhood, algorithm) == ("mexican_hat", "online")
+    assert som.quantization_error(x) < (0.16 if repels else 0.1)  # k-means reaches 0.06
+    assert som.topographic_error(x) < 0.2  # unordered, 0.85
+
+
+def test_early_epochs_see_a_sample_unless_told_not_to():
+    def blocks_by_epoch(subsample):
+        counts = []
+        counter = keras.callbacks.LambdaCallback(
+            on_epoch_begin=lambda *_, **__: counts.append(0),
+            on_train_batch_end=lambda *_, **__: counts.append(counts.pop() + 1),
+        )
+        som = ka.SOM((2, 2), subsample=subsample)
+        som.fit(normal(20_480, 2), batch_size=2048, epochs=4, callbacks=[counter], verbose=0)
+        return counts
+
+    assert blocks_by_epoch(True) == [3, 3, 3, 10]
+    assert blocks_by_epoch(False) == [10] * 4
+
+
+def test_keras_callbacks_and_validation(tmp_path):
+    som = ka.SOM((3, 3), seed=0)
+    som.compile()
+    history = som.fit(
+        X,
+        validation_split=0.2,
+        callbacks=[
+            keras.callbacks.EarlyStopping(min_delta=9, patience=2, restore_best_weights=True),
+            keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"),
+        ],
+    ).history
+    assert len(history["val_quantization_error"]) == 3
+    close(som.codebook, keras.saving.load_model(tmp_path / "1.keras").codebook, 0)
+    close(som.evaluate(X[36:]), history["val_loss"][0])
+
+
+def test_competitive_learning_is_k_means_and_reseeding_revives_dead_units():
+    x = np.repeat([[0.0], [1], [10], [11], [20], [21]], 3, axis=0)
+    for reseed, expected in ((False, [10.5, 90, 99]), (True, [0.5, 10.5, 20.5])):
+        model = ka.CompetitiveLearning(3, reseed)
+        model.set_codebook([[5], [90], [99]])
+        model.fit(x, verbose=0)
+        close(np.sort(model.codebook[:, 0]), np.array(expected))
+    assert model.predict(x).shape == (18,) and model.hits(x).tolist() == [6, 6, 6]
+
+
+@pytest.mark.parametrize(
+    "attempt, message",
+    [
+        (lambda: ka.SOM((0, 3)), "both positive"),
+        (lambda: ka.SOM((3, 4), "hexagonal_torus"), "even number of rows"),
+        (lambda: ka.SOM((3, 4), "round"), "Unknown lattice 'round'. Known: hexagonal"),
+        (lambda: ka.SOM((3, 4), sigma=-1), "sigma"),
+        (lambda: ka.SOM((3, 4)).predict(X), "Call `fit` first"),
+        (lambda: ka.SOM((3, 4)).fit(X[:0]), "empty"),
+        (lambda: ka.SOM((3, 4)).fit(X * np.nan), "every value is missing"),
+        (lambda: ka.SOM((3, 4)).fit([[1, np.inf]]), "Column 1 holds an infinite"),
+        (lambda: ka.SOM((3, 4)).fit([[1, "red"]]), "red"),
+        (lambda: ka.SOM((3, 4)).fit(endless()), "steps_per_epoch"),
+        (lambda: started().fit(X, sample_weight=-np.ones(45)), "none negative"),
+        (lambda: started().predict(X[:, :2]), "rows of 3 values. Received: 2"),
+        (lambda: started().predict(X[0]), r"x\[None\]"),
+    ],
+)
+def test_errors_name_the_cause(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt()

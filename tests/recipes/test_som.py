@@ -1,0 +1,122 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+from keras_attn_recipes import training
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_attn as ka
+from helpers import close
+
+pytestmark = pytest.mark.once
+
+DATA = ka.data.generate_clusters(60)
+
+
+@pytest.fixture(autouse=True)
+def table(keras_attn):
+    lines = [f"=n{n},{','.join(row)},7" for n, row in enumerate(DATA.table.rows)]
+    Path("t.csv").write_text("\n".join(["name,a,b,c,d,kind,fixed", *lines, "none,,,,,A,"]))
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_a_table_gets_its_map_pictures_and_places(keras_attn):
+    done = keras_attn("som --data t.csv --label kind --shape 8x9 --out run")
+    for note in ("leaving out column 'name'", "'fixed' is constant", "more cells than the 61 rows"):
+        assert note in done.stderr
+    assert json.loads(done.stdout)["purity"] > 0.9
+    assert {f.stem for f in Path("run").glob("*.png")} == {
+        "u-matrix",
+        "hits",
+        "classes",
+        "components",
+        "curves",
+    }
+    *placed, empty = rows(Path("run/assignments.csv").read_text())
+    assert [row["name"] for row in placed] == [f"'=n{n}" for n in range(60)] and not empty["row"]
+    som, x = keras.saving.load_model("run/model.keras"), np.insert(DATA.values, 4, 7, axis=1)
+    assert [[int(row["row"]), int(row["column"])] for row in placed] == som.predict(x).tolist()
+    close(np.array([float(row["distance"]) for row in placed]), som.quantization_error(x, True))
+
+    first = placed[0]
+    Path("new.csv").write_text("fixed;d;c;b;a;row\n7;{d};{c};{b};{a};mine\n".format(**first))
+    (new,) = rows(keras_attn("som --model run/model.keras --input new.csv").stdout)
+    assert [new[name] for name in ("row", "som_row", "class")] == [
+        "mine",
+        first["row"],
+        first["kind"],
+    ]
+    Path("new.csv").write_text("a,b,e,d,fixed\n1,2,3,4,7\n")
+    done = keras_attn("som --model run/model.keras --input new.csv")
+    assert done.status == 2 and "new.csv has no column 'c'" in done.stderr
+
+
+def test_documents(keras_attn):
+    for number, words in enumerate(["cat purr fur", "bank loan cash"] * 3):
+        Path("texts", words.split()[0]).mkdir(parents=True, exist_ok=True)
+        Path("texts", words.split()[0], f"{number}.txt").write_text(f"the {words} {'z' * number}")
+    assert keras_attn("som --data texts --shape 2x3 --out run").status == 0
+    assert Path("run/words.png").exists()
+    Path("new.txt").write_text("A loan, in cash.\nFur!\n")
+    placed = rows(keras_attn("som --model run/model.keras --input new.txt").stdout)
+    assert [row["class"] for row in placed] == ["bank", "cat"]
+
+
+def test_images_through_the_autoencoder(keras_attn):
+    for number, colour in enumerate(["red", "blue"] * 4):
+        Path("images", colour).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4 + number, 4), colour).save(f"images/{colour}/{number}.png")
+    done = keras_attn("som --data images --autoencoder --shape 2 --epochs 8 --out run")
+    assert json.loads(done.stdout)["accuracy"] == 1 and Path("run/prototypes.png").exists()
+    Image.new("RGB", (50, 70), "blue").save("photo.jpg")
+    assert (
+        rows(keras_attn("som --model run/model.keras --input photo.jpg").stdout)[0]["class"]
+        == "blue"
+    )
+
+
+def test_a_resumed_run_equals_an_unbroken_one(keras_attn, monkeypatch):
+    command = "som --algorithm online --epochs 3 --shape 3x3 --hold-out 0.2 --out"
+    keras_attn(f"{command} whole")
+
+    def interrupt(self, epoch, logs=None):
+        if epoch == 1:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training.Record, "on_epoch_begin", interrupt)
+        keras_attn(f"{command} broken")
+    assert "resuming after epoch 1" in keras_attn(f"{command} broken --resume").stderr
+    for name in ("assignments.csv", "history.csv", "metrics.json"):
+        assert Path("whole", name).read_text() == Path("broken", name).read_text()
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("--data t.csv --label colour", "no column 'colour'. Its columns are: name, a"),
+        ("--data t.csv --drop a b c d fixed", "no column of numbers"),
+        ("--data absent.csv", "absent.csv does not exist"),
+        ("--shape big", "such as 8x8"),
+        ("--neighborhood wide", "Unknown neighborhood 'wide'"),
+        ("--lattice hexagonal_torus --shape 3x3", "even number of rows"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(keras_attn, flags, message):
+    done = keras_attn(f"som {flags} --out run")
+    assert done.status == 2 and message in done.stderr
+    assert len(done.stderr.splitlines()) == 1 and not Path("run").exists()
+
+
+def test_bbc_topics_are_pure_on_held_out_articles(keras_attn, real_data):
+    Path("bbc.csv.gz").symlink_to(real_data / "bbc_news/bbc-text.csv.gz")
+    done = keras_attn("som --data bbc.csv.gz --label 1 --shape 10x10 --hold-out 0.2")
+    assert json.loads(done.stdout)["accuracy"] >= 0.9
