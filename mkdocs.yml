@@ -6,12 +6,15 @@ nav:
   - Getting started: getting-started.md
   - Attention: attention.md
   - Translation: translation.md
+  - Self-organizing maps: maps.md
+  - How a map learns: map-formulas.md
   - Writing a plugin: plugins.md
   - Results: results.md
   - API reference:
       - Attention: api/attention.md
       - Translation: api/translation.md
-      - Plugins and pictures: api/tools.md
+      - Maps: api/maps.md
+      - Data, plugins and pictures: api/tools.md
   - Architecture: architecture.md
 
 theme:

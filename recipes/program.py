@@ -20,6 +20,7 @@ def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
     """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
     parsed = tyro.cli(options)
     keep_freed_memory()
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         recipe(parsed)

@@ -38,9 +38,7 @@ class Examples:
 
     def take(self, rows: np.ndarray) -> "Examples":
         """Give some of the examples, by index."""
-        cells, lines = (
-            [column[row] for row in rows] for column in (self.table.rows, self.table.lines)
-        )
+        cells, lines = [self.table.rows[r] for r in rows], [self.table.lines[r] for r in rows]
         table = replace(self.table, rows=cells, lines=lines)
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, values=self.values[rows], table=table, labels=labels)

@@ -1,18 +1,21 @@
 """Pairs of sentences, from two files, one file of pairs, or TensorFlow Datasets."""
 
 import csv
-import io
 import random
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from keras_attn.data import tfds
-from keras_attn.data.text import read_lines, read_text
+from keras_attn.data.table import Table, read_table
+from keras_attn.data.text import read_lines
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
 Pairs: TypeAlias = tuple[list[str], list[str]]
+
+_QUOTED_LINE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+')
 
 
 def read_parallel(
@@ -27,7 +30,7 @@ def read_parallel(
 
     Args:
         source: A file with one sentence a line. Without `target`: a file with a pair on each
-            line, separated by a tab; a `.csv` file; or `tfds:NAME`.
+            line, separated by a tab; a `.csv` or `.xlsx` table; or `tfds:NAME`.
         target: The translations, line for line.
         columns: Which columns of a file of pairs are the source and the target: numbers from 1,
             or names in its header. For `tfds:NAME`, the names of two features.
@@ -37,8 +40,8 @@ def read_parallel(
     if columns is not None and len(columns) != 2:
         raise InputError(f"Expected two columns, the source and the target. Received: {columns}")
     if target is not None:
-        sides = [_read_side(path, encoding) for path in (source, target)]
-        sources, targets = _line_up(*sides, names=(source, target))
+        sources, targets = (_read_side(path, encoding) for path in (source, target))
+        sources, targets = _line_up(sources, targets, (source, target))
     elif tfds.is_tfds(source):
         sources, targets = _read_tfds(tfds.Dataset(str(source), split), columns)
     else:
@@ -82,35 +85,33 @@ def _line_up(sources: list[str], targets: list[str], names: tuple[FilePath, File
 
 
 def _read_pairs(path: FilePath, columns: Sequence[str | int] | None, encoding: str | None) -> Pairs:
-    is_csv = ".csv" in [suffix.lower() for suffix in Path(path).suffixes]
-    if is_csv:
-        reader = csv.reader(io.StringIO(read_text(path, encoding), newline=""), strict=True)
-        try:
-            rows = [(reader.line_num, row) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+    wanted = [str(column) for column in columns or (1, 2)]
+    if {".csv", ".xlsx"} & {suffix.lower() for suffix in Path(path).suffixes}:
+        table = read_table(path, encoding=encoding, names=wanted)
     else:
-        rows = list(enumerate((line.split("\t") for line in read_lines(path, encoding)), 1))
-    rows = [(number, row) for number, row in rows if "".join(row).strip()]
-    if not rows:
-        return [], []
-
-    wanted = [str(column).strip().lower() for column in columns or (1, 2)]
-    if all(column.isdigit() and int(column) > 0 for column in wanted):
-        first, second = (int(column) - 1 for column in wanted)
-    else:
-        header = [name.strip().lower() for name in rows.pop(0)[1]]
-        if not set(wanted) <= set(header):
-            raise InputError(f"{path} has the columns {header}, not {wanted}.")
-        first, second = (header.index(column) for column in wanted)
-    for number, row in rows:
+        table = _read_tabbed(path, encoding, has_header=not all(map(str.isdigit, wanted)))
+    first, second = map(table.find, wanted)
+    for number, row in zip(table.lines, table.rows, strict=True):
         if len(row) <= max(first, second):
             raise InputError(
                 f"{path}, line {number}: expected {max(first, second) + 1} columns separated by "
-                f"{'commas' if is_csv else 'tabs'}, found {len(row)}. "
-                "For one sentence a line, give two files."
+                f"tabs, found {len(row)}. For one sentence a line, give two files."
             )
-    return [row[first] for _, row in rows], [row[second] for _, row in rows]
+    return table.texts(first), table.texts(second)
+
+
+def _read_tabbed(path: FilePath, encoding: str | None, has_header: bool) -> Table:
+    """Split at tabs. Quotation marks are text, unless all stand as a spreadsheet puts them."""
+    lines = _read_side(path, encoding)
+    is_quoted = all(map(_QUOTED_LINE.fullmatch, lines))
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    rows = [
+        next(csv.reader([line], delimiter="\t")) if is_quoted and '"' in line else line.split("\t")
+        for line in lines
+        if line.strip()
+    ]
+    names = rows[0] if has_header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
+    return Table(str(path), names, rows[has_header:], numbers[has_header:], has_header)
 
 
 def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None) -> Pairs:

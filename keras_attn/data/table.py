@@ -17,6 +17,7 @@ from keras_attn.types import FilePath
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "missing", "?", "-", "--", "."}
 _DIGITS = r"\d+[.,]?\d*|[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?"
 _NUMBER = re.compile(rf"=?[-+\u2212]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|inf|infinity)%?", re.IGNORECASE)
+_GROUP_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 
 _Lines = list[tuple[int, list[str]]]
@@ -79,7 +80,7 @@ class Table:
         for index, cell in enumerate(cells):
             if is_missing(cell):
                 continue
-            plain = cell.lstrip("=").rstrip("%").replace("\u2212", "-")
+            plain = _GROUP_SPACE.sub("", cell).lstrip("=").rstrip("%").replace("\u2212", "-")
             plain = plain.replace(group, "") if grouped.fullmatch(plain) else plain
             try:
                 values[index] = float(plain.replace(point, ".") if is_number(cell) else "")
@@ -147,7 +148,7 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number, with a decimal point or comma and any grouping."""
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(_GROUP_SPACE.sub("", cell)))
 
 
 def _read_delimited(path: FilePath, encoding: str | None) -> tuple[_Lines, str]:
@@ -159,7 +160,7 @@ def _read_delimited(path: FilePath, encoding: str | None) -> tuple[_Lines, str]:
     delimiter = (dialect and dialect.delimiter) or "\0"
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     # Tab-separated text is seldom quoted, and a sentence may well start with a quotation mark.
-    is_quoted = delimiter != "\t" or dialect.quotechar == '"'
+    is_quoted = delimiter != "\t" or bool(dialect and dialect.quotechar == '"')
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=delimiter,
@@ -201,7 +202,7 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool:
         whole = [int(number) for number in numbers if number.isdigit()]
         return len(whole) == len(numbers) > 2 and bool((np.diff(whole) == 1).all())
     return not any(
-        len(cell.split()) > 3 or cell.endswith((".", "?", "!")) or cell in column
+        len(cell.split()) > 3 or re.search(r"^\d|[.?!]$", cell) or cell in column
         for cell, column in zip(cells, columns, strict=True)
     )
 

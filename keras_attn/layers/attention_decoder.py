@@ -124,7 +124,7 @@ class AttentionDecoder(keras.Layer):
             steps["seed"] = split_seed(self.attention.seed_generator, length)
 
         def advance(carry: Nest, step: dict[str, Tensor]) -> tuple[Nest, Nest]:
-            old = DecoderState(*carry, state.memory)
+            old = DecoderState._make((*carry, state.memory))
             if self._feeds_back:
                 output, new, weights = self._step(
                     run_cell, step["inputs"], old, step.get("seed"), training

@@ -53,7 +53,7 @@ class DecoderStack(keras.Layer):
         ]
         self._states_per_layer = len(tree.flatten(self.decoders[0].cell.state_size))
         self.bridge = keras.layers.Dense(units * len(self.decoders), "tanh", **options)
-        self.readout = None
+        self.readout: Any = None
 
     def build(self, inputs_shape: Shape, memory_shape: Shape, summary_shape: Shape) -> None:
         self.bridge.build(summary_shape)

@@ -35,7 +35,7 @@ def size_of(som: Any, longest: float = 4.5) -> tuple[float, float]:
     return tuple(np.maximum(longest * np.array([width, height]) / max(width, height), longest / 4))
 
 
-def class_colours(count: int) -> list[tuple[float, ...]]:
+def class_colours(count: int) -> list[Any]:
     from matplotlib import colormaps
 
     if count <= 20:

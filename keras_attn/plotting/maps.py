@@ -137,7 +137,8 @@ def prototype_images(
     sheet = np.ones((*(corners.max(axis=0) + shape[:2]), 3))
     for (top, left), tile in zip(corners, tiles, strict=True):
         sheet[top : top + shape[0], left : left + shape[1]] = tile[..., :3]
-    with canvas(*(np.array(sheet.shape[1::-1]) * 6 / max(sheet.shape) + 0.4), path) as figure:
+    height, width = np.multiply(sheet.shape[:2], 6 / max(sheet.shape))
+    with canvas(width, height + 0.4, path) as figure:
         axes = figure.subplots()
         axes.imshow(sheet)
         axes.set_axis_off()

@@ -18,7 +18,7 @@ TABLES = {
     "plain": "Size,Mass,Kind\n1.5,-2,Käfer\n,1200.25,b\n.25,7,b",
     "german": "Size;Mass;Kind\r\n1,5;-2;Käfer\r\nNA;1.200,25;b\r\n0,25;7;b\r\n",
     "tabs": "Size\tMass\tKind\n1.5\t-2\tKäfer\n\n?\t1200.25\tb\n2.5e-1\t7\tb\n\t\t\n",
-    "excel": "sep=;\nSize;Mass;Kind\n1,5;-2;Käfer\n#N/A;1200,25;b\n0,25;7;b\n",
+    "excel": "sep=;\nSize;Mass;Kind\n1,5;-2;Käfer\n#N/A;1\u00a0200,25;b\n0,25;7;b\n",
     "titled": 'Our beetles,,\n\n Size, Mass, KIND\n1.5, -2, Käfer\nnull,"1,200.25",b\n.25, 7, b\n',
     "indexed": ",Size,Mass,Kind\n0,1.5,-2,Käfer\n1,,1200.25,b\n2,.25,7,b\n",
 }

@@ -55,9 +55,19 @@ def test_a_zip_of_pairs_with_a_note_and_a_third_column(tmp_path):
     assert read_parallel(tmp_path / "pairs.zip", columns=[2, 1])[0] == ["Geh.", "Hallo."]
 
 
+def test_tabs_as_a_spreadsheet_saves_them(write):
+    path = write("pairs.tsv", 'en\tde\n"Say ""hi"""\t"Sag\thallo"\nGo.\tGeh.\n')
+    assert read_parallel(path, columns=["en", "de"]) == (
+        ['Say "hi"', "Go."],
+        ["Sag\thallo", "Geh."],
+    )
+
+
 def test_a_csv_by_column_names(write):
     path = write("pairs.csv", 'id,English, German\n1,"Yes, sir",Jawohl\n')
     assert read_parallel(path, columns=["german", "english"]) == (["Jawohl"], ["Yes, sir"])
+    assert read_parallel(write("p.csv", "en;de\nYes, sir;Jawohl\n")) == (["Yes, sir"], ["Jawohl"])
+    assert read_parallel(write("p.csv", "Go.,Geh.\nHi.,Hallo.\n"))[0] == ["Go.", "Hi."]
 
 
 @pytest.mark.parametrize(

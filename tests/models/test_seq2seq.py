@@ -28,7 +28,9 @@ def trained():
     keras.utils.set_random_seed(0)
     model = make(32, cell="gru", residual=True)
     model.compile(keras.optimizers.Adam(ka.schedules.Trapezoid(0.01, 120, 10, 80)))
-    model.fit(model.batches(SOURCE * 40, TARGET * 40, 8, buckets=1), epochs=3, verbose=0)
+    x, y = model.batches(SOURCE, TARGET, buckets=1)[0]
+    for _ in range(120):
+        model.train_on_batch(x, y)
     return model
 
 

@@ -19,7 +19,8 @@ class Survey(NamedTuple):
 
 def survey(blocks: Iterable[Block], size: int, generator: np.random.Generator) -> Survey:
     """In one pass, find the columns' weighted moments and draw `size` rows."""
-    origin, count, kept = None, 0, []
+    origin, count = None, 0
+    kept: list[tuple[np.ndarray, ...]] = []
     for values, weights in blocks:
         x = values.reshape(len(values), -1)[weights > 0].astype("float64")
         weights = weights[weights > 0].astype("float64")
