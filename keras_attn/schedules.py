@@ -1,9 +1,11 @@
-"""Learning-rate schedules that Keras lacks."""
+"""Schedules over training steps."""
+
+from collections.abc import Callable
 
 import keras
 from keras import ops
 
-from keras_attn.errors import check_positive
+from keras_attn.errors import InputError, check_positive
 from keras_attn.types import Config, Tensor
 
 
@@ -33,3 +35,14 @@ class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
     def get_config(self) -> Config:
         names = ("peak", "total_steps", "warmup_steps", "decay_steps")
         return {name: getattr(self, name) for name in names}
+
+
+def check_schedule(name: str, schedule: Callable[[int], Tensor]) -> None:
+    """Refuse a schedule that computes in integers, as Keras' do when they start from one."""
+    if ops.is_tensor(first := schedule(0)) and "int" in keras.backend.standardize_dtype(
+        first.dtype
+    ):
+        raise InputError(
+            f"The schedule for `{name}` computes in integers, so it would drop to 0 at once. "
+            "Start it from a float, such as 3.0."
+        )

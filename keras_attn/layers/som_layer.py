@@ -9,6 +9,7 @@ from keras_attn import registry
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.neighborhoods import Neighborhood
+from keras_attn.schedules import check_schedule
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
 
@@ -63,7 +64,9 @@ class SOMLayer(keras.Layer):
         self.neighborhood = registry.get("neighborhood", neighborhood)
         self.loss_weight = loss_weight
         self.sigma = keras.saving.deserialize_keras_object(sigma) if type(sigma) is dict else sigma
-        if not (callable(self.sigma) or self.sigma >= 0):
+        if callable(self.sigma):
+            check_schedule("sigma", self.sigma)
+        elif not self.sigma >= 0:
             raise InputError(f"`sigma` must not be negative. Received: {sigma}")
         self.distance = distance
         self.seed = integer_seed(seed)

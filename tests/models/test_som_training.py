@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+from keras.optimizers.schedules import ExponentialDecay
 
 import keras_attn as ka
 from helpers import close, normal
@@ -216,6 +217,7 @@ def test_competitive_learning_is_k_means_and_reseeding_revives_dead_units():
         (lambda: ka.SOM((3, 4), "hexagonal_torus"), "even number of rows"),
         (lambda: ka.SOM((3, 4), "round"), "Unknown lattice 'round'. Known: hexagonal"),
         (lambda: ka.SOM((3, 4), sigma=-1), "sigma"),
+        (lambda: ka.SOMLayer((3, 4), sigma=ExponentialDecay(3, 9, 0.1)), "Start it from a float"),
         (lambda: ka.SOM((3, 4)).predict(X), "Call `fit` first"),
         (lambda: ka.SOM((3, 4)).fit(X[:0]), "empty"),
         (lambda: ka.SOM((3, 4)).fit(X * np.nan), "every value is missing"),

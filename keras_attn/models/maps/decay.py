@@ -6,10 +6,13 @@ import numpy as np
 from keras import ops
 
 from keras_attn.errors import InputError
+from keras_attn.schedules import check_schedule
 
 
 def check_decay(name: str, setting: Any) -> Any:
     """Give a setting in the form that is saved: None, a number, a pair or a schedule."""
+    if callable(setting):
+        check_schedule(name, setting)
     if setting is None or callable(setting):
         return setting
     values = np.asarray(setting)
