@@ -39,6 +39,11 @@ class Alignment(Part):
     window: int | None = None
     samples: bool = False
 
+    @property
+    def follows_query(self) -> bool:
+        """Whether there is a window, and it lies at the query's own position."""
+        return self.window is not None and type(self).centres is Alignment.centres
+
     def build(self, query_shape: Shape) -> None:
         """Make any weights, best with `add_kernel`. Rely on the shape's last axis alone."""
 

@@ -49,7 +49,7 @@ def register(kind: str, name: str, *, replace: bool = False) -> Callable[[Class]
     def add(plugin: Class) -> Class:
         base = _contracts.get(kind, object)
         if not (isinstance(plugin, type) and issubclass(plugin, base)):
-            raise TypeError(f"A {kind} must subclass {base.__name__}. Received: {plugin!r}")
+            raise TypeError(f"Every {kind} must subclass {base.__name__}. Received: {plugin!r}")
         package = plugin.__module__.partition(".")[0]
         saved_name = f"{package}>{plugin.__name__}"
         # Keras would overwrite a taken name silently, and old files would load the wrong class.
@@ -102,7 +102,7 @@ def get(kind: str, identifier: Any, **options: Any) -> Any:
     base = _contracts.get(kind, object)
     if not isinstance(identifier, base):
         raise InputError(
-            f"Expected the name of a {kind} or an instance of {base.__name__}. "
+            f"Expected a registered {kind} name or an instance of {base.__name__}. "
             f"Received: {identifier!r}"
         )
     return identifier

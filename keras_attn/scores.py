@@ -21,6 +21,15 @@ class Score(Part):
     def build(self, query_shape: Shape, key_shape: Shape) -> None:
         """Make any weights, best with `add_kernel`. Rely on the last axis of each shape alone."""
 
+    def check_widths(self, query_width: int, key_width: int) -> None:
+        """Refuse to serve a second owner with weights that were made for other widths."""
+        first = vars(self).setdefault("_widths", (query_width, key_width))
+        if self.weights and first != (query_width, key_width):
+            raise InputError(
+                f"This {type(self).__name__} score has weights for a query and keys of widths "
+                f"{first}, not {(query_width, key_width)}. Give each layer its own."
+            )
+
     def project_keys(self, key: Tensor) -> Tensor:
         """Do the work that needs no query: (B, Tv, Dk) -> (B, Tv, any width)."""
         return key

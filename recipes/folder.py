@@ -12,6 +12,7 @@ from typing import Any
 from keras_attn import InputError
 
 Row = dict[str, float]
+CHECKSUM = "crc32:"  # starts a setting that stands for data
 
 
 class RunFolder:
@@ -70,7 +71,9 @@ class RunFolder:
         if self.resume and file.exists():
             before = json.loads(file.read_text(encoding="utf-8"))
             changes = [
-                f"--{name.replace('_', '-')} was {before[name]} and is now {value}"
+                f"the examples of --{name} are not the same"
+                if str(value).startswith(CHECKSUM)
+                else f"--{name.replace('_', '-')} was {before[name]} and is now {value}"
                 for name, value in settings.items()
                 if before.get(name, value) != value
             ]

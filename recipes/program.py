@@ -1,7 +1,9 @@
 """What makes a recipe a program: flags in, messages out, and an exit status."""
 
 import ctypes
+import io
 import platform
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,12 +17,15 @@ from keras_attn import InputError, backend
 Options = TypeVar("Options")
 Loaded = TypeVar("Loaded")
 
+ANSWERS = {"auto": None, "yes": True, "no": False}
+
 
 def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
     """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
     parsed = tyro.cli(options)
     keep_freed_memory()
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         recipe(parsed)
@@ -54,7 +59,9 @@ def load_model(path: Any, expected: type[Loaded]) -> Loaded:
         cause: BaseException = error
         while cause.__context__ is not None and not isinstance(cause, InputError):
             cause = cause.__context__
-        reason = cause if isinstance(cause, InputError) else "it is not a whole .keras file."
+        reason = str(cause) if isinstance(cause, InputError) else "it is not a whole .keras file."
+        if missing := re.search(r"Could not locate (?:class|function) ('\w+')", str(cause)):
+            reason = f"it needs {missing[1]}, which no installed plugin registers."
         raise InputError(f"{path} cannot be loaded: {reason}") from error
     if not isinstance(model, expected):
         raise InputError(f"{path} holds a {type(model).__name__}, which is for another recipe.")

@@ -27,7 +27,7 @@ def main() -> None:
 def som(options: Options) -> None:
     options.check()
     keras.utils.set_random_seed(options.seed)
-    header = {"auto": None, "yes": True, "no": False}[options.header]
+    header = program.ANSWERS[options.header]
     reader = Reader(options.label, options.drop, options.text, header, options.encoding)
     data = folder = None
     if options.model:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes.folder import Row, RunFolder
+from keras_attn_recipes.folder import CHECKSUM, Row, RunFolder
 from keras_attn_recipes.program import say
 
 import keras
@@ -31,7 +31,7 @@ def settings_of(options: Any, **data: Any) -> dict[str, Any]:
         content = (
             np.ascontiguousarray(values).data if is_numeric else json.dumps([*values]).encode()
         )
-        settings[name] = f"of checksum {zlib.crc32(content):08x}"
+        settings[name] = f"{CHECKSUM}{zlib.crc32(content):08x}"
     return settings
 
 
@@ -77,7 +77,10 @@ class Record(keras.callbacks.Callback):
     def restore(self, model: keras.Model) -> int:
         """Under `--resume`, load the last checkpoint. Gives the number of epochs done."""
         checkpoints = self._checkpoints()
-        if not (self.folder.resume and checkpoints):
+        if not self.folder.resume:
+            return 0
+        if not checkpoints:
+            say(f"{self.folder.path} holds no finished epoch to resume, so starting from the first")
             return 0
         epoch = max(checkpoints)
         model.optimizer.build(model.trainable_variables)

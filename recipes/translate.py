@@ -60,8 +60,13 @@ def translate(options: Options) -> None:
 def read(files: tuple[str, ...], split: str, options: Options) -> Pairs | None:
     if not files:
         return None
-    columns = options.columns or None
-    return ka.data.read_parallel(*files, columns=columns, encoding=options.encoding, split=split)
+    return ka.data.read_parallel(
+        *files,
+        columns=options.columns or None,
+        encoding=options.encoding,
+        split=split,
+        header=program.ANSWERS[options.header],
+    )
 
 
 def split(pairs: Pairs, validation: Pairs | None, options: Options) -> tuple[Pairs, Pairs]:
@@ -169,6 +174,7 @@ def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Option
     record = Record(folder, lambda row: (row["val_bleu"], row["val_chrf"], -row["val_loss"]))
     batches.epoch = record.restore(model)
     say(f"{len(batches.sources):,} pairs to train on, {len(validation[0]):,} to validate on")
+    say(f"such as {training[0][0][:60]!r} -> {training[1][0][:60]!r}")
     program.announce(model)
     if batches.epoch < options.epochs:
         model.fit(

@@ -1,5 +1,6 @@
 """The flags of `keras-attn translate`."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -50,6 +51,8 @@ class Options:
     """Pairs to score the best model on."""
     columns: tuple[str, ...] = ()
     """The source and the target in a file of pairs or tfds:NAME: names, or numbers from 1."""
+    header: Literal["auto", "yes", "no"] = "auto"
+    """Whether the first row of a file of pairs names its columns."""
     encoding: str | None = None
     """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
     limit: int | None = None
@@ -127,6 +130,12 @@ class Options:
         for name in ("data", "validation", "test"):
             if len(files := getattr(self, name)) > 2:
                 raise InputError(f"--{name} takes one file or two. Received: {len(files)}")
+        if self.columns and 1 not in map(len, (self.data, self.validation, self.test)):
+            raise InputError("--columns is for one file of pairs. To reverse two files, swap them.")
+        if not self.weight_decay >= 0:
+            raise InputError(f"--weight-decay must not be negative. Received: {self.weight_decay}")
+        if not math.isfinite(self.length_penalty):
+            raise InputError(f"--length-penalty must be finite. Received: {self.length_penalty}")
         if self.model and (self.data or self.resume):
             raise InputError("--model skips training, so it goes with neither --data nor --resume.")
         if self.model and not (self.input or self.test or self.validation):

@@ -8,6 +8,7 @@ Each backend's module gives the same names:
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
   current weights. `loops` says that it is a long loop of small steps, which repays a full compiler.
 - `value_and_gradients(function, variables)`: `function()` and its gradient at each variable.
+- `is_traced(x)`: whether a tensor is being compiled, and so has no values yet.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
 """
@@ -25,5 +26,6 @@ SEED_DTYPE = _module.SEED_DTYPE
 scan = _module.scan
 compile_inference = _module.compile_inference
 value_and_gradients = _module.value_and_gradients
+is_traced = _module.is_traced
 device_name = _module.device_name
 compiles_each_shape = _module.compiles_each_shape

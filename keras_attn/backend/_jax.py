@@ -37,6 +37,10 @@ def value_and_gradients(
     return jax.value_and_grad(stateless)([variable.value for variable in variables])
 
 
+def is_traced(x: Tensor) -> bool:
+    return isinstance(x, jax.core.Tracer)
+
+
 def device_name() -> str:
     device = jax.devices()[0]
     return "CPU" if device.platform == "cpu" else device.device_kind

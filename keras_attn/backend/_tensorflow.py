@@ -60,6 +60,10 @@ def value_and_gradients(
     return value, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
 
+def is_traced(x: Tensor) -> bool:
+    return tf.is_symbolic_tensor(x)
+
+
 def device_name() -> str:
     for gpu in tf.config.get_visible_devices("GPU"):
         return tf.config.experimental.get_device_details(gpu).get("device_name", "GPU")

@@ -34,6 +34,10 @@ def value_and_gradients(
     return value.detach(), list(torch.autograd.grad(value, sources, materialize_grads=True))
 
 
+def is_traced(x: Tensor) -> bool:
+    return torch.compiler.is_compiling() or getattr(x, "is_meta", False)
+
+
 def device_name() -> str:
     device = keras.ops.zeros(()).device
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()

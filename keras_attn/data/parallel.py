@@ -25,6 +25,7 @@ def read_parallel(
     columns: Sequence[str | int] | None = None,
     encoding: str | None = None,
     split: str = "train",
+    header: bool | None = None,
 ) -> Pairs:
     """Read sentences and their translations, as two lists of equal length.
 
@@ -33,11 +34,14 @@ def read_parallel(
             line, separated by a tab; a `.csv` or `.xlsx` table; or `tfds:NAME`.
         target: The translations, line for line.
         columns: Which columns of a file of pairs are the source and the target: numbers from 1,
-            or names in its header. For `tfds:NAME`, the names of two features.
+            or names in its header. By default the first two, passing over a table's column of
+            row numbers. For `tfds:NAME`, the names of two features.
         encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` that names none.
+        header: Whether a file of pairs starts with its columns' names. By default it does if
+            `columns` has names, or if it is a table whose first row looks like names.
     """
-    if columns is not None and len(columns) != 2:
+    if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
         raise InputError(f"Expected two columns, the source and the target. Received: {columns}")
     if target is not None:
         sources, targets = (_read_side(path, encoding) for path in (source, target))
@@ -45,7 +49,7 @@ def read_parallel(
     elif tfds.is_tfds(source):
         sources, targets = _read_tfds(tfds.Dataset(str(source), split), columns)
     else:
-        sources, targets = _read_pairs(source, columns, encoding)
+        sources, targets = _read_pairs(source, columns, encoding, header)
     if not sources:
         raise InputError(f"{source} is empty: it has no pairs of sentences.")
     return [line.strip() for line in sources], [line.strip() for line in targets]
@@ -84,13 +88,17 @@ def _line_up(sources: list[str], targets: list[str], names: tuple[FilePath, File
     return sources[:shorter], targets[:shorter]
 
 
-def _read_pairs(path: FilePath, columns: Sequence[str | int] | None, encoding: str | None) -> Pairs:
+def _read_pairs(
+    path: FilePath, columns: Sequence[str | int] | None, encoding: str | None, header: bool | None
+) -> Pairs:
     wanted = [str(column) for column in columns or (1, 2)]
     if {".csv", ".xlsx"} & {suffix.lower() for suffix in Path(path).suffixes}:
-        table = read_table(path, encoding=encoding, names=wanted)
+        table = read_table(path, header, encoding, wanted)
+        first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
     else:
-        table = _read_tabbed(path, encoding, has_header=not all(map(str.isdigit, wanted)))
-    first, second = map(table.find, wanted)
+        is_named = not all(map(str.isdigit, wanted))
+        table = _read_tabbed(path, encoding, is_named if header is None else header)
+        first, second = map(table.find, wanted)
     for number, row in zip(table.lines, table.rows, strict=True):
         if len(row) <= max(first, second):
             raise InputError(
@@ -98,6 +106,12 @@ def _read_pairs(path: FilePath, columns: Sequence[str | int] | None, encoding: s
                 f"tabs, found {len(row)}. For one sentence a line, give two files."
             )
     return table.texts(first), table.texts(second)
+
+
+def _two_texts(table: Table) -> list[int] | None:
+    """Find the first two columns that hold more than ids, if there are two."""
+    texts = [i for i in range(len(table.columns)) if not all(map(str.isdigit, table.texts(i)))]
+    return texts[:2] if len(texts) > 1 else None
 
 
 def _read_tabbed(path: FilePath, encoding: str | None, has_header: bool) -> Table:

@@ -99,6 +99,8 @@ class Tokenizer:
             return cls(pieces, tokens, lowercase, reserved, model)
         counts = Counter(token for text in texts for token in splitter.tokenize(text))
         frequent = [token for token, count in counts.most_common() if count >= min_count]
+        if not frequent:
+            raise InputError(f"No token occurs {min_count} times, as `min_count` asks.")
         kept = list(dict.fromkeys([*splitter.vocabulary, *frequent]))[:vocabulary_size]
         return cls(kept, tokens, lowercase, reserved)
 
@@ -111,6 +113,8 @@ class Tokenizer:
 
     def tokenize(self, text: str) -> list[str]:
         """Split a text into tokens, known or not."""
+        if not isinstance(text, str):
+            raise InputError(f"Expected one string. Received: {type(text).__name__}")
         text = self._clean(text)
         if self.tokens == "subword":
             return self._subwords.encode(text, out_type=str)
@@ -143,6 +147,8 @@ class Tokenizer:
         for index in map(int, ids):
             if index == self.end_id:
                 break
+            if not 0 <= index < len(self):
+                raise InputError(f"Expected ids from 0 to {len(self) - 1}. Received: {index}")
             if index not in (self.pad_id, self.start_id):
                 tokens.append(self.vocabulary[index])
         return self.detokenize(tokens)

@@ -1,8 +1,11 @@
 """Beam search, and greedy decoding as its narrowest case."""
 
+import math
+
 from keras import ops
 
 from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
+from keras_attn.errors import InputError
 from keras_attn.types import Nest, Tensor
 
 
@@ -43,6 +46,8 @@ def beam_search(
     Returns:
         `ids` (B, beam, max_length), `scores` (B, beam) and `extras`, best first.
     """
+    if not math.isfinite(length_penalty):
+        raise InputError(f"`length_penalty` must be finite. Received: {length_penalty}")
 
     def penalty(lengths: Tensor) -> Tensor:
         return ops.power(ops.cast(lengths, "float32"), float(length_penalty))

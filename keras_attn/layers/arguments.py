@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import keras
 from keras import ops
 
+from keras_attn import backend
 from keras_attn.errors import InputError
 from keras_attn.types import Shape, Tensor
 
@@ -51,8 +53,35 @@ def sort_arguments(
 
 def both(*masks: Tensor) -> Tensor:
     """Join masks with `and`; None if all are."""
-    given = [ops.cast(mask, "bool") for mask in masks if mask is not None]
+    given = [as_mask(mask) for mask in masks if mask is not None]
     return reduce(ops.logical_and, given) if given else None
+
+
+def as_mask(mask: Tensor) -> Tensor:
+    """Cast to bool. An additive mask would come out inverted, so refuse it where values show."""
+    mask = ops.convert_to_tensor(mask)
+    is_float = keras.backend.is_float_dtype(mask.dtype)
+    if is_float and not backend.is_traced(mask) and ops.any(mask < 0):
+        raise InputError(
+            "Expected a mask that is true or 1 at real positions. Received one with negative "
+            "values. For a mask that is meant to be added to the scores, give `mask == 0`."
+        )
+    return ops.cast(mask, "bool")
+
+
+def carried_mask(x: Tensor) -> Tensor:
+    """Give the mask that Keras carries with `x`, or else one that is all true."""
+    return _MaskReader(name="mask_reader", autocast=False)(x)
+
+
+class _MaskReader(keras.Layer):
+    """Keras shows a tensor's mask only to a layer that is called on it."""
+
+    def call(self, x: Tensor, mask: Tensor = None) -> Tensor:
+        return ops.ones(ops.shape(x)[:-1], "bool") if mask is None else mask
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
+        return None
 
 
 def blank(x: Tensor, mask: Tensor) -> Tensor:
@@ -77,10 +106,23 @@ def check_shapes(query: Shape, value: Shape, key: Shape) -> None:
             "Expected a query of (batch, width) or (batch, steps, width), and a value of "
             "(batch, steps, width) or (batch, rows, columns, width). "
             f"Received: query {tuple(query)}, value {tuple(value)}"
+            + ". Does the layer before it need `return_sequences=True`?"
+            * (len(value) == 2)
         )
+    if 0 in value[1:-1]:
+        raise InputError(f"Expected at least one value to attend to. Received: {tuple(value)}")
     if not _agree(value[1:-1], key[1:-1]):
         raise InputError(
             f"Expected one key for each value. Received: value {tuple(value)}, key {tuple(key)}"
+        )
+
+
+def check_rows(query: Shape, value: Shape) -> None:
+    """Refuse batches that do not pair off."""
+    if not _agree(query[:1], value[:1]):
+        raise InputError(
+            "Expected a query and a value with the same number of rows. "
+            f"Received: query {tuple(query)}, value {tuple(value)}"
         )
 
 

@@ -1,5 +1,6 @@
 """The attention layer that all the others extend."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -117,9 +118,10 @@ class Attention(keras.Layer):
         given = arguments.sort_arguments(
             query, value, key, (mask, query_mask), value_mask, key_mask
         )
-        memory = self.prepare(given.value, given.key, given.value_mask)
+        memory = self._prepare(given.value, given.key, given.value_mask)
         query, query_mask = blank(given.query, given.query_mask), given.query_mask
         causal = use_causal_mask or self.causal
+        self._check_query(query, memory, query_positions, causal)
         view = make_view(query, memory.mask, query_mask, attention_mask, query_positions, causal)
         if not self.return_sequences and query.ndim > 2:
             steps = given.value_mask if given.value is given.query else query_mask
@@ -144,6 +146,11 @@ class Attention(keras.Layer):
                 f"{self.name} does not know the query's width yet. "
                 "Call it once, or call `build(query_shape, value_shape)`, before `prepare`."
             )
+        if value_mask is None:
+            value_mask = arguments.carried_mask(value)
+        return self._prepare(value, key, value_mask)
+
+    def _prepare(self, value: Tensor, key: Tensor, value_mask: Tensor) -> Memory:
         mask = arguments.both(value_mask)
         arguments.check_mask("value", mask, value.shape[:-1])
         # Padding may hold NaN, which a weight of 0 would not cancel.
@@ -170,6 +177,7 @@ class Attention(keras.Layer):
             The output, the weights, and the probabilities: the weights before any sampling.
         """
         query = ops.cast(query, self.compute_dtype)
+        self._check_query(query, memory, query_positions, self.causal)
         view = make_view(query, memory.mask, None, attention_mask, query_positions, self.causal)
         return self._attend(query, memory, view, seed, training, return_weights=True)
 
@@ -235,6 +243,7 @@ class Attention(keras.Layer):
                 part.kernel_initializer = self.kernel_initializer
                 part.kernel_regularizer = self.kernel_regularizer
                 part.build(*shapes)
+        score.check_widths(query_width, key_width)
 
     def _dense(self, name: str, inputs: int, outputs: int, **options: Any) -> keras.layers.Dense:
         dense = keras.layers.Dense(
@@ -247,6 +256,15 @@ class Attention(keras.Layer):
         )
         dense.build((None, inputs))
         return dense
+
+    def _check_query(self, query: Tensor, memory: Memory, positions: Tensor, causal: bool) -> None:
+        arguments.check_rows(query.shape, memory.values.shape)
+        if positions is None and query.ndim == 2 and (causal or self.alignment.follows_query):
+            warnings.warn(
+                f"{self.name} got one query a row and no `query_positions`, so it takes each "
+                "query to stand at position 0.",
+                stacklevel=2,
+            )
 
     def _refuse_window_on_grid(self, rank: int) -> None:
         if rank == 4 and self.alignment.window is not None:

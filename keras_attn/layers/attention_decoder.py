@@ -8,7 +8,7 @@ from keras import ops, tree
 from keras_attn import backend, registry
 from keras_attn.errors import InputError, check_choice
 from keras_attn.layers import cells
-from keras_attn.layers.arguments import blank, both
+from keras_attn.layers.arguments import blank, both, carried_mask
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.gates import Advance
 from keras_attn.layers.inspection import is_recording, record, recording
@@ -49,7 +49,8 @@ class AttentionDecoder(keras.Layer):
 
     Args:
         cell: An RNN cell, or a list of them to stack.
-        attention: A layer called as `Attention` is, or `None` to ignore the memory.
+        attention: A layer called as `Attention` is, `"luong"`, `"bahdanau"`, or `None` to ignore
+            the memory.
         wiring: `"luong"` or `"bahdanau"`.
         input_feeding: In Luong's wiring, join the attention's last output to the next input.
             Without it all steps attend at once, which is faster.
@@ -58,7 +59,7 @@ class AttentionDecoder(keras.Layer):
     def __init__(
         self,
         cell: Any,
-        attention: keras.Layer | None,
+        attention: keras.Layer | str | None,
         wiring: str = "luong",
         input_feeding: bool = True,
         **kwargs: Any,
@@ -70,7 +71,14 @@ class AttentionDecoder(keras.Layer):
         self.cell = registry.get("layer", cell)
         if not hasattr(self.cell, "state_size") or isinstance(self.cell, keras.layers.RNN):
             raise InputError(f"Expected an RNN cell such as `LSTMCell`. Received: {cell!r}")
+        if attention in ("luong", "bahdanau"):
+            attention = f"{attention}_attention"
         self.attention: Any = None if attention is None else registry.get("layer", attention)
+        if isinstance(self.attention, keras.layers.Attention):
+            raise InputError(
+                f"Keras' {type(self.attention).__name__} is called in another way than a decoder "
+                "needs. Use `Attention`, `BahdanauAttention` or `MultiHead` from keras_attn."
+            )
         if not getattr(self.attention, "return_sequences", True):
             raise InputError("A decoder's attention layer must have `return_sequences=True`.")
         self.wiring = wiring
@@ -113,7 +121,7 @@ class AttentionDecoder(keras.Layer):
         wanted = return_attention_scores or is_recording()
         if return_attention_scores and self.attention is None:
             raise InputError("This decoder has no attention, so it has no weights to return.")
-        state = self.start(memory, memory_mask, initial_state)
+        state = self._start(memory, memory_mask, initial_state)
         mask = both(mask, inputs_mask)
         batch, length = ops.shape(inputs)[:2]
         shares, run_cell = cells.unroll(self.cell, ops.swapaxes(inputs, 0, 1), training)
@@ -163,6 +171,10 @@ class AttentionDecoder(keras.Layer):
                 f"{self.name} does not know the width of its inputs yet. "
                 "Call it once, or call `build(inputs_shape, memory_shape)`, before `start`."
             )
+        mask = carried_mask(memory) if memory_mask is None else memory_mask
+        return self._start(memory, mask, initial_state)
+
+    def _start(self, memory: Tensor, memory_mask: Tensor, initial_state: Nest) -> DecoderState:
         batch = ops.shape(memory)[0]
         states = cells.initial_states(self.cell, batch)
         if initial_state is not None:
@@ -182,6 +194,8 @@ class AttentionDecoder(keras.Layer):
         self, inputs: Tensor, state: DecoderState, seed: Any = None, training: bool | None = None
     ) -> tuple[Tensor, DecoderState, Tensor]:
         """Take one step on (B, D) inputs. Gives the output, the new state and the weights."""
+        if len(inputs.shape) != 2:
+            raise InputError(f"Expected one step, of (batch, width). Received: {inputs.shape}")
         inputs = ops.cast(inputs, self.compute_dtype)
         with cells.dropout_masks(self.cell, ops.shape(inputs)[0], self._cell_input_width, training):
             return self._step(cells.stepper(self.cell, training), inputs, state, seed, training)
@@ -237,6 +251,8 @@ class AttentionDecoder(keras.Layer):
         return output[:, 0], ops.squeeze(weights, axis=weights.ndim - mask.ndim)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) == 1 and isinstance(args[0], list | tuple):
+            args = tuple(args[0])  # `decoder([inputs, memory])`, as the attention layers allow
         if kwargs.get("mask") is None and kwargs.get("inputs_mask") is not None:
             kwargs["mask"] = kwargs.pop("inputs_mask")  # the only one that Keras passes on
         return super().__call__(*args, **kwargs)

@@ -28,6 +28,8 @@ class AttentionPooling(BahdanauAttention):
     """
 
     def __init__(self, units: int | None = None, **kwargs: Any) -> None:
+        if kwargs.get("return_sequences"):
+            raise InputError("Pooling gives one vector a row. For a sequence, use `SelfAttention`.")
         super().__init__(units, **{**kwargs, "return_sequences": False})
         if self.alignment.window is not None:
             raise InputError(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keras_attn.errors import InputError
 from keras_attn.layers.attention import Attention
 from keras_attn.registry import register
 from keras_attn.scores import Concat
@@ -23,6 +24,11 @@ class BahdanauAttention(Attention):
     """
 
     def __init__(self, units: int | None = None, **kwargs: Any) -> None:
+        if "score" in kwargs:
+            raise InputError(
+                f"{type(self).__name__} always has the score 'concat'. "
+                "For another, use `Attention(score=...)`."
+            )
         super().__init__(Concat(units), **kwargs)
         self.units = units
 

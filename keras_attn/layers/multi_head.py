@@ -57,7 +57,7 @@ class MultiHead(Attention):
         if self.key_dim is None and query_width % self.num_heads:
             raise InputError(
                 f"A query of width {query_width} does not divide among {self.num_heads} heads. "
-                "Give `key_dim`, or another number of heads."
+                "Choose a number of heads that divides it, or give the layer a `key_dim`."
             )
         width = self.key_dim or query_width // self.num_heads
         total = width * self.num_heads

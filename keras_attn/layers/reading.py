@@ -5,6 +5,7 @@ from typing import NamedTuple
 from keras import ops
 
 from keras_attn.alignments import Alignment, Focus
+from keras_attn.errors import InputError
 from keras_attn.layers.view import View, first_true, gather_steps
 from keras_attn.scores import Score
 from keras_attn.seeds import draw_uniform, split_seed
@@ -50,7 +51,7 @@ def read(
     positions = view.positions + first_true(view.values)[:, None]
     focus = Focus(query, ops.cast(positions, query.dtype))
     if alignment.window is None:
-        probabilities = alignment(score(query, keys), view.dense(), focus)
+        probabilities = alignment(_score(score, query, keys), view.dense(), focus)
     else:
         indices, inside, focus = _place_windows(alignment, alignment.window, focus, view)
         scores = _score_windows(score, query, gather_steps(keys, indices))
@@ -71,6 +72,16 @@ def read(
     return Reading(context, *(_spread(x, indices, length) for x in (weights, probabilities)))
 
 
+def _score(score: Score, query: Tensor, keys: Tensor) -> Tensor:
+    scores = score(query, keys)
+    if scores.ndim != 3:
+        raise InputError(
+            f"The {type(score).__name__} score must give (batch, queries, keys). "
+            f"It gave {tuple(scores.shape)}."
+        )
+    return scores
+
+
 def _place_windows(
     alignment: Alignment, window: int, focus: Focus, view: View
 ) -> tuple[Tensor, Tensor, Focus]:
@@ -88,8 +99,8 @@ def _score_windows(score: Score, query: Tensor, keys: Tensor) -> Tensor:
     """Score each query against its own keys (B, Tq, W, D), by making it a row of the batch."""
     batch, steps = ops.shape(query)[:2]
     size, width = keys.shape[2:]
-    scores = score(
-        ops.reshape(query, (-1, 1, query.shape[-1])), ops.reshape(keys, (-1, size, width))
+    scores = _score(
+        score, ops.reshape(query, (-1, 1, query.shape[-1])), ops.reshape(keys, (-1, size, width))
     )
     return ops.reshape(scores, (batch, steps, size))
 

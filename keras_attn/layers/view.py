@@ -5,7 +5,7 @@ from typing import NamedTuple
 from keras import ops
 
 from keras_attn.errors import InputError
-from keras_attn.layers.arguments import flatten_steps
+from keras_attn.layers.arguments import as_mask, flatten_steps
 from keras_attn.types import Tensor
 
 
@@ -65,7 +65,7 @@ def make_view(
 
     pairs = None
     if attention_mask is not None:
-        pairs = ops.cast(attention_mask, "bool")
+        pairs = as_mask(attention_mask)
         if query.ndim == 2 and pairs.ndim == value_mask.ndim + 1 and pairs.shape[1] == 1:
             pairs = pairs[:, 0]
         expected = (*query.shape[:-1], *value_mask.shape[1:])

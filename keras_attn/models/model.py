@@ -1,5 +1,6 @@
 """What every model of the package shares."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -9,6 +10,16 @@ from keras_attn.seeds import random_states
 
 class Model(keras.Model):
     """A Keras model that also saves its random state, so that resumed training is exact."""
+
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        optimizer = getattr(self, "optimizer", None)
+        if optimizer is not None and int(optimizer.iterations) and not _rate(optimizer):
+            warnings.warn(
+                "The learning rate has fallen to 0, so `fit` will change nothing. "
+                "To train further, `compile` with a new optimizer.",
+                stacklevel=2,
+            )
+        return super().fit(*args, **kwargs)
 
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
@@ -21,3 +32,7 @@ class Model(keras.Model):
         for index, state in enumerate(random_states(self)):
             if (key := f"random_state_{index}") in saved:
                 state.assign(store[key][...].astype(state.dtype))  # its dtype is the backend's
+
+
+def _rate(optimizer: keras.Optimizer) -> float:
+    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
+from keras import ops, tree
 
 from keras_attn import backend, registry
 from keras_attn.data.batching import PairBatches
@@ -22,6 +22,10 @@ from keras_attn.models.translation import Translating, Translator
 from keras_attn.scores import General
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
+
+_EXPECTS_IDS = (
+    "Expected `(source ids, target ids so far)`. For texts, use `batches` or `translate`."
+)
 
 
 @registry.register("model", "seq2seq")
@@ -149,6 +153,7 @@ class Seq2Seq(Translating, Model):
             name="decoder",
             **options,
         )
+        self.encoder.junctions[-1].trainable = layer is not None  # only attention reads its output
         self.tie_embeddings = tie_embeddings
         self.projection = None
         if not tie_embeddings or width != units:
@@ -180,10 +185,7 @@ class Seq2Seq(Translating, Model):
 
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
-            raise InputError(
-                "Expected `(source ids, target ids so far)`. For texts, use `batches` or "
-                "`translate`."
-            )
+            raise InputError(_EXPECTS_IDS)
         source, target = inputs
         memory, memory_mask, summary = self.encode_ids(source, training)
         states = self.decoder(
@@ -197,6 +199,12 @@ class Seq2Seq(Translating, Model):
         )
         flat = self.log_probabilities(ops.reshape(states, (-1, self.decoder.units)))
         return ops.reshape(flat, (*ops.shape(target), len(self.target_tokenizer)))
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        return super().fit(_refuse_texts(x), *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().predict(_refuse_texts(x), *args, **kwargs)
 
     def encode_ids(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
         """Read (B, T) source ids. Gives the memory, its mask and a summary."""
@@ -277,6 +285,13 @@ class Seq2Seq(Translating, Model):
         return cls(**config)
 
 
+def _refuse_texts(x: Any) -> Any:
+    first = (tree.flatten(x) or [None])[0]
+    if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
+        raise InputError(_EXPECTS_IDS)
+    return x
+
+
 def _get_tokenizer(tokenizer: Any) -> Tokenizer:
     if isinstance(tokenizer, dict):
         return Tokenizer.from_config(tokenizer["config"])
@@ -291,7 +306,10 @@ def _get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer 
     if isinstance(attention, str):
         scores, alignments = registry.available("score"), registry.available("alignment")
         if attention not in (known := ["luong", "bahdanau", *scores, *alignments]):
-            raise InputError(f"Unknown attention {attention!r}. Known: {', '.join(known)}.")
+            raise InputError(
+                f"Unknown attention {attention!r}. Known: {', '.join(known)}. "
+                "For no attention give `None`, and for another layer an instance."
+            )
         return LuongAttention(
             score=attention if attention in scores and attention != "general" else General(scale),
             alignment=attention if attention in alignments else "soft",

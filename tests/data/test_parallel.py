@@ -70,6 +70,13 @@ def test_a_csv_by_column_names(write):
     assert read_parallel(write("p.csv", "Go.,Geh.\nHi.,Hallo.\n"))[0] == ["Go.", "Hi."]
 
 
+def test_row_numbers_are_passed_over_and_a_header_can_be_denied(write):
+    assert read_parallel(write("p.csv", ",en,de\n0,Go,Geh\n")) == (["Go"], ["Geh"])
+    assert read_parallel(write("p.csv", "n,word\n1,one\n")) == (["1"], ["one"])
+    assert read_parallel(write("p.csv", "cat,Katze\ndog,Hund\n"), header=False)[0] == ["cat", "dog"]
+    assert read_parallel(write("p.tsv", "en\tde\ndog\tHund\n"), header=True)[0] == ["dog"]
+
+
 @pytest.mark.parametrize(
     "contents, message",
     [

@@ -106,3 +106,5 @@ def test_errors_name_the_cause():
         ka.AttentionDecoder(layers.GRUCell(4), ka.Attention(), "vaswani")
     with pytest.raises(ValueError, match="states of sizes"):
         ka.AttentionDecoder(layers.GRUCell(5), ka.Attention())(INPUTS, MEMORY, [normal(2, 4)])
+    with pytest.raises(ValueError, match="Keras' Attention is called in another way"):
+        ka.AttentionDecoder(layers.GRUCell(4), layers.Attention())

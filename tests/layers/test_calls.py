@@ -108,11 +108,39 @@ def test_initializer_and_regularizer_reach_every_kernel():
         (lambda: ka.Attention()(QUERY, QUERY, value_mask=np.ones((3, 2))), "value mask"),
         (lambda: ka.Attention()(QUERY, attention_mask=np.ones((3, 2, 5))), "attention mask"),
         (lambda: ka.Attention().prepare(VALUE), "build"),
+        (lambda: ka.Attention()(QUERY, attention_mask=-1e9 * np.tri(5, k=-1).T), "mask == 0"),
+        (lambda: ka.Attention()(QUERY, QUERY[:2]), "same number of rows"),
+        (lambda: ka.Attention()(QUERY, QUERY[:, :0]), "at least one value"),
+        (lambda: ka.BahdanauAttention(score="dot"), "always has the score 'concat'"),
+        (lambda: ka.AttentionPooling(return_sequences=True), "SelfAttention"),
     ],
 )
 def test_errors_name_the_cause(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_a_shared_score_keeps_its_widths():
+    score = ka.scores.General()
+    close(ka.Attention(score)(QUERY, VALUE), ka.Attention(score)(QUERY, VALUE))
+    with pytest.raises(ValueError, match=r"widths \(4, 6\), not \(6, 4\)"):
+        ka.Attention(score)(VALUE, QUERY)
+
+
+def test_a_lone_query_whose_place_matters_is_warned_of():
+    with pytest.warns(UserWarning, match="query_positions"):
+        ka.Attention("general", "local_m")(QUERY[:, 0], VALUE)
+
+
+def test_stepping_picks_up_the_mask_that_keras_carries():
+    mask = lengths_mask([7, 4, 2], 7)
+    value = layers.Masking()(VALUE * mask[..., None])
+    decoder = ka.AttentionDecoder(layers.GRUCell(4), "luong")
+    whole = decoder([QUERY, value], return_attention_scores=True)[1]
+    weights = numpy(decoder.step(QUERY[:, 0], decoder.start(value))[2])
+    close(weights, whole[:, 0])
+    assert np.array_equal(weights > 0, mask)
+    assert np.array_equal(numpy(decoder.attention.prepare(value).mask), mask)
 
 
 def test_attention_weights_from_a_nested_and_trained_model():

@@ -109,6 +109,14 @@ def test_resumed_training_equals_unbroken_training(tmp_path):
         close(ours, theirs, 1e-6)
 
 
+def test_a_finished_schedule_is_warned_of():
+    model = make(8, None)
+    model.compile(keras.optimizers.Adam(ka.schedules.Trapezoid(0.01, 1, 1, 1)))
+    model.optimizer.iterations.assign(1)
+    with pytest.warns(UserWarning, match="fallen to 0"):
+        model.fit(model.batches(SOURCE, TARGET), epochs=0)
+
+
 def test_mixed_precision_trains_and_decodes():
     keras.config.set_dtype_policy("mixed_float16")
     model = make(8, "local_p", residual=True, cell="gru")
@@ -130,6 +138,9 @@ def test_pretrained_vectors_are_what_the_encoder_reads():
         (lambda: make(8, "dot", encoder_units=3), "width 8.*width 6"),
         (lambda: make(cell="elman"), "'lstm', 'gru', 'rnn'"),
         (lambda: make(8, ka.Attention(alignment=ka.alignments.Hard("reinforce"))), "reward"),
+        (lambda: make().fit(SOURCE, TARGET), "use `batches`"),
+        (lambda: make().predict(SOURCE), "use `batches` or `translate`"),
+        (lambda: make().translate(["a"], length_penalty=np.nan), "finite"),
         (lambda: make().translate("a b"), "list of strings"),
         (lambda: make().batches(SOURCE, TARGET[1:]), "8 sources and 7 targets"),
         (lambda: make(8, None).translate(["a"], return_attention=True), "no attention"),

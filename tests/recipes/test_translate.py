@@ -84,6 +84,8 @@ def test_the_best_epoch_is_the_one_kept(keras_attn, monkeypatch):
         ("--score dto", "Unknown score 'dto'. Known: concat"),
         ("--alignment sfot", "Unknown alignment 'sfot'"),
         ("--score dot --units 8 --encoder-units 3", "width 8 and the keys have width 6"),
+        ("--data a.txt b.txt --columns 2 1", "swap them"),
+        ("--data a.txt b.txt --tokens word --min-count 999", "No token occurs 999 times"),
         ("--epochs 0", "epochs"),
         ("--model a.txt --input a.txt", "a.txt cannot be loaded"),
         ("--model absent.keras --input a.txt", "absent.keras is not a file"),
