@@ -132,18 +132,29 @@ def build(data: Examples, options: Options) -> Topology:
         )
         model.compile()
         return model
+    return build_autoencoder(data, options, common)
 
+
+def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) -> ka.DeepSOM:
     epochs, size = lengths(data, options)
     steps = epochs * ceil(len(data.values) / (size or 1))
-    width = len(common["vectorizer"].words) if has_words else data.values[0].size
-    hidden = [512, 512] if width > 100 else [64, 64]
-    is_image = data.kind == "images"
-    first, last = options.sigma or (max(shape) / 2, 0.3)
+    width = len(common["vectorizer"].words) if common["vectorizer"] else data.values[0].size
+    if data.kind == "images":
+        encoder = ka.networks.image_encoder(data.values.shape[1:], options.units, jitter=0.1)
+        decoder = ka.networks.mlp([128, 256, width], output_activation="sigmoid")
+    else:
+        hidden = [512, 512] if width > 100 else [64, 64]
+        encoder = ka.networks.mlp([*hidden, options.units], input_dropout=0.2 * (width > 100))
+        decoder = ka.networks.mlp([*hidden, width])
+    distance = options.distance or ("cosine" if data.kind == "images" else "euclidean")
+    first, last = options.sigma or (max(common["shape"]) / 4, 0.2)
     deep = ka.DeepSOM(
-        ka.networks.mlp([*hidden, options.units], input_dropout=0.2 * (width > 100)),
-        ka.networks.mlp([*hidden, width], output_activation="sigmoid" if is_image else None),
+        encoder,
+        decoder,
+        # Cosine distances are far smaller than squared Euclidean ones.
+        loss_weight=0.02 if distance == "cosine" else 0.001,
         sigma=keras.optimizers.schedules.ExponentialDecay(first, steps, last / first),
-        distance=options.distance or "euclidean",
+        distance=distance,
         **common,
     )
     rate = ka.schedules.Trapezoid(options.learning_rate, steps, 1 + steps // 50, 1 + steps // 2)

@@ -55,7 +55,7 @@ class Options:
     algorithm: Literal["batch", "online"] = "batch"
     """The learning rule."""
     distance: Literal["euclidean", "cosine"] | None = None
-    """By default cosine for documents, and otherwise Euclidean."""
+    """By default Euclidean, but cosine for documents as they are and for the codes of images."""
     sigma: tuple[float, float] | None = None
     """The neighbourhood's first and last width, in cells."""
     standardize: bool = True
@@ -64,7 +64,7 @@ class Options:
     """Show the batch rule's early epochs only a sample of large data."""
     autoencoder: bool = False
     """Map the codes of an autoencoder, which is trained jointly with the map."""
-    units: int = 10
+    units: int = 16
     """Width of the autoencoder's code."""
     regions: int = 10
     """How many regions of a map of documents get labelled with their words."""

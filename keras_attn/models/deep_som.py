@@ -40,7 +40,8 @@ class DeepSOM(Topology):
         neighborhood: A registered name or a `Neighborhood`.
         loss_weight: Of the map's loss.
         sigma: A number, or a Keras schedule over training steps.
-        distance: `"euclidean"` or `"cosine"`.
+        distance: `"euclidean"`, or `"cosine"`, which leaves a code's length free to hold what
+            the map need not, and which the encoder cannot game by shrinking its codes.
         seed: For the first prototypes.
         **kwargs: `standardize=`, `columns=` and `vectorizer=`, as for `SOM`.
     """
@@ -97,6 +98,9 @@ class DeepSOM(Topology):
         codes = self.encoder(rows, training=training)
         errors = ops.square(ops.cast(self.decoder(codes, training=training), "float32") - rows)
         self.add_loss(ops.mean(errors * seen))
+        if training and self.trainable:
+            length = ops.mean(ops.norm(ops.stop_gradient(ops.cast(codes, "float32")), axis=-1))
+            self.code_length.assign(0.9 * self.code_length + 0.1 * length)
         return self._places(self.map(codes, training=training))
 
     def _for_keras(self, x: Any) -> Any:
@@ -118,6 +122,7 @@ class DeepSOM(Topology):
                 f"Received: codes of {codes.shape}, decoded as {decoded.shape}"
             )
         self.map.build(codes.shape)
+        self.code_length = self.add_weight((), "ones", name="code_length", trainable=False)
 
     def _start(self, found: Survey, generator: np.random.Generator) -> None:
         codes = ops.convert_to_numpy(
@@ -130,6 +135,9 @@ class DeepSOM(Topology):
         return ops.cast(self.encoder(split_missing(scaled)[0], training=False), "float32")
 
     def _decode(self, codes: np.ndarray) -> np.ndarray:
+        if self.map.distance == "cosine":  # a prototype is only a direction
+            lengths = np.maximum(np.linalg.norm(codes, axis=-1, keepdims=True), 1e-12)
+            codes = codes / lengths * ops.convert_to_numpy(self.code_length)
         return super()._decode(ops.convert_to_numpy(self.decoder(codes, training=False)))
 
     def get_config(self) -> Config:

@@ -148,3 +148,16 @@ def test_an_autoencoder_and_its_map_train_together(tmp_path):
     assert np.square(som.reconstruct(data.values) - data.values).mean() < 0.3 * data.values.var()
     som.save(tmp_path / "deep.keras")
     close(keras.saving.load_model(tmp_path / "deep.keras").distances(x), som.distances(x), 0)
+
+
+def test_cosine_prototypes_of_images_decode_at_the_codes_own_length():
+    x = np.repeat([0.1, 0.9], 8)[:, None, None] * np.ones((16, 6, 5))
+    encoder = ka.networks.image_encoder((6, 5), 4)
+    som = ka.DeepSOM(encoder, ka.networks.mlp([16, 30]), (1, 2), sigma=0.1, distance="cosine")
+    som.compile(keras.optimizers.Adam(0.003))
+    som.fit(x, epochs=60, verbose=0)
+    lengths = np.linalg.norm(numpy(encoder(x)), axis=1)
+    close(som.code_length, lengths.mean(), 0.1)
+    before = som.codebook
+    som.map.codebook.assign(som.map.codebook * 50)
+    close(som.codebook, before)
