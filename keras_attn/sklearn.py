@@ -76,7 +76,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self._distances(self._validate(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row's cell."""
+        """Give each row's cell, and -1 to a row with no value."""
         return self._nearest(self._validate(X))[0]
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
@@ -100,7 +100,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _nearest(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tables = (self._distances(X[start : start + 1024]) for start in range(0, len(X), 1024))
         cells, errors = zip(*((t.argmin(axis=1), t.min(axis=1)) for t in tables), strict=True)
-        return np.concatenate(cells), np.concatenate(errors)
+        return np.where(np.isnan(X).all(axis=1), -1, np.concatenate(cells)), np.concatenate(errors)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

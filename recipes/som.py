@@ -51,7 +51,8 @@ def som(options: Options) -> None:
     test_source = options.test or (options.data and find_idx(options.data, "test"))
     test = reader(test_source, "test") if test_source else None
     validation = reader(options.validation, "validation") if options.validation else None
-    inputs = replace(reader, label=None, drop=())(options.input) if options.input else None
+    unlabelled = replace(reader, label=None, drop=() if data else options.drop)
+    inputs = unlabelled(options.input) if options.input else None
 
     scored = test or validation
     if data and folder:
@@ -83,7 +84,7 @@ def suited(reader: Reader, model: Topology, data: Examples | None) -> Reader:
     if len(shape) > 1:
         return replace(reader, kind="images", image_shape=(*shape, 1)[:3])
     columns = model.columns or [str(number + 1) for number in range(shape[0])]
-    return replace(reader, kind="numbers", columns=columns)
+    return replace(reader, kind="numbers", columns=columns, table_width=model.table_width)
 
 
 def split(data: Examples, options: Options) -> tuple[Examples, Examples | None]:
@@ -119,6 +120,7 @@ def build(data: Examples, options: Options) -> Topology:
         "neighborhood": options.neighborhood,
         "standardize": options.standardize and data.kind == "numbers",
         "columns": data.columns if data.kind == "numbers" else None,
+        "table_width": len(data.table.columns),
         "vectorizer": ka.data.TfIdf.from_texts(data.values) if has_words else None,
         "seed": options.seed,
     }
@@ -162,18 +164,25 @@ def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) 
     return deep
 
 
+def describe_columns(data: Examples) -> None:
+    say(f"mapping the columns {', '.join(data.columns[:20])}" + ", ..." * (len(data.columns) > 20))
+    for name, column in zip(data.columns, data.values.T, strict=True):
+        if len(np.unique(column[~np.isnan(column)])) < 2:
+            say(f"column {name!r} is constant: another value in it only adds to `distance`")
+        elif len(column) > 5 and (np.diff(column) == 1).all():
+            say(f"column {name!r} counts the rows: if it is only an id, --drop it")
+
+
 def train(
     model: Topology, data: Examples, held: Examples | None, folder: RunFolder, options: Options
 ) -> None:
     x = model.vectorizer(data.values) if model.vectorizer else data.values
     model.adapt(x)
     if data.kind == "numbers":
-        for name, column in zip(data.columns, data.values.T, strict=True):
-            if len(np.unique(column[~np.isnan(column)])) < 2:
-                say(f"column {name!r} is constant, so it has no effect on the map")
+        describe_columns(data)
     rows, columns = model.shape
     if len(data.values) < rows * columns:
-        say(f"there are more cells than the {len(data.values)} rows, so some will stay empty")
+        say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
 
     folder.keep_settings(settings_of(options, data=data.values))
     record = Record(folder)

@@ -49,3 +49,13 @@ def test_planes_hits_and_images_show_the_map_s_own_numbers():
     som.set_codebook(np.linspace(0, 1, 48).reshape(3, 4, 4))
     sheet = np.asarray(ka.plotting.prototype_images(som).axes[0].images[0].get_array())
     close(sheet[3:5, 6:8, 0].ravel(), som.codebook[1, 2])
+
+
+def test_many_classes_are_written_in_their_cells():
+    som = ka.SOM((5, 5))
+    som.set_codebook(np.arange(25).reshape(5, 5, 1))
+    names = [f"n{number}" for number in range(25)]
+    axes = ka.plotting.class_map(som, np.arange(25)[:, None], names).axes[0]
+    assert {text.get_text(): text.get_position() for text in axes.texts}["n7"] == (2, 1)
+    with pytest.raises(ValueError, match="set_codebook"):
+        ka.plotting.u_matrix(som.map)

@@ -58,6 +58,8 @@ class Reader:
         encoding: As for `read_table`.
         kind: What the examples must be, to suit a trained model.
         columns: The columns of numbers that it needs, in order.
+        table_width: How many columns its own table had. A table with no header must have as many,
+            or else exactly the numbers that are needed.
         image_shape: The size of image that it needs.
     """
 
@@ -68,6 +70,7 @@ class Reader:
     encoding: str | None = None
     kind: str | None = None
     columns: Sequence[str] | None = None
+    table_width: int | None = None
     image_shape: Sequence[int] | None = None
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
@@ -103,12 +106,14 @@ class Reader:
         )
         if self.columns and self.kind == "numbers":
             names = list(self.columns)
-            chosen = _match_columns(table, names, free)
+            chosen = _match_columns(table, names, free, self.table_width)
         else:
             chosen = [i for i in free if table.is_numeric(i) and table.columns[i]]
             text = self._text_column(table, free, chosen)
             if text is not None:
                 notes.append(f"reading column {table.columns[text]!r} as documents")
+                if chosen and self.text is None:
+                    notes.append(f"to map the {len(chosen)} columns of numbers instead, --drop it")
                 texts = np.array(table.texts(text), object)
                 return Examples("documents", texts, table, labels, [table.columns[text]], notes)
             if not chosen:
@@ -120,7 +125,8 @@ class Reader:
             for name in (name for name in names if names.count(name) > 1):
                 raise InputError(f"{table.source} has two columns named {name!r}. Rename one.")
             for index in sorted({*free} - {*chosen}):
-                cause = "does not hold numbers" if table.columns[index] else "has no name"
+                cause = "does not hold plain numbers" if any(table.texts(index)) else "is empty"
+                cause = cause if table.columns[index] else "has no name"
                 notes.append(
                     f"leaving out column {table.columns[index] or index + 1!r}: it {cause}"
                 )
@@ -136,9 +142,10 @@ class Reader:
         return longest if longest is not None and words[longest] >= needed else None
 
     def _from_folder(self, folder: Path) -> Examples:
-        names = sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+        paths = (f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+        files = sorted(name for name in paths if not is_stray(name))
         pictures, documents = (
-            [name for name in names if name.lower().endswith(suffixes) and not is_stray(name)]
+            [name for name in files if name.lower().endswith(suffixes)]
             for suffixes in (images.IMAGE_SUFFIXES, _DOCUMENT_SUFFIXES)
         )
         if not (pictures or documents):
@@ -150,9 +157,15 @@ class Reader:
         classes = [name.rpartition("/")[0] for name in names]
         labels = classes if len({*classes}) > 1 or (self.kind and any(classes)) else None
         if has_images:
-            return self._from_images(str(folder), [folder / name for name in names], labels, names)
-        texts = np.array([read_text(folder / name, self.encoding) for name in names], object)
-        return Examples("documents", texts, *_listing(str(folder), names, labels))
+            found = self._from_images(str(folder), [folder / name for name in names], labels, names)
+        else:
+            texts = np.array([read_text(folder / name, self.encoding) for name in names], object)
+            found = Examples("documents", texts, *_listing(str(folder), names, labels))
+        if others := sorted({*files} - {*names}):
+            found.notes.append(
+                f"leaving out files of other kinds, such as {others[0]}: {len(others)}"
+            )
+        return found
 
     def _from_images(
         self, source: str, pixels: Any, labels: Any, names: Sequence[str] | None = None
@@ -184,19 +197,19 @@ class Reader:
         return replace(self, label=label).from_table(table)
 
 
-def _match_columns(table: Table, names: list[str], free: list[int]) -> list[int]:
+def _match_columns(table: Table, names: list[str], free: list[int], width: int | None) -> list[int]:
     """Find a trained model's columns: by name, or in order where one side has no names."""
     numeric = [index for index in free if table.is_numeric(index)]
     if table.has_header:
         has_names = names[0] in table.columns or not all(map(is_number, names))
         if has_names or len(numeric) != len(names):
             return [table.find(name) for name in names]
-    elif all(name in table.columns for name in names):
+    elif len(table.columns) == width and {*names} <= {table.columns[index] for index in free}:
         return [table.find(name) for name in names]
     if len(numeric) != len(names):
         raise InputError(
             f"{table.source} has no header and {len(numeric)} columns of numbers, but the model "
-            f"needs {len(names)}: {', '.join(names)}."
+            f"needs {len(names)}: {', '.join(names)}. Leave out any others with --drop."
         )
     return numeric
 

@@ -3,9 +3,11 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -181,12 +183,23 @@ def _read_sheet(path: FilePath) -> _Lines:
 
     data = io.BytesIO(read_bytes(path))
     try:
-        cells = list(openpyxl.load_workbook(data, data_only=True).worksheets[0].values)
+        sheet, *others = openpyxl.load_workbook(data, data_only=True).worksheets
     except Exception as error:  # openpyxl has no common error class
         raise InputError(f"{path} cannot be read as a workbook: {error}") from error
+    if unread := [other.title for other in others if other.max_row > 1]:
+        warnings.warn(
+            f"Only the first sheet of {path}, {sheet.title!r}, is read, not {', '.join(unread)}.",
+            stacklevel=2,
+        )
+    cells = list(sheet.values)
     used = [column for column in zip(*cells, strict=True) if any(c is not None for c in column)]
-    rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*used, strict=True)]
+    rows = [[*map(_spell, row)] for row in zip(*used, strict=True)]
     return list(enumerate(rows, 1))
+
+
+def _spell(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    return text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text
 
 
 def _is_header(first: list[str], rest: list[list[str]]) -> bool:

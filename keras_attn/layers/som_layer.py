@@ -1,5 +1,6 @@
 """A self-organizing map that trains by gradient, inside any network (Forest et al. 2019)."""
 
+from numbers import Real
 from typing import Any
 
 import keras
@@ -66,8 +67,10 @@ class SOMLayer(keras.Layer):
         self.sigma = keras.saving.deserialize_keras_object(sigma) if type(sigma) is dict else sigma
         if callable(self.sigma):
             check_schedule("sigma", self.sigma)
-        elif not self.sigma >= 0:
-            raise InputError(f"`sigma` must not be negative. Received: {sigma}")
+        elif not (isinstance(self.sigma, Real) and float(self.sigma) >= 0):
+            raise InputError(
+                f"`sigma` must be a Keras schedule or a number from 0 up. Received: {sigma}"
+            )
         self.distance = distance
         self.seed = integer_seed(seed)
         self.points = self.lattice.positions(self.shape).reshape(-1, 2).astype("float32")

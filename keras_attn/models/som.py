@@ -1,5 +1,6 @@
 """Kohonen's self-organizing map."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -74,6 +75,8 @@ class SOM(Topology, Competition):
             standardize=standardize,
             **kwargs,
         )
+        if alpha is not None and algorithm == "batch":
+            warnings.warn("The batch rule has no `alpha`. Give `algorithm='online'`.", stacklevel=2)
         self.sigma = check_decay("sigma", sigma)
         self.subsample = subsample
 

@@ -1,5 +1,6 @@
 """Pictures of a self-organizing map. `som` is a trained `SOM` or `DeepSOM`."""
 
+import textwrap
 from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_attn.errors import InputError
-from keras_attn.plotting.cells import EMPTY, class_colours, draw_cells, size_of
+from keras_attn.plotting.cells import (
+    EMPTY,
+    check_map,
+    class_colours,
+    draw_cells,
+    number_cells,
+    size_of,
+)
 from keras_attn.plotting.style import canvas
 from keras_attn.types import FilePath
 
@@ -15,11 +23,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PLANES = 24
-_MOST_CLASSES = 40
+_MOST_COLOURS = 20
 
 
 def u_matrix(som: Any, *, path: FilePath | None = None) -> "Figure":
     """Draw each prototype's mean distance to its neighbours. Dark ridges separate clusters."""
+    check_map(som)
     width, height = size_of(som)
     with canvas(width + 1, height + 0.4, path) as figure:
         axes = figure.subplots()
@@ -31,6 +40,7 @@ def u_matrix(som: Any, *, path: FilePath | None = None) -> "Figure":
 
 def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> "Figure":
     """Draw how many rows of `x` each cell wins."""
+    check_map(som)
     hits = som.hits(x).ravel()
     width, height = size_of(som)
     with canvas(width + 1, height + 0.4, path) as figure:
@@ -50,6 +60,7 @@ def component_planes(
     som: Any, names: Sequence[str] | None = None, *, path: FilePath | None = None
 ) -> "Figure":
     """Draw each column's value over the map, in the data's units. Of many, the first 24."""
+    check_map(som)
     values = som.codebook.reshape(-1, som.codebook.shape[-1]).T
     names = names or som.columns or [f"column {n + 1}" for n in range(len(values))]
     if len(names) != len(values):
@@ -72,13 +83,16 @@ def component_planes(
 
 
 def class_map(som: Any, x: Any, y: Any, *, path: FilePath | None = None) -> "Figure":
-    """Colour each cell by the commonest class among the rows that it wins."""
+    """Colour each cell by the commonest class of its rows; past 20 classes, write it in."""
     from matplotlib.patches import Patch
 
+    check_map(som)
     labels = som.label_map(x, y).ravel().tolist()
     classes = sorted({*labels} - {None}, key=lambda c: (len(str(c)) * str(c).isdigit(), str(c)))
+    if len(classes) > _MOST_COLOURS:
+        return _name_map(som, labels, path)
     colours = dict(zip(classes, class_colours(len(classes)), strict=True)) | {None: EMPTY}
-    shown = classes[:_MOST_CLASSES] + [None] * (None in labels)
+    shown = classes + [None] * (None in labels)
     width, height = size_of(som)
     with canvas(width + 1.6, height + 0.4, path) as figure:
         axes = figure.subplots()
@@ -88,15 +102,30 @@ def class_map(som: Any, x: Any, y: Any, *, path: FilePath | None = None) -> "Fig
             ["no rows" if label is None else f" {label}".strip().lstrip("_") for label in shown],
             loc="center left",
             bbox_to_anchor=(1, 0.5),
-            ncols=ceil(len(shown) / 21),
-            title=f"{_MOST_CLASSES} of {len(classes)}" if len(classes) > _MOST_CLASSES else None,
         )
+        axes.set_title("Commonest class")
+    return figure
+
+
+def _name_map(som: Any, labels: list[Any], path: FilePath | None) -> "Figure":
+    width, height = size_of(som, min(16, max(6, 0.8 * max(som.shape))))
+    with canvas(width, height + 0.4, path) as figure:
+        axes = figure.subplots()
+        draw_cells(
+            axes, som, facecolors=[EMPTY if x is None else (0.8, 0.89, 0.96) for x in labels]
+        )
+        for (down, across), label in zip(som.positions.reshape(-1, 2), labels, strict=True):
+            if label is not None:
+                name = textwrap.fill(str(label), 12, max_lines=3, placeholder="…")
+                size = min(7, 9 * max(width, height) / max(som.shape))
+                axes.text(across, down, name, ha="center", va="center", size=size)
         axes.set_title("Commonest class")
     return figure
 
 
 def word_map(som: Any, regions: int = 10, *, path: FilePath | None = None) -> "Figure":
     """Divide a map of documents into regions, and label each with its top words."""
+    check_map(som)
     groups = som.cluster(min(regions, int(np.prod(som.shape)))).ravel()
     words, points = som.top_words(3, groups), som.positions.reshape(-1, 2)
     tints = 0.45 + 0.55 * np.array(class_colours(len(words)))
@@ -123,6 +152,7 @@ def prototype_images(
         image_shape: (height, width) or (height, width, channels), if the rows were given flat.
         path: Where to save the picture.
     """
+    check_map(som)
     shape, codebook = tuple(image_shape or som.row_shape), som.codebook
     if len(shape) < 2 or np.prod(shape) != codebook.shape[-1]:
         raise InputError(f"Give an `image_shape` of {codebook.shape[-1]} values. Received: {shape}")
@@ -141,6 +171,7 @@ def prototype_images(
     with canvas(width, height + 0.4, path) as figure:
         axes = figure.subplots()
         axes.imshow(sheet)
-        axes.set_axis_off()
+        axes.spines[:].set_visible(False)
+        number_cells(axes, (corners + np.subtract(shape[:2], 1) / 2).reshape(*som.shape, 2))
         axes.set_title("Prototypes")
     return figure

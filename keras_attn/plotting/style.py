@@ -30,7 +30,7 @@ def canvas(width: float, height: float, path: FilePath | None) -> Iterator["Figu
             "legend.frameon": False,
         }
     ):
-        figure = Figure(figsize=(width, height), dpi=150, layout="compressed")
+        figure = Figure(figsize=(width, height), dpi=200, layout="compressed")
         yield figure
         if path is not None:
             figure.savefig(path, bbox_inches="tight")

@@ -50,8 +50,10 @@ def test_a_workbook():
     for row in (["Title"], [], ["Size", "Mass", "Kind"], [1.5, -2, "Käfer"], [None, 1200.25, "b"]):
         book.active.append([None, *row])
     book.active.append([None, 0.25, 7, "b"])
+    book.create_sheet("More")["A2"] = 1
     book.save("t.xlsx")
-    check(Reader(label="Kind")("t.xlsx"))
+    with pytest.warns(UserWarning, match="not More"):
+        check(Reader(label="Kind")("t.xlsx"))
 
 
 def test_headers_are_told_from_rows():
@@ -67,6 +69,14 @@ def test_new_rows_are_matched_by_name_or_else_by_order():
     assert read("x,2,1\n", **needs).values.tolist() == [[2, 1]]
     with pytest.raises(InputError, match="no column 'Mass'"):
         read("Size,Weight\n1,2\n", **needs)
+
+
+def test_an_extra_column_does_not_shift_a_table_with_no_header():
+    needs = {"kind": "numbers", "columns": ["1", "2"], "table_width": 3}
+    assert read("5,9,1\n", **needs).values.tolist() == [[5, 9]]
+    with pytest.raises(InputError, match="4 columns of numbers"):
+        read("77,5,9,1\n", **needs)
+    assert read("77,5,9\n", drop=["1"], **needs).values.tolist() == [[5, 9]]
 
 
 @pytest.mark.parametrize(
@@ -87,12 +97,12 @@ def test_bad_tables_name_the_line_and_the_column(text, message):
 
 
 def test_a_folder_a_class():
-    for name in ("cats/1.txt", "dogs/2.TXT", "dogs/.hidden.txt", "README.txt"):
+    for name in ("cats/1.txt", "dogs/2.TXT", "dogs/.hidden.txt", "README.txt", "3.pdf"):
         Path("texts", name).parent.mkdir(exist_ok=True, parents=True)
         Path("texts", name).write_text(name)
     data = Reader()("texts")
     assert data.values.tolist() == ["cats/1.txt", "dogs/2.TXT"]
-    assert data.labels.tolist() == ["cats", "dogs"]
+    assert data.labels.tolist() == ["cats", "dogs"] and "3.pdf" in data.notes[0]
 
 
 def test_images_of_any_size_mode_and_rotation():

@@ -48,6 +48,14 @@ def test_imputing():
     assert som.hits(rows).tolist() == [[1, 1]]
 
 
+def test_a_row_with_nothing_to_go_on_has_no_place_and_no_class():
+    som = holding([[[1, 0], [0, 1]]], distance="cosine")
+    rows = [[0, 3], [0, 0], [np.nan, np.nan]]
+    som.calibrate(rows, ["a", "b", "b"])
+    assert som.predict(rows).tolist() == [[0, 1], [-1, -1], [-1, -1]]
+    assert som.classify(rows).tolist() == ["a", None, None]
+
+
 def test_topographic_error_counts_8_neighbours_or_on_request_4():
     codebook = np.array([[0, 30, 11], [50, 1, 70], [10, 90, 99]])[..., None]
     corner, far, side = [0.4], [10.4], [95]
@@ -105,6 +113,11 @@ def test_a_data_frame_is_matched_by_column_name():
     som = ka.SOM((2, 3))
     som.fit(frame, verbose=0)
     close(som.predict(frame[["weight", "height"]].assign(name="x")), som.predict(frame.to_numpy()))
+    gappy = frame[["weight", "height"]].assign(name="x")
+    gappy.loc[0, "height"] = np.nan
+    filled = som.impute(gappy)
+    assert filled.drop(columns="height").equals(gappy.drop(columns="height"))
+    close(filled["height"][0], som.reconstruct(gappy)[0, 0])
     with pytest.raises(ValueError, match="'weight'"):
         som.predict(frame[["height"]])
     with pytest.raises(ValueError, match="'name' does not hold numbers"):

@@ -30,7 +30,7 @@ def rows(text):
 
 def test_a_table_gets_its_map_pictures_and_places(keras_attn):
     done = keras_attn("som --data t.csv --label kind --shape 8x9 --out run")
-    for note in ("leaving out column 'name'", "'fixed' is constant", "more cells than the 61 rows"):
+    for note in ("leaving out column 'name'", "'fixed' is constant", "more cells than rows (61)"):
         assert note in done.stderr
     assert json.loads(done.stdout)["purity"] > 0.9
     assert {f.stem for f in Path("run").glob("*.png")} == {
@@ -65,9 +65,9 @@ def test_documents(keras_attn):
         Path("texts", words.split()[0], f"{number}.txt").write_text(f"the {words} {'z' * number}")
     assert keras_attn("som --data texts --shape 2x3 --out run").status == 0
     assert Path("run/words.png").exists()
-    Path("new.txt").write_text("A loan, in cash.\nFur!\n")
+    Path("new.txt").write_text("A loan, in cash.\nFur!\nZebra.\n")
     placed = rows(keras_attn("som --model run/model.keras --input new.txt").stdout)
-    assert [row["class"] for row in placed] == ["bank", "cat"]
+    assert [row["class"] for row in placed] == ["bank", "cat", ""]
 
 
 def test_images_through_the_autoencoder(keras_attn):

@@ -35,6 +35,7 @@ class Coded(Model):
         standardize: bool = False,
         columns: Sequence[str] | None = None,
         vectorizer: TfIdf | None = None,
+        table_width: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -43,6 +44,7 @@ class Coded(Model):
         self.standardize = standardize
         self.columns = None if columns is None else list(columns)
         self.vectorizer = vectorizer
+        self.table_width = table_width  # lets the recipe check a new table that has no header
         self._compiled = _Cache()
 
     def build(self, input_shape: Shape) -> None:
@@ -220,6 +222,7 @@ class Coded(Model):
             **{name: config[name] for name in ("name", "trainable")},
             "standardize": self.standardize,
             "columns": None if self.columns is None else list(self.columns),
+            "table_width": self.table_width,
             "vectorizer": keras.saving.serialize_keras_object(self.vectorizer),
             "distance": self.map.distance,
             "seed": self.seed,

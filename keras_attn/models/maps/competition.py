@@ -80,7 +80,10 @@ class Competition(Prototypes):
         """
         check_positive(batch_size=batch_size, epochs=epochs, steps_per_epoch=steps_per_epoch)
         if isinstance(x, Iterator) and steps_per_epoch is None:
-            raise InputError("A generator can be read only once. Give `steps_per_epoch`.")
+            raise InputError(
+                "A generator can be read only once, and each epoch reads the data again. "
+                "Make it repeat, as `itertools.cycle` does, and give `steps_per_epoch`."
+            )
         rows = self._rows(x, sample_weight, steps_per_epoch)
         if validation_split:
             rows, validation_data = rows.split(validation_split)

@@ -38,11 +38,14 @@ class Prototypes(Coded):
         return (flat - self.offset[0] - self.offset[1]) / self.scale
 
     def predict(self, x: Any, batch_size: Any = None, verbose: Any = 0, steps: Any = None) -> Any:
-        """Give each row's winner: (n, 2) as (row, column) on a map, and otherwise (n,)."""
-        winners = self._apply(_nearest, self._rows(x, steps=steps))[0].astype(int)
-        if len(self._cell_axes) == 1:
-            return winners
-        return np.stack(np.unravel_index(winners, self._cell_axes), axis=-1)
+        """Give each row's winner: (n, 2) as (row, column) on a map, and otherwise (n,).
+
+        A row with nothing to go on gets -1: one with no value, or only zeros under the cosine.
+        """
+        winners, errors = self._apply(_nearest, self._rows(x, steps=steps))
+        places = np.stack(np.unravel_index(winners, self._cell_axes), axis=-1)
+        places[np.isnan(errors)] = -1
+        return places if len(self._cell_axes) > 1 else places[:, 0]
 
     def evaluate(
         self,
@@ -67,7 +70,7 @@ class Prototypes(Coded):
     def quantization_error(self, x: Any, per_row: bool = False) -> Any:
         """Give the mean distance to the winner, in scaled units under `standardize`.
 
-        With `per_row`, give each row's, which is NaN for a row that has no value at all.
+        With `per_row`, give each row's, which is NaN for a row that has no winner.
         """
         errors = self._apply(_nearest, x)[1]
         return errors if per_row else float(np.nanmean(errors, dtype="float64"))
@@ -86,18 +89,28 @@ class Prototypes(Coded):
         return np.where(np.isnan(errors), np.nan, shares)
 
     def reconstruct(self, x: Any) -> np.ndarray:
-        """Replace each row by its winner's prototype."""
-        winners = self._apply(_nearest, x)[0]
-        return self.codebook.reshape(-1, *self.row_shape)[winners]
+        """Replace each row by its winner's prototype, or by NaN if it has no winner."""
+        winners, errors = self._apply(_nearest, x)
+        rows = self.codebook.reshape(-1, *self.row_shape)[winners]
+        rows[np.isnan(errors)] = np.nan
+        return rows
 
-    def impute(self, x: Any) -> np.ndarray:
-        """Fill each missing value from the row's winner; in a row with no value, with the mean."""
+    def impute(self, x: Any) -> Any:
+        """Fill each missing value from the row's winner, or with the mean if it has no winner.
+
+        A DataFrame comes back as one, with its own columns.
+        """
         values = np.concatenate([block.values for block in self._rows(x).blocks(2**20)])
         filled = self.reconstruct(values).reshape(values.shape)
-        missing = np.isnan(values)
         mean = self.codebook.reshape(self.map.cells, *values.shape[1:]).mean(axis=0)
-        filled[missing.reshape(len(values), -1).all(axis=1)] = mean
-        return np.where(missing, filled, values)
+        filled = np.where(np.isnan(values), np.where(np.isnan(filled), mean, filled), values)
+        if not hasattr(x, "columns"):
+            return filled
+        frame, names = x.copy(), {str(name): name for name in x.columns}
+        for name, column, before in zip(self.columns or names, filled.T, values.T, strict=True):
+            if np.isnan(before).any():
+                frame[names[name]] = column
+        return frame
 
     def hits(self, x: Any) -> np.ndarray:
         """Count the rows that each cell wins."""
@@ -122,15 +135,21 @@ class Prototypes(Coded):
         self.labels = self.label_map(x, y).ravel().tolist()
 
     def classify(self, x: Any) -> np.ndarray:
-        """Give each row the class of the nearest prototype that has one. See `calibrate`."""
+        """Give each row the class of the nearest prototype that has one. See `calibrate`.
+
+        A row with no winner gets None.
+        """
         if self.labels is None:
             raise InputError("The cells have no classes yet. Call `calibrate(x, y)` first.")
         cells = [cell for cell, label in enumerate(self.labels) if label is not None]
-        nearest = [
-            self.distances(block.values)[:, cells].argmin(axis=1)
-            for block in self._rows(x).blocks(self._block_size)
-        ]
-        return np.array([self.labels[cell] for cell in cells])[np.concatenate(nearest)]
+        tables = (
+            self.distances(b.values)[:, cells] for b in self._rows(x).blocks(self._block_size)
+        )
+        nearest = np.concatenate(
+            [np.where(np.isnan(t[:, 0]), -1, t.argmin(axis=1)) for t in tables]
+        )
+        classes = np.array([self.labels[cell] for cell in cells])[nearest]
+        return np.where(nearest < 0, np.array(None), classes) if (nearest < 0).any() else classes
 
     def cluster(self, k: int) -> np.ndarray:
         """Group the prototypes by Ward's method, and give each cell's group, from 0 to k - 1."""
@@ -169,7 +188,9 @@ class Prototypes(Coded):
 
 
 def _distances(model: Coded, has_gaps: bool, scaled: Tensor) -> Tensor:
-    return model.map.to_distances(model._costs(scaled, has_gaps)[0])
+    costs, codes, _ = model._costs(scaled, has_gaps)
+    blank = is_blank(model, scaled, codes)[:, None]
+    return ops.where(blank, float("nan"), model.map.to_distances(costs))
 
 
 def _nearest(model: Coded, has_gaps: bool, scaled: Tensor) -> tuple[Tensor, Tensor]:
@@ -180,4 +201,12 @@ def _nearest(model: Coded, has_gaps: bool, scaled: Tensor) -> tuple[Tensor, Tens
     else:  # from the difference itself, which keeps its precision near 0
         gaps = codes - ops.take(model.map.prototypes, winners, axis=0)
         errors = ops.sqrt(ops.sum(gaps * (gaps if seen is None else gaps * seen), axis=-1))
-    return winners, ops.where(ops.all(ops.isnan(scaled), axis=-1), float("nan"), errors)
+    return winners, ops.where(is_blank(model, scaled, codes), float("nan"), errors)
+
+
+def is_blank(model: Coded, scaled: Tensor, codes: Tensor) -> Tensor:
+    """Mark the rows that are no nearer to one prototype than to another."""
+    blank = ops.all(ops.isnan(scaled), axis=-1)
+    if model.map.distance == "cosine":
+        blank = ops.logical_or(blank, ops.all(ops.equal(codes, 0), axis=-1))
+    return blank

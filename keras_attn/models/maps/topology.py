@@ -8,7 +8,7 @@ from keras import ops
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.models.maps.coded import Coded
-from keras_attn.models.maps.prototypes import Prototypes
+from keras_attn.models.maps.prototypes import Prototypes, is_blank
 from keras_attn.types import Config, Tensor
 
 _SLACK = 1e-3
@@ -102,8 +102,8 @@ class Topology(Prototypes):
 
 
 def _nearest_two(model: Coded, has_gaps: bool, scaled: Tensor) -> tuple[Tensor, Tensor]:
-    costs = model._costs(scaled, has_gaps)[0]
+    costs, codes, _ = model._costs(scaled, has_gaps)
     first = ops.argmin(costs, axis=-1)
     others = ops.where(ops.equal(ops.arange(model.map.cells), first[:, None]), float("inf"), costs)
-    known = ops.logical_not(ops.all(ops.isnan(scaled), axis=-1))
+    known = ops.logical_not(is_blank(model, scaled, codes))
     return ops.stack([first, ops.argmin(others, axis=-1)], axis=-1), known
