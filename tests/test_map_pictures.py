@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import keras_attn as ka
 from helpers import close, normal
+from keras_attn.plotting.cells import label_regions
 
 pytestmark = pytest.mark.once
 
@@ -59,3 +61,13 @@ def test_many_classes_are_written_in_their_cells():
     assert {text.get_text(): text.get_position() for text in axes.texts}["n7"] == (2, 1)
     with pytest.raises(ValueError, match="set_codebook"):
         ka.plotting.u_matrix(som.map)
+
+
+def test_labels_of_narrow_regions_side_by_side_do_not_cover_each_other():
+    axes = Figure(figsize=(3, 3)).subplots()
+    axes.set(xlim=(0, 9), ylim=(0, 9))
+    columns = [np.array([[row, column] for row in range(9)]) for column in (4, 5)]
+    label_regions(axes, [(points, "a rather long label") for points in columns])
+    first, second = axes.texts
+    assert not first.get_window_extent().overlaps(second.get_window_extent())
+    assert (first.get_position(), second.get_position()[0]) == ((4, 4), 5)

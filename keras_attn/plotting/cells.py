@@ -63,3 +63,18 @@ def class_colours(count: int) -> list[Any]:
     if count <= 20:
         return list(colormaps["tab10" if count <= 10 else "tab20"].colors[:count])  # type: ignore[attr-defined]
     return [colormaps["turbo"](share)[:3] for share in np.linspace(0, 1, count)]
+
+
+def label_regions(axes: Any, regions: list[tuple[np.ndarray, str]]) -> None:
+    """Write each text on the most central of its region's points where it covers no other."""
+    axes.figure.draw_without_rendering()  # fixes the layout, on which the texts' extents depend
+    taken: list[Any] = []
+    for points, text in sorted(regions, key=lambda region: len(region[0])):
+        spreads = np.linalg.norm(points[:, None] - points, axis=-1).sum(axis=1)
+        label = axes.text(0, 0, text, ha="center", va="center", size=9, weight="bold")
+        centre = points[spreads <= spreads.min() + 1e-6].mean(axis=0)
+        for down, across in (centre, *points[np.argsort(spreads, kind="stable")], centre):
+            label.set_position((across, down))
+            if not label.get_window_extent().padded(4).count_overlaps(taken):
+                break
+        taken.append(label.get_window_extent())

@@ -13,6 +13,7 @@ from keras_attn.plotting.cells import (
     check_map,
     class_colours,
     draw_cells,
+    label_regions,
     number_cells,
     size_of,
 )
@@ -133,12 +134,8 @@ def word_map(som: Any, regions: int = 10, *, path: FilePath | None = None) -> "F
     with canvas(width, height + 0.4, path) as figure:
         axes = figure.subplots()
         draw_cells(axes, som, facecolors=tints[groups])
-        for group, top in words.items():
-            inside = points[groups == group]
-            spreads = np.linalg.norm(inside[:, None] - inside, axis=-1).sum(axis=1)
-            down, across = inside[spreads <= spreads.min() + 1e-6].mean(axis=0)
-            axes.text(across, down, "\n".join(top), ha="center", va="center", size=9, weight="bold")
         axes.set_title("Regions and their words")
+        label_regions(axes, [(points[groups == g], "\n".join(top)) for g, top in words.items()])
     return figure
 
 
