@@ -158,9 +158,8 @@ def prototype_images(
     # Rows of hexagons are closer together than 1, and images are not hexagons.
     points = som.positions.reshape(-1, 2)
     row_gap = np.diff(np.unique(points[:, 0].round(6))).min(initial=1)
-    corners = (
-        ((points - points.min(axis=0)) / [row_gap, 1] * np.add(shape[:2], 1)).round().astype(int)
-    )
+    exact = (points - points.min(axis=0)) / [row_gap, 1] * np.add(shape[:2], 1)
+    corners = (exact + 0.25).astype(int)  # halves all go one way, so that the gaps are even
     sheet = np.ones((*(corners.max(axis=0) + shape[:2]), 3))
     for (top, left), tile in zip(corners, tiles, strict=True):
         sheet[top : top + shape[0], left : left + shape[1]] = tile[..., :3]
