@@ -8,6 +8,9 @@ from keras_attn import (
     callbacks,
     data,
     decoding,
+    gan_losses,
+    gan_penalties,
+    latents,
     lattices,
     metrics,
     neighborhoods,
@@ -23,28 +26,38 @@ from keras_attn.errors import InputError
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.attention_decoder import AttentionDecoder
 from keras_attn.layers.attention_pooling import AttentionPooling
+from keras_attn.layers.augmentation import DiffAugment
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.inspection import attention_weights
 from keras_attn.layers.luong_attention import LuongAttention
 from keras_attn.layers.multi_head import MultiHead
 from keras_attn.layers.self_attention import SelfAttention
 from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.models.cgan import CGAN
 from keras_attn.models.competitive_learning import CompetitiveLearning
+from keras_attn.models.cvae import CVAE
 from keras_attn.models.deep_som import DeepSOM
+from keras_attn.models.gan import GAN
 from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.models.som import SOM
+from keras_attn.models.vae import VAE
 from keras_attn.registry import available, get, register
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CGAN",
+    "CVAE",
+    "GAN",
     "SOM",
+    "VAE",
     "Attention",
     "AttentionDecoder",
     "AttentionPooling",
     "BahdanauAttention",
     "CompetitiveLearning",
     "DeepSOM",
+    "DiffAugment",
     "InputError",
     "LuongAttention",
     "MultiHead",
@@ -58,7 +71,10 @@ __all__ = [
     "callbacks",
     "data",
     "decoding",
+    "gan_losses",
+    "gan_penalties",
     "get",
+    "latents",
     "lattices",
     "metrics",
     "neighborhoods",

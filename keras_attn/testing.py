@@ -80,6 +80,42 @@ def check_neighborhood(neighborhood: Any) -> None:
     check_layer(SOMLayer((4, 5), neighborhood=neighborhood))
 
 
+def check_gan_loss(loss: Any) -> None:
+    """Check a GAN loss, given by name or as an instance: its config, signs and extremes."""
+    loss = _check_config(registry.get("gan_loss", loss)).during(ops.convert_to_tensor(0))
+    low, high = (ops.full((3, 2), logit) for logit in (0.1, 0.9))
+    right, wrong = _numpy([loss.discriminator(high, low), loss.discriminator(low, high)])
+    fooled, caught = _numpy([loss.generator(high), loss.generator(low)])
+    _require(right.shape == fooled.shape == (), "Each loss must be a scalar.")
+    _require(right < wrong, "The discriminator must gain by rating real samples higher.")
+    _require(fooled < caught, "The generator must gain when its samples are rated higher.")
+    extreme = keras.Variable([-1e4, 0.0, 1e4])
+
+    def total() -> tuple[Tensor, Tensor]:
+        logits = ops.convert_to_tensor(extreme)
+        value = loss.discriminator(logits, logits) + loss.generator(logits)
+        return value, value
+
+    _require_finite(backend.differentiate(total, [extreme]), "at extreme logits")
+
+
+def check_gan_penalty(penalty: Any) -> None:
+    """Check a GAN penalty, given by name or as an instance: its config and its gradient."""
+    penalty = _check_config(registry.get("gan_penalty", penalty))
+    real, fake = _random((3, 4, 2), (3, 4, 2))
+    slope = keras.Variable(0.0)
+
+    def total() -> tuple[Tensor, Tensor]:
+        value = penalty(lambda x: ops.sum(ops.tanh(x * slope), axis=(1, 2)), real, fake, 0)
+        return value, value
+
+    _require_finite(backend.differentiate(total, [slope]), "for a flat discriminator")
+    slope.assign(3.0)
+    value, (gradient,) = _numpy(backend.differentiate(total, [slope]))
+    _require(value.shape == (), "The penalty must be a scalar.")
+    _require(gradient != 0, "A gradient must reach the discriminator's weights.")
+
+
 def check_layer(layer: Any, *input_shapes: Shape) -> None:
     """Check a layer's shapes, masks, gradients, mixed precision, config, saving and loading.
 
@@ -139,12 +175,12 @@ def _check_masks(model: keras.Model, inputs: list[Tensor], output: np.ndarray) -
     _same(_numpy(model(emptied))[1:], output[1:], "An empty row must leave the others alone.")
     variables = [keras.Variable(_numpy(x)) for x in emptied]
 
-    def loss() -> Tensor:
-        return ops.sum(ops.square(model([ops.convert_to_tensor(v) for v in variables])))
+    def loss() -> tuple[Tensor, Tensor]:
+        value = ops.sum(ops.square(model([ops.convert_to_tensor(v) for v in variables])))
+        return value, value
 
-    gradients = backend.value_and_gradients(loss, variables + model.trainable_variables)
-    finite = all(np.isfinite(x).all() for x in tree.flatten(_numpy(gradients)))
-    _require(finite, "Output and gradients must be finite, also with a row that is all padding.")
+    gradients = backend.differentiate(loss, variables + model.trainable_variables)
+    _require_finite(gradients, "with a row that is all padding")
     _require(_numpy(gradients[1][len(others)]).any(), "A gradient must reach the input.")
 
 
@@ -185,6 +221,11 @@ def _numpy(nest: Nest) -> Any:
 def _require(condition: Any, message: str) -> None:
     if not condition:
         raise AssertionError(message)
+
+
+def _require_finite(nest: Nest, when: str) -> None:
+    finite = all(np.isfinite(x).all() for x in tree.flatten(_numpy(nest)))
+    _require(finite, f"Output and gradients must be finite, also {when}.")
 
 
 def _same(actual: Tensor, expected: Tensor, message: str) -> None:

@@ -11,5 +11,7 @@ Nest: TypeAlias = Any
 """A tensor, or tuples, lists and dicts of them."""
 
 Shape: TypeAlias = Sequence[Any]
+Variables: TypeAlias = Sequence[Any]
+Logs: TypeAlias = dict[str, Tensor]
 Config: TypeAlias = dict[str, Any]
 FilePath: TypeAlias = str | PathLike[str]

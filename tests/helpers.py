@@ -6,6 +6,8 @@ from importlib.util import find_spec
 import numpy as np
 from keras import ops, tree
 
+import keras_attn as ka
+
 BACKENDS = [name for name in ("tensorflow", "jax", "torch") if find_spec(name)]
 
 
@@ -21,6 +23,10 @@ def close(actual, expected, tolerance=2e-5):
 
 def normal(*shape, seed=None):
     return np.random.default_rng(shape if seed is None else seed).normal(size=shape).astype("f4")
+
+
+def gradients_of(function, variables):
+    return numpy(ka.backend.differentiate(lambda: (function(), ()), variables)[1])
 
 
 def lengths_mask(lengths, width):

@@ -36,6 +36,16 @@ def test_neighborhoods(name):
     ka.testing.check_neighborhood(name)
 
 
+@pytest.mark.parametrize("name", ka.available("gan_loss"))
+def test_gan_losses(name):
+    ka.testing.check_gan_loss(name)
+
+
+@pytest.mark.parametrize("name", ka.available("gan_penalty"))
+def test_gan_penalties(name):
+    ka.testing.check_gan_penalty(name)
+
+
 @pytest.mark.parametrize("name", ka.available("layer"))
 def test_layers(name):
     ka.testing.check_layer(ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)()))
@@ -84,6 +94,21 @@ class Pushy(ka.neighborhoods.Gaussian):
         return 1 - distance
 
 
+class Backwards(ka.gan_losses.Hinge):
+    def generator(self, fake):
+        return ops.mean(fake)
+
+
+class Naive(ka.gan_losses.NonSaturating):
+    def generator(self, fake):
+        return -ops.mean(ops.log(ops.sigmoid(fake)))
+
+
+class Kinked(ka.gan_penalties.R1):
+    def call(self, critic, real, fake, seed):
+        return ops.mean(ops.sqrt(ka.gan_penalties.squared_slopes(critic, real)))
+
+
 class Forgetful(ka.scores.Cosine):
     def __init__(self, power=1, **kwargs):
         super().__init__(**kwargs)
@@ -98,6 +123,9 @@ class Forgetful(ka.scores.Cosine):
         (ka.testing.check_score, Forgetful, "leaves out 'power'"),
         (ka.testing.check_lattice, Crowded, "1 apart"),
         (ka.testing.check_neighborhood, Pushy, "repels"),
+        (ka.testing.check_gan_loss, Backwards, "generator must gain"),
+        (ka.testing.check_gan_loss, Naive, "extreme logits"),
+        (ka.testing.check_gan_penalty, Kinked, "flat discriminator"),
         (ka.testing.check_alignment, Leaky, "masked position"),
         (ka.testing.check_layer, Deaf, "Padding"),
         (ka.testing.check_layer, Overflowing, "mixed_float16"),

@@ -73,6 +73,9 @@ for folder in map(Path, sys.argv[1:]):
     distances = som.distances(np.load(folder / "x.npy")[0])
     np.testing.assert_allclose(distances, np.load(folder / "d.npy"), atol=1e-4)
     assert int(translator.optimizer.iterations.numpy()) == 1
+    gan = keras.saving.load_model(folder / "gan.keras")
+    np.testing.assert_allclose(gan.generate(3, seed=0), np.load(folder / "g.npy"), atol=1e-5)
+    assert int(gan.generator_optimizer.iterations.numpy()) == 1
 """
 SAVE = """
 import json, sys, keras, numpy as np, keras_attn as ka
@@ -87,6 +90,11 @@ som = ka.SOM((2, 2), "hexagonal", standardize=True)
 som.fit(X[1], epochs=1)
 som.save(folder / "som.keras")
 np.save(folder / "d.npy", som.distances(X[0]))
+gan = ka.GAN(ka.networks.mlp([4]), ka.networks.mlp([1]), 2, average_decay=0.9)
+gan.compile()
+gan.fit(X[0])
+gan.save(folder / "gan.keras")
+np.save(folder / "g.npy", gan.generate(3, seed=0))
 source, target = ka.data.generate_dates(20)
 tokenizers = ka.Tokenizer.from_texts(source, "subword"), ka.Tokenizer.from_texts(target, "char")
 translator = ka.Seq2Seq(*tokenizers, 8, dropout=0.1, bidirectional=False)

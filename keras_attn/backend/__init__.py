@@ -7,13 +7,23 @@ Each backend's module gives the same names:
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
   current weights. `loops` says that it is a long loop of small steps, which repays a full compiler.
-- `value_and_gradients(function, variables)`: `function()` and its gradient at each variable.
+- `differentiate(function, variables, state=())`: where `function()` gives `(loss, extras)`, gives
+  the extras and the loss's gradient at each variable. `state` lists every other variable that it
+  reads or assigns inside a step.
+- `input_gradient(function, x)`: the gradient of a scalar at `x`, itself differentiable.
+- `without_gradients(function)`: `function()`, as a constant.
+- `apply_gradients(optimizer, gradients, variables)`: one update.
+- `when(condition, function, state)`: runs `function()`, which may assign to the variables of
+  `state`, if a scalar tensor is true.
+- `Stepping`: gives a model a `train_step` and a `test_step` that run its
+  `stateful_step(data, is_training)`, which assigns to variables and returns the logs.
 - `is_traced(x)`: whether a tensor is being compiled, and so has no values yet.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
 """
 
 from importlib import import_module
+from typing import Any
 
 import keras
 
@@ -25,7 +35,12 @@ _module = import_module(f"{__name__}._{_NAME}")
 SEED_DTYPE = _module.SEED_DTYPE
 scan = _module.scan
 compile_inference = _module.compile_inference
-value_and_gradients = _module.value_and_gradients
+differentiate = _module.differentiate
+input_gradient = _module.input_gradient
+without_gradients = _module.without_gradients
+apply_gradients = _module.apply_gradients
+when = _module.when
+Stepping: Any = _module.Stepping
 is_traced = _module.is_traced
 device_name = _module.device_name
 compiles_each_shape = _module.compiles_each_shape

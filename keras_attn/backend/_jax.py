@@ -1,9 +1,10 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import keras
 
-from keras_attn.types import Nest, Tensor
+from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
 
@@ -22,19 +23,86 @@ def compile_inference(
     def run(*inputs: Nest) -> Nest:
         if getattr(layer, "_jax_state_synced", True) is False:
             layer.jax_state_sync()  # during `fit`, the variables are emptied to save memory
-        return stateless([variable.value for variable in layer.variables], *inputs)
+        return stateless(_values(layer.variables), *inputs)
 
     return run
 
 
-def value_and_gradients(
-    function: Callable[[], Tensor], variables: Sequence[keras.Variable]
-) -> tuple[Tensor, list[Tensor]]:
-    def stateless(values: list[Tensor]) -> Tensor:
-        with keras.StatelessScope(list(zip(variables, values, strict=True))):
-            return function()
+def differentiate(
+    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
+) -> tuple[Nest, list[Tensor]]:
+    def stateless(values: list[Tensor]) -> tuple[Tensor, Nest]:
+        (loss, extras), changed = _isolated(
+            function, [*state, *variables], [*_values(state), *values]
+        )
+        return loss, (extras, changed)
 
-    return jax.value_and_grad(stateless)([variable.value for variable in variables])
+    gradients, (extras, changed) = jax.grad(stateless, has_aux=True)(_values(variables))
+    _assign([*state, *variables], changed)
+    return extras, gradients
+
+
+def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return jax.grad(function)(x)
+
+
+def without_gradients(function: Callable[[], Tensor]) -> Tensor:
+    return jax.lax.stop_gradient(function())
+
+
+def apply_gradients(
+    optimizer: keras.Optimizer, gradients: list[Tensor], variables: Variables
+) -> None:
+    if gradients:
+        updated = optimizer.stateless_apply(
+            _values(optimizer.variables), gradients, _values(variables)
+        )
+        _assign([*variables, *optimizer.variables], [*updated[0], *updated[1]])
+
+
+def when(condition: Tensor, function: Callable[[], None], state: Variables) -> None:
+    def run(values: list[Tensor]) -> list[Tensor]:
+        return _isolated(function, state, values)[1]
+
+    _assign(state, jax.lax.cond(condition, run, lambda values: values, _values(state)))
+
+
+class Stepping:
+    def train_step(self: Any, state: Nest, data: Nest) -> tuple[Nest, Nest]:
+        groups = (self.trainable_variables, self.non_trainable_variables, self.optimizer.variables)
+        return _step(self, (*groups, self.metrics_variables), state, data, True)
+
+    def test_step(self: Any, state: Nest, data: Nest) -> tuple[Nest, Nest]:
+        groups = (self.trainable_variables, self.non_trainable_variables, self.metrics_variables)
+        return _step(self, groups, state, data, False)
+
+
+def _step(
+    model: Any, groups: Nest, state: Nest, data: Nest, is_training: bool
+) -> tuple[Nest, Nest]:
+    values, structure = jax.tree.flatten(state)
+    variables = [variable for group in groups for variable in group]
+    logs, values = _isolated(lambda: model.stateful_step(data, is_training), variables, values)
+    return logs, jax.tree.unflatten(structure, values)
+
+
+def _isolated(
+    function: Callable[[], Nest], variables: Variables, values: list[Tensor]
+) -> tuple[Nest, list[Tensor]]:
+    """Run with the variables at these values. Gives the result, and the values they end with."""
+    mapping = list(zip(variables, values, strict=True))
+    with keras.StatelessScope(mapping, collect_losses=True) as scope:
+        result = function()
+    return result, [scope.get_current_value(variable) for variable in variables]
+
+
+def _values(variables: Variables) -> list[Tensor]:
+    return [variable.value for variable in variables]
+
+
+def _assign(variables: Variables, values: list[Tensor]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
 
 
 def is_traced(x: Tensor) -> bool:

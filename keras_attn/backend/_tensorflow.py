@@ -1,10 +1,11 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
 from keras import tree
 
-from keras_attn.types import Nest, Tensor
+from keras_attn.backend._stateful import Stepping as Stepping
+from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 
@@ -50,14 +51,36 @@ def compile_inference(
     return tf.function(function, autograph=False, jit_compile=loops or compiles_each_shape())
 
 
-def value_and_gradients(
-    function: Callable[[], Tensor], variables: Sequence[keras.Variable]
-) -> tuple[Tensor, list[Tensor]]:
-    with tf.GradientTape() as tape:
-        value = function()
+def differentiate(
+    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
+) -> tuple[Nest, list[Tensor]]:
     sources = [variable.value for variable in variables]
-    gradients = tape.gradient(value, sources, unconnected_gradients="zero")
-    return value, [tf.convert_to_tensor(gradient) for gradient in gradients]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        loss, extras = function()
+    gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
+    return extras, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+
+def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(x)
+        value = function(x)
+    return tape.gradient(value, x, unconnected_gradients="zero")
+
+
+def without_gradients(function: Callable[[], Tensor]) -> Tensor:
+    return tf.stop_gradient(function())
+
+
+def apply_gradients(
+    optimizer: keras.Optimizer, gradients: list[Tensor], variables: Variables
+) -> None:
+    optimizer.apply(gradients, variables)
+
+
+def when(condition: Tensor, function: Callable[[], None], state: Variables) -> None:
+    tf.cond(condition, function, lambda: None)
 
 
 def is_traced(x: Tensor) -> bool:

@@ -1,10 +1,11 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import keras
 import torch
 from keras import tree
 
-from keras_attn.types import Nest, Tensor
+from keras_attn.backend._stateful import Stepping as Stepping
+from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 
@@ -26,12 +27,36 @@ def compile_inference(
     return torch.no_grad()(function)
 
 
-def value_and_gradients(
-    function: Callable[[], Tensor], variables: Sequence[keras.Variable]
-) -> tuple[Tensor, list[Tensor]]:
-    value = function()
+def differentiate(
+    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
+) -> tuple[Nest, list[Tensor]]:
+    loss, extras = function()
     sources = [variable.value for variable in variables]
-    return value.detach(), list(torch.autograd.grad(value, sources, materialize_grads=True))
+    gradients = torch.autograd.grad(loss, sources, materialize_grads=True) if sources else ()
+    return tree.map_structure(torch.detach, extras), list(gradients)
+
+
+def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    with torch.enable_grad():  # `evaluate` may have turned it off
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(function(x), x, create_graph=True, materialize_grads=True)[0]
+
+
+def without_gradients(function: Callable[[], Tensor]) -> Tensor:
+    with torch.no_grad():
+        return function()
+
+
+def apply_gradients(
+    optimizer: keras.Optimizer, gradients: list[Tensor], variables: Variables
+) -> None:
+    with torch.no_grad():
+        optimizer.apply(gradients, variables)
+
+
+def when(condition: Tensor, function: Callable[[], None], state: Variables) -> None:
+    if condition:
+        function()
 
 
 def is_traced(x: Tensor) -> bool:

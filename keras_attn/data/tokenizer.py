@@ -5,7 +5,7 @@ import io
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import keras
 import regex
@@ -172,6 +172,15 @@ class Tokenizer:
     @classmethod
     def from_config(cls, config: Config) -> Self:
         return cls(**config)
+
+
+def get_tokenizer(tokenizer: Any) -> Tokenizer:
+    """Give a tokenizer as it is, or make it from the dict that Keras saved."""
+    if isinstance(tokenizer, dict):
+        return Tokenizer.from_config(tokenizer["config"])
+    if not isinstance(tokenizer, Tokenizer):
+        raise InputError(f"Expected a `Tokenizer`. Received: {type(tokenizer).__name__}")
+    return tokenizer
 
 
 def as_texts(texts: Iterable[str]) -> list[str]:

@@ -1,6 +1,22 @@
 """Measures of quality, on strings and arrays."""
 
 from keras_attn.metrics.perplexity import Perplexity
+from keras_attn.metrics.samples import (
+    frechet_distance,
+    kernel_distance,
+    mode_coverage,
+    precision_recall,
+)
 from keras_attn.metrics.text import bleu, chrf, exact_match, translation_scores
 
-__all__ = ["Perplexity", "bleu", "chrf", "exact_match", "translation_scores"]
+__all__ = [
+    "Perplexity",
+    "bleu",
+    "chrf",
+    "exact_match",
+    "frechet_distance",
+    "kernel_distance",
+    "mode_coverage",
+    "precision_recall",
+    "translation_scores",
+]

@@ -9,7 +9,7 @@ from keras import ops, tree
 
 from keras_attn import backend, registry
 from keras_attn.data.batching import PairBatches
-from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.decoder_stack import DecoderStack
@@ -103,8 +103,8 @@ class Seq2Seq(Translating, Model):
             raise InputError(f"`output_layers` must not be negative. Received: {output_layers}")
         if copy:
             raise InputError("Seq2Seq does not support `copy=True`. Use subword tokens instead.")
-        self.source_tokenizer = _get_tokenizer(source_tokenizer)
-        self.target_tokenizer = _get_tokenizer(target_tokenizer)
+        self.source_tokenizer = get_tokenizer(source_tokenizer)
+        self.target_tokenizer = get_tokenizer(target_tokenizer)
         self.label_smoothing = label_smoothing
         self.seed = integer_seed(seed)
         pretrained = embeddings if isinstance(embeddings, tuple) else (embeddings, None)
@@ -290,14 +290,6 @@ def _refuse_texts(x: Any) -> Any:
     if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
         raise InputError(_EXPECTS_IDS)
     return x
-
-
-def _get_tokenizer(tokenizer: Any) -> Tokenizer:
-    if isinstance(tokenizer, dict):
-        return Tokenizer.from_config(tokenizer["config"])
-    if not isinstance(tokenizer, Tokenizer):
-        raise InputError(f"Expected a `Tokenizer`. Received: {type(tokenizer).__name__}")
-    return tokenizer
 
 
 def _get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer | None:

@@ -1,6 +1,30 @@
 """Builders of plain Keras networks."""
 
+from keras_attn.networks.conditions import Classes, Condition, Image, Sentence, Vector
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
+from keras_attn.networks.generative import (
+    dcgan_discriminator,
+    dcgan_generator,
+    gaussian_encoder,
+    mlp_discriminator,
+    mlp_generator,
+)
+from keras_attn.networks.image_to_image import patch_gan, unet
 
-__all__ = ["image_encoder", "mlp"]
+__all__ = [
+    "Classes",
+    "Condition",
+    "Image",
+    "Sentence",
+    "Vector",
+    "dcgan_discriminator",
+    "dcgan_generator",
+    "gaussian_encoder",
+    "image_encoder",
+    "mlp",
+    "mlp_discriminator",
+    "mlp_generator",
+    "patch_gan",
+    "unet",
+]

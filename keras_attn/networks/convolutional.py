@@ -1,11 +1,12 @@
-"""Convolutional networks."""
+"""An encoder of images, and the steps that convolutional networks are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.seeds import integer_seed
+from keras_attn.types import Tensor
 
 
 def image_encoder(
@@ -37,3 +38,37 @@ def image_encoder(
         side, filters = -(-side // 2), min(2 * filters, 256)
     layers += [keras.layers.Flatten(), keras.layers.Dense(256, "relu"), keras.layers.Dense(units)]
     return keras.Sequential(layers, name=name)
+
+
+def check_image_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    if len(shape) != 3 or not all(hasattr(side, "__index__") and side > 0 for side in shape):
+        raise InputError(f"Expected (height, width, channels). Received: {shape}")
+    return tuple(shape)
+
+
+def pyramid(
+    image_shape: Sequence[int], filters: int, smallest: int = 7
+) -> list[tuple[tuple[int, int], int]]:
+    """List the size and the channels of an image, then of each halving down to `smallest`."""
+    check_positive(filters=filters)
+    height, width, channels = image_shape
+    levels = [((height, width), channels)]
+    while max(height, width) > smallest or len(levels) == 1:
+        height, width = -(-height // 2), -(-width // 2)
+        levels.append(((height, width), filters * min(2 ** (len(levels) - 1), 8)))
+    return levels
+
+
+def down(
+    x: Tensor, filters: int, normalize: Callable[[Tensor], Tensor] | None = None, stride: int = 2
+) -> Tensor:
+    """Halve the sides, rounding up."""
+    x = keras.layers.Conv2D(filters, 4, stride, "same", use_bias=normalize is None)(x)
+    return keras.layers.LeakyReLU(0.2)(normalize(x) if normalize else x)
+
+
+def up(x: Tensor, size: Sequence[int], filters: int) -> Tensor:
+    """Double the sides, less a pixel where `size` is odd."""
+    x = keras.layers.Conv2DTranspose(filters, 4, 2, "same")(x)
+    extra = [(0, side % 2) for side in size]
+    return keras.layers.Cropping2D(extra)(x) if any(side % 2 for side in size) else x

@@ -10,12 +10,16 @@ from keras_attn.plotting.maps import (
     u_matrix,
     word_map,
 )
+from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_interpolation
 
 __all__ = [
     "class_map",
     "component_planes",
     "heat_map",
     "hit_map",
+    "image_grid",
+    "latent_arithmetic",
+    "latent_interpolation",
     "learning_curves",
     "prototype_images",
     "u_matrix",

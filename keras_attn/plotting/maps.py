@@ -17,6 +17,7 @@ from keras_attn.plotting.cells import (
     number_cells,
     size_of,
 )
+from keras_attn.plotting.samples import as_colours
 from keras_attn.plotting.style import canvas
 from keras_attn.types import FilePath
 
@@ -153,8 +154,7 @@ def prototype_images(
     shape, codebook = tuple(image_shape or som.row_shape), som.codebook
     if len(shape) < 2 or np.prod(shape) != codebook.shape[-1]:
         raise InputError(f"Give an `image_shape` of {codebook.shape[-1]} values. Received: {shape}")
-    tiles = codebook.reshape(-1, *shape[:2], int(np.prod(shape[2:])))
-    tiles = np.clip(tiles / (255 if tiles.max() > 2 else 1), 0, 1)
+    tiles = as_colours(codebook.reshape(-1, *shape))
     # Rows of hexagons are closer together than 1, and images are not hexagons.
     points = som.positions.reshape(-1, 2)
     row_gap = np.diff(np.unique(points[:, 0].round(6))).min(initial=1)
@@ -162,7 +162,7 @@ def prototype_images(
     corners = (exact + 0.25).astype(int)  # halves all go one way, so that the gaps are even
     sheet = np.ones((*(corners.max(axis=0) + shape[:2]), 3))
     for (top, left), tile in zip(corners, tiles, strict=True):
-        sheet[top : top + shape[0], left : left + shape[1]] = tile[..., :3]
+        sheet[top : top + shape[0], left : left + shape[1]] = tile
     height, width = np.multiply(sheet.shape[:2], 6 / max(sheet.shape))
     with canvas(width, height + 0.4, path) as figure:
         axes = figure.subplots()

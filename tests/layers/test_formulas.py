@@ -7,7 +7,7 @@ from keras import ops
 
 import keras_attn as ka
 import reference
-from helpers import close, lengths_mask, normal, numpy
+from helpers import close, gradients_of, lengths_mask, normal, numpy
 
 SCORES = ["dot", "scaled_dot", "general", "concat", "cosine"]
 ALIGNMENTS = ["soft", "sparsemax", "hard", "local_m", "local_p"]
@@ -134,7 +134,7 @@ def test_gradient_at_the_query_matches_finite_differences(alignment):
     def total(layer, query):
         return ops.sum(layer(ops.convert_to_tensor(query), VALUE, KEY, value_mask=MASK))
 
-    gradient = numpy(ka.backend.value_and_gradients(lambda: total(layer, query), [query])[1][0])
+    gradient = gradients_of(lambda: total(layer, query), [query])[0]
     change = total(smooth, QUERY + 1e-3 * direction) - total(smooth, QUERY - 1e-3 * direction)
     close(change / 2e-3, (gradient * direction).sum(), 0.02)
 
@@ -142,7 +142,7 @@ def test_gradient_at_the_query_matches_finite_differences(alignment):
 def test_reinforce_passes_no_gradient_to_the_scores():
     layer = ka.Attention("general", ka.alignments.Hard("reinforce"))
     layer(QUERY, VALUE)
-    _, gradients = ka.backend.value_and_gradients(
+    gradients = gradients_of(
         lambda: ops.sum(layer(QUERY, VALUE, training=True)) + 0 * ops.sum(layer.score.kernel),
         layer.trainable_variables,
     )

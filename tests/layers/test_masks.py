@@ -6,7 +6,7 @@ import pytest
 from keras import layers, ops
 
 import keras_attn as ka
-from helpers import close, lengths_mask, normal, numpy
+from helpers import close, gradients_of, lengths_mask, normal, numpy
 
 LAYERS = {
     "attention": lambda **options: ka.Attention(**options),
@@ -80,7 +80,7 @@ def test_an_empty_row(make):
     assert layer.includes_query or not output[1].any()
 
     inputs = [keras.Variable(QUERY), keras.Variable(value)]
-    _, gradients = ka.backend.value_and_gradients(
+    gradients = gradients_of(
         lambda: ops.sum(layer(*map(ops.convert_to_tensor, inputs), value_mask=mask, training=True)),
         inputs + layer.trainable_variables,
     )

@@ -1,0 +1,114 @@
+"""GAN objectives, each a matched pair of functions of the discriminator's logits."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attn import registry
+from keras_attn.errors import check_positive
+from keras_attn.plain import Plain
+from keras_attn.registry import contract, register
+from keras_attn.types import Config, Tensor
+
+
+@contract("gan_loss")
+class GANLoss(Plain):
+    """Base class of GAN losses. Its methods take float32 logits of any shape, and give scalars."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        """What the discriminator minimizes. It should rate real samples higher."""
+        raise NotImplementedError(f"{type(self).__name__} must define `discriminator(real, fake)`.")
+
+    def generator(self, fake: Tensor) -> Tensor:
+        """What the generator minimizes."""
+        raise NotImplementedError(f"{type(self).__name__} must define `generator(fake)`.")
+
+    def during(self, step: Tensor) -> "GANLoss":
+        """Give the loss that holds after `step` training batches."""
+        return self
+
+
+@register("gan_loss", "minimax")
+class Minimax(GANLoss):
+    """The generator minimizes log(1 - D), which is flat when it loses (Goodfellow et al. 2014)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ops.mean(ops.softplus(-real)) + ops.mean(ops.softplus(fake))
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return -ops.mean(ops.softplus(fake))
+
+
+@register("gan_loss", "non_saturating")
+class NonSaturating(Minimax):
+    """The generator minimizes -log D, which is steep when it is losing (Goodfellow et al. 2014)."""
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return ops.mean(ops.softplus(-fake))
+
+
+@register("gan_loss", "wasserstein")
+class Wasserstein(GANLoss):
+    """The gap between mean scores (Arjovsky et al. 2017). It needs a penalty or a constraint."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ops.mean(fake) - ops.mean(real)
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return -ops.mean(fake)
+
+
+@register("gan_loss", "hinge")
+class Hinge(Wasserstein):
+    """The discriminator gains nothing beyond a margin of 1 (Lim and Ye 2017)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ops.mean(ops.relu(1 - real)) + ops.mean(ops.relu(1 + fake))
+
+
+@register("gan_loss", "least_squares")
+class LeastSquares(GANLoss):
+    """Half the squared distance from 1 for real and 0 for fake (Mao et al. 2017)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return (ops.mean(ops.square(real - 1)) + ops.mean(ops.square(fake))) / 2
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return ops.mean(ops.square(fake - 1)) / 2
+
+
+@keras.saving.register_keras_serializable("keras_attn")
+class Switch(GANLoss):
+    """One loss for the early steps, and another from then on.
+
+    Args:
+        first: A registered name or a `GANLoss`.
+        second: Likewise.
+        at_step: How many batches train with `first`.
+    """
+
+    def __init__(self, first: Any, second: Any, at_step: int) -> None:
+        check_positive(at_step=at_step)
+        self.first, self.second = (registry.get("gan_loss", loss) for loss in (first, second))
+        self.at_step = at_step
+
+    def during(self, step: Tensor) -> GANLoss:
+        return _Either(step < self.at_step, self.first.during(step), self.second.during(step))
+
+    def get_config(self) -> Config:
+        save = keras.saving.serialize_keras_object
+        return {"first": save(self.first), "second": save(self.second), "at_step": self.at_step}
+
+
+class _Either(GANLoss):
+    """Chooses between two losses by a tensor, so that the step is compiled only once."""
+
+    def __init__(self, is_first: Tensor, *losses: GANLoss) -> None:
+        self.is_first, self.losses = is_first, losses
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ops.where(self.is_first, *(loss.discriminator(real, fake) for loss in self.losses))
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return ops.where(self.is_first, *(loss.generator(fake) for loss in self.losses))

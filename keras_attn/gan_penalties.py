@@ -1,0 +1,61 @@
+"""Penalties on the slope of a discriminator."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import keras
+from keras import ops
+
+from keras_attn import backend
+from keras_attn.errors import InputError
+from keras_attn.plain import Plain
+from keras_attn.registry import contract, register
+from keras_attn.types import Tensor
+
+Critic: TypeAlias = Callable[[Tensor], Tensor]
+
+
+@contract("gan_penalty")
+class GANPenalty(Plain):
+    """Base class of penalties, which are added to the discriminator's loss. Write only `call`.
+
+    Args:
+        weight: Multiplies the penalty.
+    """
+
+    def __init__(self, weight: float = 10.0) -> None:
+        if not weight >= 0:
+            raise InputError(f"A penalty's `weight` must not be negative. Received: {weight}")
+        self.weight = weight
+
+    def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
+        """Give a scalar. `critic` scores a batch, (B,), and `seed` is for `keras.random`."""
+        raise NotImplementedError(f"{type(self).__name__} must define `call`.")
+
+    def __call__(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any = None) -> Tensor:
+        return self.weight * self.call(critic, real, fake, seed)
+
+
+def squared_slopes(critic: Critic, x: Tensor) -> Tensor:
+    """Give |d critic / d x|^2 for each sample, (B,). It can be differentiated again."""
+    gradient = backend.input_gradient(lambda x: ops.sum(critic(x)), x)
+    return ops.sum(ops.square(gradient), axis=tuple(range(1, x.ndim)))
+
+
+@register("gan_penalty", "gradient_penalty")
+class GradientPenalty(GANPenalty):
+    """(|slope| - 1)^2, at random points between real and fake samples (Gulrajani et al. 2017)."""
+
+    def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
+        shape = (ops.shape(real)[0], *[1] * (real.ndim - 1))
+        share = keras.random.uniform(shape, dtype="float32", seed=seed)
+        slopes = ops.sqrt(squared_slopes(critic, fake + share * (real - fake)) + 1e-12)
+        return ops.mean(ops.square(slopes - 1))
+
+
+@register("gan_penalty", "r1")
+class R1(GANPenalty):
+    """|slope|^2 / 2, at the real samples (Mescheder et al. 2018)."""
+
+    def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
+        return ops.mean(squared_slopes(critic, real)) / 2

@@ -1,0 +1,115 @@
+"""How like the real samples the generated ones are.
+
+`features` is a Keras model, or a function of an array, that gives each sample a vector. Without
+it, samples are compared as they are. Figures from different features cannot be compared.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_attn.errors import InputError, check_positive
+
+_BLOCK = 512  # rows at a time, so that no table of all pairs is held
+
+
+class PrecisionRecall(NamedTuple):
+    precision: float
+    """The share of generated samples that lie among real ones: quality."""
+    recall: float
+    """The share of real samples that lie among generated ones: variety."""
+
+
+class ModeCoverage(NamedTuple):
+    modes: int
+    """How many modes have a sample near them."""
+    quality: float
+    """The share of samples that are near a mode."""
+
+
+def frechet_distance(real: Any, fake: Any, features: Any = None) -> float:
+    """Give the squared Fréchet distance between normal fits of two sets (Heusel et al. 2017).
+
+    It falls as the sets grow, so compare it only at equal sizes.
+    """
+    x, y = _vectors(real, fake, features, least=2)
+    first, second = (np.atleast_2d(np.cov(rows, rowvar=False)) for rows in (x, y))
+    # The trace of (first @ second)^(1/2), in a way that stays real when either is singular.
+    overlap = np.linalg.norm(_root(first) @ _root(second), "nuc")
+    shift = np.square(x.mean(axis=0) - y.mean(axis=0)).sum()
+    return max(float(shift + np.trace(first + second) - 2 * overlap), 0.0)
+
+
+def kernel_distance(real: Any, fake: Any, features: Any = None) -> float:
+    """Give the squared maximum mean discrepancy under a cubic kernel (Bińkowski et al. 2018).
+
+    It is unbiased, so it suits small sets, and may be a little below 0.
+    """
+    x, y = _vectors(real, fake, features, least=2)
+
+    def total(a: np.ndarray, b: np.ndarray) -> float:
+        return sum(((rows @ b.T / b.shape[1] + 1) ** 3).sum() for rows in _blocks(a))
+
+    def within(a: np.ndarray) -> float:
+        own = ((np.square(a).mean(axis=1) + 1) ** 3).sum()
+        return (total(a, a) - own) / (len(a) * (len(a) - 1))
+
+    return float(within(x) + within(y) - 2 * total(x, y) / (len(x) * len(y)))
+
+
+def precision_recall(real: Any, fake: Any, features: Any = None, k: int = 3) -> PrecisionRecall:
+    """Measure quality and variety apart (Kynkäänniemi et al. 2019).
+
+    A sample lies among a set if it is as close to some member as that member's `k`-th neighbour.
+    """
+    check_positive(k=k)
+    x, y = _vectors(real, fake, features, least=k + 1)
+
+    def share_among(points: np.ndarray, members: np.ndarray) -> float:
+        radii = np.concatenate([np.partition(d, k)[:, k] for d in _distances(members, members)])
+        inside = [(d <= radii).any(axis=1) for d in _distances(points, members)]
+        return float(np.concatenate(inside).mean())
+
+    return PrecisionRecall(share_among(y, x), share_among(x, y))
+
+
+def mode_coverage(samples: Any, modes: Any, sigma: float) -> ModeCoverage:
+    """Count the known `modes` that have a sample within 3 `sigma` (Lin et al. 2018)."""
+    centres, points = _vectors(modes, samples, None, least=1)
+    near = np.concatenate(
+        [d.argmin(axis=1)[d.min(axis=1) <= 3 * sigma] for d in _distances(points, centres)]
+    )
+    return ModeCoverage(len(np.unique(near)), len(near) / len(points))
+
+
+def _vectors(real: Any, fake: Any, features: Any, least: int) -> list[np.ndarray]:
+    found = []
+    for samples in map(keras.ops.convert_to_numpy, (real, fake)):
+        if not samples.ndim or len(samples) < least:
+            raise InputError(f"Each set needs {least} samples or more. Received: {samples.shape}")
+        if features is not None:
+            run = getattr(features, "predict_on_batch", features)
+            samples = np.concatenate([keras.ops.convert_to_numpy(run(b)) for b in _blocks(samples)])
+        found.append(samples.reshape(len(samples), -1).astype("float64"))
+    if len(set(widths := [rows.shape[1] for rows in found])) > 1:
+        raise InputError(f"The two sets have {widths[0]} and {widths[1]} values to a sample.")
+    if not all(np.isfinite(rows).all() for rows in found):
+        raise InputError("A sample, or its features, has a value that is NaN or infinite.")
+    return found
+
+
+def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
+
+
+def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
+    from sklearn.metrics import euclidean_distances
+
+    return (euclidean_distances(block, others) for block in _blocks(points))
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T

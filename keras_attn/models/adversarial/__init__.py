@@ -1,0 +1,1 @@
+"""What `GAN` and `CGAN` share."""

@@ -1,0 +1,85 @@
+"""The two players' losses on one batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attn.models.generative.model import join, with_own_losses
+from keras_attn.types import Logs, Tensor
+
+
+@dataclass
+class Round:
+    """One batch of the game. Each loss comes with what to log of it.
+
+    Attributes:
+        gan: The model, which has the networks and the objective.
+        conditions: What both networks are told, or `None`.
+        real: The samples.
+        training: Passed to the networks.
+        seed: The source of noise.
+    """
+
+    gan: Any
+    conditions: Tensor
+    real: Tensor
+    training: bool
+    seed: keras.random.SeedGenerator
+
+    def draw_latents(self) -> Tensor:
+        if self.gan.latent_dim is None:
+            return None
+        shape = (ops.shape(self.real)[0], self.gan.latent_dim)
+        return keras.random.normal(shape, dtype="float32", seed=self.seed)
+
+    def make(self, latents: Tensor) -> Tensor:
+        inputs = join(latents, self.conditions)
+        return ops.cast(self.gan.generator(inputs, training=self.training), "float32")
+
+    def discriminator_loss(self, fake: Tensor) -> tuple[Tensor, Logs]:
+        gan, real, fake = self.gan, self._shown(self.real), self._shown(fake)
+        objective = gan.loss.during(ops.convert_to_tensor(gan.step))
+        real_logits = self._judge(real, self.conditions, self.training)
+        fake_logits = self._judge(fake, self.conditions, self.training)
+        loss = objective.discriminator(real_logits, fake_logits)
+        if gan.mismatch_weight:
+            wrong = self._judge(real, ops.roll(self.conditions, 1, axis=0), self.training)
+            loss += gan.mismatch_weight * (objective.discriminator(real_logits, wrong) - loss)
+        loss = with_own_losses(loss, gan.discriminator)
+        if gan.penalty is not None:
+            loss += gan.penalty(self._critic, real, fake, self.seed)
+        scores = {"real_score": ops.mean(real_logits), "fake_score": ops.mean(fake_logits)}
+        return loss, {"discriminator_loss": loss, **scores}
+
+    def generator_loss(self, latents: Tensor) -> tuple[Tensor, Logs]:
+        gan, fake, logs = self.gan, self.make(latents), {}
+        logits = self._judge(self._shown(fake), self.conditions, self.training)
+        loss = gan.loss.during(ops.convert_to_tensor(gan.step)).generator(logits)
+        if gan.reconstruction_loss is not None:
+            logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(self.real, fake))
+            loss += gan.reconstruction_weight * logs["reconstruction_loss"]
+        loss = with_own_losses(loss, gan.generator)
+        return loss, {"generator_loss": loss, **logs}
+
+    def _shown(self, samples: Tensor) -> Tensor:
+        if self.gan.augmentation is not None:
+            samples = ops.cast(self.gan.augmentation(samples, training=self.training), "float32")
+        return pack(samples, self.gan.packing)
+
+    def _judge(self, shown: Tensor, conditions: Tensor, training: bool) -> Tensor:
+        logits = self.gan.discriminator(join(shown, conditions), training=training)
+        return ops.cast(logits, "float32")
+
+    def _critic(self, shown: Tensor) -> Tensor:
+        # Not in training: under batch statistics, a sample's score has no slope of its own.
+        logits = self._judge(shown, self.conditions, False)
+        return ops.mean(ops.reshape(logits, (ops.shape(shown)[0], -1)), axis=1)
+
+
+def pack(samples: Tensor, count: int) -> Tensor:
+    """Join each sample with others of its batch, along the last axis. Any batch size will do."""
+    if count == 1:
+        return samples
+    return ops.concatenate([ops.roll(samples, shift, axis=0) for shift in range(count)], axis=-1)

@@ -1,0 +1,134 @@
+"""Generating what a condition asks for: a class, a vector, an image or a sentence."""
+
+from collections.abc import Iterator
+from types import GeneratorType
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn.data.batching import pad
+from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.errors import InputError
+from keras_attn.models.generative import checks
+from keras_attn.models.generative.model import Generative, join
+from keras_attn.types import Config, Nest, Shape, Tensor
+
+_ORDER = "`fit` takes the conditions first, and then the samples."
+
+
+class Conditional(Generative):
+    """Trains on `(conditions, samples)`."""
+
+    def _expect_conditions(self, tokenizer: Tokenizer | None) -> None:
+        self.tokenizer = None if tokenizer is None else get_tokenizer(tokenizer)
+        if declared := getattr(getattr(self, self._maker_name), "inputs", None):
+            self._build_for(declared[-1].shape[1:], declared[-1].dtype)
+
+    def _build_for(self, condition_shape: Shape, dtype: Any) -> None:
+        if self.built:
+            return
+        self.condition_shape = tuple(condition_shape)
+        self.condition_dtype = "int32" if "int" in str(dtype) else "float32"
+        self._build_networks(keras.KerasTensor((None, *condition_shape), self.condition_dtype))
+        self.built = True
+
+    def __call__(self, inputs: Nest, *args: Any, **kwargs: Any) -> Tensor:
+        conditions = keras.tree.flatten(inputs)[-1]
+        self._build_for(conditions.shape[1:], conditions.dtype)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def generate(
+        self,
+        conditions: Any,
+        seed: int | None = None,
+        *,
+        latents: Any = None,
+        batch_size: int = 256,
+    ) -> np.ndarray:
+        """Make a sample for each condition, from new latents or from the given ones."""
+        conditions = self._conditions(conditions)
+        if latents is None and self.latent_dim is not None:
+            latents = self.sample_latents(len(conditions), seed)
+        if latents is not None and len(latents := self._check_latents(latents)) != len(conditions):
+            raise InputError(f"There are {len(conditions)} conditions and {len(latents)} latents.")
+        return self._run(join(latents, conditions), batch_size)
+
+    def _for_keras(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """Turn strings into ids, and build the networks if only the data can say how."""
+        if y is not None:
+            y = np.asarray(y) if isinstance(y, list) else y
+            self._refuse_swap(np.shape(x[:1])[1:], y.shape[1:])
+            return self._conditions(x), checks.check_samples(y, self.sample_shape)
+        if isinstance(x, list | np.ndarray):
+            raise InputError(f"There are no samples. {_ORDER}")
+        if not self.built:
+            first = x[0] if isinstance(x, keras.utils.PyDataset) else next(iter(x))
+            self._conditions(first[0])
+            x = _put_back(first, x) if isinstance(x, GeneratorType) else x
+        return x, None
+
+    def _conditions(self, given: Any) -> np.ndarray:
+        values = np.atleast_1d(ops.convert_to_numpy(given) if ops.is_tensor(given) else given)
+        if values.dtype.kind in "UO":
+            values = self._token_ids(values.tolist())
+        elif not self.built:
+            self._build_for(values.shape[1:], values.dtype)
+        self._check_conditions(values.shape[1:])
+        sizes = [layer.input_dim for layer in _embeddings(getattr(self, self._maker_name))]
+        is_whole = values.ndim < 3 and np.array_equal(values, values.astype(int))
+        if sizes and is_whole and (unknown := values[(values < 0) | (values >= max(sizes))]).size:
+            raise InputError(
+                f"Unknown class {unknown[0]}: the {self._maker_name} knows 0 to {max(sizes) - 1}."
+            )
+        return values
+
+    def _token_ids(self, texts: Any) -> np.ndarray:
+        if self.tokenizer is None:
+            raise InputError(
+                "Give a class by its number. For sentences, give the model a `tokenizer`."
+            )
+        rows = [self.tokenizer.encode(text) or [Tokenizer.unknown_id] for text in as_texts(texts)]
+        self._build_for((None,), "int32")
+        length = self.condition_shape[0] or max(map(len, rows))
+        return pad([row[:length] for row in rows], length, len(rows))
+
+    def _refuse_swap(self, conditions: Shape, samples: Shape) -> None:
+        fit = self.built and checks.fits(tuple(conditions), self.sample_shape)
+        if fit and not checks.fits(tuple(samples), self.sample_shape):
+            raise InputError(f"The conditions and the samples look swapped. {_ORDER}")
+
+    def _check_conditions(self, shape: Shape) -> None:
+        is_column = tuple(shape) == (1,) and not self.condition_shape
+        if not (is_column or checks.fits(tuple(shape), self.condition_shape)):
+            raise InputError(
+                f"Expected conditions of shape {self.condition_shape}. Received: {tuple(shape)}"
+            )
+
+    def _unpack(self, x: Nest, y: Nest) -> tuple[Tensor, Tensor]:
+        if y is None:
+            raise InputError("Expected batches of `(conditions, samples)`.")
+        self._refuse_swap(x.shape[1:], y.shape[1:])
+        self._check_conditions(x.shape[1:])
+        return ops.cast(x, self.condition_dtype), checks.as_samples(y, self.sample_shape)
+
+    def get_build_config(self) -> Config | None:
+        return (
+            {"shape": self.condition_shape, "dtype": self.condition_dtype} if self.built else None
+        )
+
+    def build_from_config(self, config: Config) -> None:
+        self._build_for(config["shape"], config["dtype"])
+
+
+def _embeddings(layer: keras.Layer) -> Iterator[keras.layers.Embedding]:
+    if isinstance(layer, keras.layers.Embedding):
+        yield layer
+    for inner in getattr(layer, "layers", ()):
+        yield from _embeddings(inner)
+
+
+def _put_back(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
+    yield first
+    yield from rest

@@ -1,0 +1,130 @@
+"""Pictures of generated images. `model` is a trained GAN or VAE, conditional or not."""
+
+import textwrap
+from collections.abc import Sequence
+from math import ceil, sqrt
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_attn import latents
+from keras_attn.errors import InputError, check_positive
+from keras_attn.plotting.style import canvas
+from keras_attn.types import FilePath, Shape
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def image_grid(
+    images: Any,
+    columns: int | None = None,
+    *,
+    row_labels: Sequence[Any] | None = None,
+    column_labels: Sequence[Any] | None = None,
+    title: str | None = None,
+    path: FilePath | None = None,
+) -> "Figure":
+    """Draw images row by row.
+
+    Args:
+        images: (n, height, width) or (n, height, width, channels), with values from 0 to 1, from
+            -1 to 1, or from 0 to 255.
+        columns: By default the grid is about square.
+        row_labels: Written left of the rows.
+        column_labels: Written above the columns.
+        title: Written above all.
+        path: Where to save the picture.
+    """
+    check_positive(columns=columns)
+    tiles = as_colours(images)
+    columns = min(columns or ceil(sqrt(len(tiles))), len(tiles))
+    rows, size = ceil(len(tiles) / columns), np.array(tiles.shape[1:3])
+    pitch = size + max(1, size.max() // 24)
+    sheet = np.ones((*((rows - 1, columns - 1) * pitch + size), 3))
+    for index, tile in enumerate(tiles):
+        top, left = divmod(index, columns) * pitch
+        sheet[top : top + size[0], left : left + size[1]] = tile
+    inches = min(max(0.6, size.max() / 90) / size.max(), 9 / max(sheet.shape))
+    with canvas(sheet.shape[1] * inches + 1.5, sheet.shape[0] * inches + 0.6, path) as figure:
+        axes = figure.subplots()
+        axes.imshow(sheet)
+        axes.spines[:].set_visible(False)
+        axes.xaxis.tick_top()
+        axes.tick_params(length=0)
+        for side, (axis, labels) in enumerate(
+            [(axes.yaxis, row_labels), (axes.xaxis, column_labels)]
+        ):
+            texts = (
+                [] if labels is None else [textwrap.fill(str(x), (30, 10)[side]) for x in labels]
+            )
+            axis.set_ticks(np.arange(len(texts)) * pitch[side] + (size[side] - 1) / 2, texts)
+        axes.set_title(title or "")
+    return figure
+
+
+def latent_interpolation(
+    model: Any,
+    start: Any,
+    end: Any,
+    steps: int = 9,
+    *,
+    spherical: bool = True,
+    conditions: Any = None,
+    path: FilePath | None = None,
+) -> "Figure":
+    """Draw a row for the walk from each of `start` to its `end`, under its condition if any."""
+    walks = latents.interpolate(
+        np.atleast_2d(start), np.atleast_2d(end), steps, spherical=spherical
+    )
+    told = () if conditions is None else (np.repeat(conditions, steps, axis=0),)
+    images = model.generate(*told, latents=np.concatenate(walks))
+    shares = [f"{share:.2f}" for share in np.linspace(0, 1, steps)]
+    title = f"{'Spherical' if spherical else 'Linear'} interpolation"
+    return image_grid(images, steps, column_labels=shares, title=title, path=path)
+
+
+def latent_arithmetic(
+    model: Any,
+    start: Any,
+    minus: Any,
+    plus: Any,
+    names: Sequence[str] = ("A", "B", "C"),
+    *,
+    condition: Any = None,
+    path: FilePath | None = None,
+) -> "Figure":
+    """Draw three groups of latents, each with its mean, and `start - minus + plus` below."""
+    result = latents.arithmetic(start, minus, plus)
+    groups = [np.atleast_2d(group) for group in (start, minus, plus)]
+    shown = min(3, *map(len, groups))
+    rows = [np.vstack([group[:shown], group.mean(axis=0)]) for group in groups]
+    moved = rows[0] + (result - rows[0][-1])
+    points = np.vstack([*rows, moved])
+    told = () if condition is None else ([condition] * len(points),)
+    return image_grid(
+        model.generate(*told, latents=points),
+        shown + 1,
+        row_labels=[names[0], f"\N{MINUS SIGN} {names[1]}", f"+ {names[2]}", "="],
+        column_labels=[""] * shown + ["mean"],
+        path=path,
+    )
+
+
+def check_images(shape: Shape) -> None:
+    if len(shape) not in (3, 4) or tuple(shape[3:]) not in ((), (1,), (3,), (4,)) or not shape[0]:
+        raise InputError(
+            "Expected images of (n, height, width), with 1, 3 or 4 channels if any. "
+            f"Received: {tuple(shape)}"
+        )
+
+
+def as_colours(images: Any) -> np.ndarray:
+    """Give images as (n, height, width, 1 or 3), from 0 to 1."""
+    images = np.asarray(images, "float32")
+    check_images(images.shape)
+    if images.max() > 2:
+        images = images / 255
+    elif images.min() < -0.5:
+        images = (images + 1) / 2
+    return np.clip(images.reshape(*images.shape[:3], -1)[..., :3], 0, 1)

@@ -1,0 +1,129 @@
+"""Losses, penalties and updates against NumPy, on linear networks whose gradients are known."""
+
+import keras
+import numpy as np
+import pytest
+from keras import layers, ops
+
+import keras_attn as ka
+from helpers import close, gradients_of, normal, numpy
+
+REAL, FAKE = normal(6, 2, seed=1) * 2, normal(6, 2, seed=2) * 2
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x.astype("f8")))
+
+
+CROSS_ENTROPY = -np.log(sigmoid(REAL)).mean() - np.log(1 - sigmoid(FAKE)).mean()
+FORMULAS = {
+    "minimax": (CROSS_ENTROPY, np.log(1 - sigmoid(FAKE)).mean()),
+    "non_saturating": (CROSS_ENTROPY, -np.log(sigmoid(FAKE)).mean()),
+    "wasserstein": (FAKE.mean() - REAL.mean(), -FAKE.mean()),
+    "hinge": (-np.minimum(0, REAL - 1).mean() - np.minimum(0, -1 - FAKE).mean(), -FAKE.mean()),
+    "least_squares": (((REAL - 1) ** 2 + FAKE**2).mean() / 2, ((FAKE - 1) ** 2).mean() / 2),
+}
+
+
+def values(loss):
+    real, fake = map(ops.convert_to_tensor, (REAL, FAKE))
+    return np.array(numpy([loss.discriminator(real, fake), loss.generator(fake)]))
+
+
+@pytest.mark.parametrize("name", ka.available("gan_loss"))
+def test_each_loss_is_its_formula(name):
+    close(values(ka.get("gan_loss", name)), np.array(FORMULAS[name]))
+
+
+@pytest.mark.parametrize("step, name", [(2, "hinge"), (3, "minimax")])
+def test_a_switch_changes_loss_at_its_step(step, name):
+    switch = ka.gan_losses.Switch("hinge", "minimax", at_step=3)
+    close(values(switch.during(ops.convert_to_tensor(step))), np.array(FORMULAS[name]))
+
+
+def test_penalties_and_their_gradients():
+    weight, real, fake = keras.Variable([3.0, 4.0]), *map(ops.convert_to_tensor, (REAL, FAKE))
+
+    def r1():
+        return ka.gan_penalties.R1(2)(lambda x: ops.sum(x * x * weight, axis=1), real, fake)
+
+    def two_sided():
+        penalty = ka.gan_penalties.GradientPenalty(2)
+        return penalty(lambda x: ops.sum(x * weight, axis=1), real, fake, 0)
+
+    close(r1(), ((2 * REAL * [3, 4]) ** 2).sum(axis=1).mean())
+    close(gradients_of(r1, [weight])[0], (8 * REAL**2 * [3, 4]).mean(axis=0))
+    close(two_sided(), 2 * (5 - 1) ** 2)
+    close(gradients_of(two_sided, [weight])[0], 4 * (5 - 1) * np.array([3, 4]) / 5)
+
+
+def test_the_gradient_penalty_is_taken_evenly_between_real_and_fake():
+    penalty, ends = ka.gan_penalties.GradientPenalty(1), ops.ones((4000, 1))
+    value = penalty(lambda x: x[:, 0] ** 2 / 2, 4 * ends, ends, 0)
+    close(value, 3.0, 0.05)  # the mean of (x - 1)^2 from 1 to 4
+
+
+CONDITIONS, A, W = normal(6, 3), normal(3, 2), normal(5, 1)
+
+
+def linear_game(**options):
+    """The generator is c A, and the discriminator [x, c] W."""
+    x, c = keras.Input((2,)), keras.Input((3,))
+    judge = keras.Model([x, c], layers.Dense(1, use_bias=False)(layers.Concatenate()([x, c])))
+    game = ka.CGAN(keras.Model(c, layers.Dense(2, use_bias=False)(c)), judge, None, **options)
+    game.generator.set_weights([A])
+    game.discriminator.set_weights([W])
+    return game
+
+
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_a_step_is_gradient_descent_for_each_player(simultaneous):
+    game = linear_game(simultaneous=simultaneous, mismatch_weight=0.25)
+    rates = keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.3)
+    game.compile(*rates, "least_squares", reconstruction_loss="mse", reconstruction_weight=2)
+    logs = game.fit(CONDITIONS, REAL, shuffle=False, verbose=0).history
+
+    made = CONDITIONS @ A
+    real, fake = np.hstack([REAL, CONDITIONS]), np.hstack([made, CONDITIONS])
+    wrong = np.hstack([REAL, np.roll(CONDITIONS, 1, axis=0)])
+    slope = real.T @ (real @ W - 1) + 0.75 * fake.T @ fake @ W + 0.25 * wrong.T @ wrong @ W
+    updated = W - 0.3 * slope / 6
+    seen = W if simultaneous else updated
+    push = (fake @ seen - 1) @ seen[:2].T + 2 * (made - REAL)
+    close(game.discriminator.get_weights()[0], updated)
+    close(game.generator.get_weights()[0], A - 0.1 * CONDITIONS.T @ push / 6)
+    error = ((made - REAL) ** 2).mean()
+    close(logs["reconstruction_loss"][0], error)
+    close(logs["generator_loss"][0], ((fake @ seen - 1) ** 2).mean() / 2 + 2 * error)
+    close(logs["real_score"][0], (real @ W).mean())
+    close(logs["fake_score"][0], (fake @ W).mean())
+
+
+def test_generating_uses_the_moving_average():
+    game, average = linear_game(average_decay=0.15), A
+    game.compile("sgd", "sgd", "wasserstein")
+    for decay in (0, 1 / 11, 0.15):
+        game.fit(CONDITIONS, REAL, verbose=0)
+        average = decay * average + (1 - decay) * game.generator.get_weights()[0]
+    close(game.generate(CONDITIONS), CONDITIONS @ average)
+    assert np.abs(average - game.generator.get_weights()[0]).max() > 1e-4
+
+
+def test_augmentation_moves_and_cuts_images_and_passes_gradients():
+    images = np.abs(normal(20, 8, 6, 3)) + 1
+    close(ka.DiffAugment()(images), images, 0)
+    padded = np.pad(images, [(0, 0), (2, 2), (2, 2), (0, 0)])
+    moved = numpy(ka.DiffAugment(0, 0.25, 0, seed=0)(images, training=True))
+    found = [
+        (top, left)
+        for before, after in zip(padded, moved, strict=True)
+        for top, left in np.ndindex(5, 5)
+        if np.allclose(before[top : top + 8, left : left + 6], after)
+    ]
+    assert len(found) == 20 and len(set(found)) > 8
+    cut = (numpy(ka.DiffAugment(0, 0, 0.5, seed=0)(images, training=True)) == 0).sum((1, 2, 3))
+    assert cut.min() > 0 and cut.max() == 4 * 3 * 3
+    layer, x = ka.DiffAugment(seed=0), keras.Variable(images)
+    layer(images)
+    (gradient,) = gradients_of(lambda: ops.sum(layer(ops.convert_to_tensor(x), training=True)), [x])
+    assert gradient.any(axis=(1, 2, 3)).all()
