@@ -8,12 +8,14 @@ nav:
   - Translation: translation.md
   - Self-organizing maps: maps.md
   - How a map learns: map-formulas.md
+  - GANs and VAEs: generating.md
   - Writing a plugin: plugins.md
   - Results: results.md
   - API reference:
       - Attention: api/attention.md
       - Translation: api/translation.md
       - Maps: api/maps.md
+      - GANs and VAEs: api/generating.md
       - Data, plugins and pictures: api/tools.md
   - Architecture: architecture.md
 
