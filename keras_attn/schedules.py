@@ -39,9 +39,7 @@ class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
 
 def check_schedule(name: str, schedule: Callable[[int], Tensor]) -> None:
     """Refuse a schedule that computes in integers, as Keras' do when they start from one."""
-    if ops.is_tensor(first := schedule(0)) and "int" in keras.backend.standardize_dtype(
-        first.dtype
-    ):
+    if isinstance(getattr(schedule, "initial_learning_rate", None), int):
         raise InputError(
             f"The schedule for `{name}` computes in integers, so it would drop to 0 at once. "
             "Start it from a float, such as 3.0."

@@ -43,6 +43,7 @@ def test_wrong_kinds_are_refused():
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_an_installed_plugin_serves_everywhere(tmp_path):
     package = shutil.copytree(Path(__file__).parent / "plugin", tmp_path / "package")
     offline = ["--no-index", "--no-deps", "--no-build-isolation"]

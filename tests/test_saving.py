@@ -107,6 +107,7 @@ best = translator.n_best(["May 3, 1979"], 2, max_length=5)[0][0]
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_what_one_backend_saves_the_others_load_in_a_new_process(tmp_path, request):
     for backend in BACKENDS:
         succeeds("-c", SAVE, tmp_path / backend, request.path.parent, KERAS_BACKEND=backend)

@@ -169,7 +169,7 @@ def test_cosine_prototypes_of_images_decode_at_the_codes_own_length():
     som = ka.DeepSOM(encoder, ka.networks.mlp([16, 30]), (1, 2), sigma=0.1, distance="cosine")
     som.compile(keras.optimizers.Adam(0.003))
     som.fit(x, epochs=60, verbose=0)
-    lengths = np.linalg.norm(numpy(encoder(x)), axis=1)
+    lengths = np.linalg.norm(numpy(encoder(x.reshape(16, -1))), axis=1)
     close(som.code_length, lengths.mean(), 0.1)
     before = som.codebook
     som.map.codebook.assign(som.map.codebook * 50)

@@ -116,6 +116,7 @@ def test_bad_input_gets_one_message_and_writes_nothing(keras_attn, flags, messag
     assert len(done.stderr.splitlines()) == 1 and not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_bbc_topics_are_pure_on_held_out_articles(keras_attn, real_data):
     Path("bbc.csv.gz").symlink_to(real_data / "bbc_news/bbc-text.csv.gz")
     done = keras_attn("som --data bbc.csv.gz --label 1 --shape 10x10 --hold-out 0.2")

@@ -26,6 +26,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
+@pytest.mark.slow
 def test_the_demo_learns_and_a_new_process_translates(keras_attn):
     done = keras_attn("translate")
     written = contents("runs/translate")
