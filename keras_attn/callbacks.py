@@ -50,10 +50,11 @@ class StopOnNaN(keras.callbacks.Callback):
     stopped = False
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.stopped, self._good = False, None
+        self.stopped = False
+        self._good: list[np.ndarray] = []
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if self._good is None:  # not sooner, as another callback may restore a checkpoint
+        if not self._good:  # not sooner, as another callback may restore a checkpoint
             self._good = self._values()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

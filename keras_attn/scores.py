@@ -23,7 +23,7 @@ class Score(Part):
 
     def check_widths(self, query_width: int, key_width: int) -> None:
         """Refuse to serve a second owner with weights that were made for other widths."""
-        first = vars(self).setdefault("_widths", (query_width, key_width))
+        first = self.__dict__.setdefault("_widths", (query_width, key_width))
         if self.weights and first != (query_width, key_width):
             raise InputError(
                 f"This {type(self).__name__} score has weights for a query and keys of widths "

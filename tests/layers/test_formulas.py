@@ -124,11 +124,12 @@ def test_hard_attention_samples_by_the_probabilities():
 
 @pytest.mark.parametrize("alignment", ALIGNMENTS)
 def test_gradient_at_the_query_matches_finite_differences(alignment):
-
     # Straight through, hard attention has the gradient of soft attention.
     layer = ka.Attention("dot", narrow(alignment))
     smooth = ka.Attention("dot") if alignment == "hard" else layer
     layer(QUERY, VALUE, KEY)
+    # The same on every device: `local_p` jumps where its window moves on, so chance may not decide.
+    layer.set_weights([normal(*weight.shape) for weight in layer.weights])
     query, direction = keras.Variable(QUERY), normal(3, 5, 4, seed=5)
 
     def total(layer, query):

@@ -45,8 +45,9 @@ def test_a_sigmoid_decoder_is_scored_by_cross_entropy():
 def test_it_learns_and_resumes_exactly(tmp_path):
     vae, quiet = linear_vae(), {"epochs": 2, "batch_size": 1, "shuffle": False, "verbose": 0}
     vae.compile(keras.optimizers.Adam(0.05), "mae", kl_weight=0.1)
-    losses = vae.fit(X, **quiet).history["loss"]
-    assert losses[-1] < losses[0] / 2
+    before = np.abs(vae.reconstruct(X) - X).mean()
+    vae.fit(X, **{**quiet, "epochs": 6})
+    assert np.abs(vae.reconstruct(X) - X).mean() < before / 2
     vae.save(tmp_path / "vae.keras")
     vae.fit(X, **quiet)
     resumed = keras.saving.load_model(tmp_path / "vae.keras")

@@ -112,19 +112,17 @@ class Adversarial(Generative):
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
         self.reconstruction_weight = reconstruction_weight
         networks = self.generator, self.discriminator
-        optimizers = get_optimizers(
+        first, second = get_optimizers(
             generator_optimizer,
             discriminator_optimizer,
             scale_loss=any(map(_uses_float16, networks)),
         )
-        pair = OptimizerPair(*optimizers, lambda: [n.trainable_variables for n in networks])
+        pair = OptimizerPair(first, second, lambda: [n.trainable_variables for n in networks])
         running = {"run_eagerly": run_eagerly, "steps_per_execution": steps_per_execution}
         super().compile(pair, jit_compile=jit_compile, auto_scale_loss=False, **running)
         self.loss = loss
         logged = ["generator_loss", "discriminator_loss", "real_score", "fake_score"]
-        self.means = RunningMeans(
-            logged + ["reconstruction_loss"] * bool(reconstruction_loss)
-        )
+        self.means = RunningMeans(logged + ["reconstruction_loss"] * bool(reconstruction_loss))
         if self.built:
             pair.build()
 

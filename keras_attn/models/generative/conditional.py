@@ -21,6 +21,8 @@ _ORDER = "`fit` takes the conditions first, and then the samples."
 class Conditional(Generative):
     """Trains on `(conditions, samples)`."""
 
+    built: bool
+
     def _expect_conditions(self, tokenizer: Tokenizer | None) -> None:
         self.tokenizer = None if tokenizer is None else get_tokenizer(tokenizer)
         if declared := getattr(getattr(self, self._maker_name), "inputs", None):
