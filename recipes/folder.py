@@ -49,11 +49,12 @@ class RunFolder:
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         """Give a path to write to, which takes the place of `name` once it is whole."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        partial = self.path / f".partial-{name}"
+        whole = self.path / name
+        whole.parent.mkdir(parents=True, exist_ok=True)
+        partial = whole.with_name(f".partial-{whole.name}")
         try:
             yield partial
-            partial.replace(self.path / name)
+            partial.replace(whole)
         finally:
             partial.unlink(missing_ok=True)
 

@@ -1,7 +1,5 @@
 """What `keras-attn som` writes about a trained map."""
 
-import csv
-import io
 from functools import partial
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 
 from keras_attn import plotting
 from keras_attn.data.examples import Examples
-from keras_attn.data.table import is_missing, is_number
+from keras_attn.data.table import as_csv
 from keras_attn.models.maps.topology import Topology
 
 PICTURES = ("u-matrix", "hits", "classes", "components", "words", "prototypes")
@@ -41,19 +39,10 @@ def assignments(model: Topology, data: Examples, classify: bool = False) -> str:
         added["class"] = model.classify(data.values)
     # Where the user has a column of one of these names, theirs keeps it.
     names = [f"som_{name}" if name in data.table.columns else name for name in added]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, [*data.table.columns, *names]))
+    rows = [[*data.table.columns, *names]]
     for cells, distance, *place in zip(data.table.rows, distances, *added.values(), strict=True):
-        writer.writerow(map(_inert, [*cells, *("" if np.isnan(distance) else x for x in place)]))
-    return text.getvalue()
-
-
-def _inert(cell: object) -> str:
-    """Keep a spreadsheet from running a text as a formula."""
-    text = str(cell)
-    is_formula = text.startswith(("=", "+", "-", "@")) and not (is_number(text) or is_missing(text))
-    return f"'{text}" if is_formula else text
+        rows.append([*cells, *("" if np.isnan(distance) else x for x in place)])
+    return as_csv(rows)
 
 
 def draw(model: Topology, data: Examples, folder: RunFolder, regions: int) -> None:

@@ -20,7 +20,8 @@ from keras_attn import InputError, plotting
 
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
 # Flags that a resumed run may change.
-_FREE = ("out", "resume", "epochs", "test", "input", "beam_size", "length_penalty", "regions")
+_FREE: tuple[str, ...] = ("out", "resume", "epochs", "test", "input")
+_FREE += ("beam_size", "length_penalty", "regions", "count", "features")
 
 
 def settings_of(options: Any, **data: Any) -> dict[str, Any]:
@@ -90,8 +91,12 @@ class Record(keras.callbacks.Callback):
         return epoch
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if not math.isfinite(logs.get("loss", 0)):
-            raise InputError(f"The loss became {logs['loss']}. Try a lower --learning-rate.")
+        if not math.isfinite(logs.get("loss", 0)) or self.model.stop_training:  # by `StopOnNaN`
+            kept = f" model.keras is from epoch {self.best['epoch']}." if self.rows else ""
+            raise InputError(
+                f"The loss became NaN or infinite in epoch {epoch + 1}.{kept} "
+                "Try a lower --learning-rate."
+            )
         self.rows.append({"epoch": epoch + 1, **{k: float(v) for k, v in sorted(logs.items())}})
         self.folder.write_history(self.rows)
         if self.best is self.rows[-1]:

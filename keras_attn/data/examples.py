@@ -61,6 +61,7 @@ class Reader:
         table_width: How many columns its own table had. A table with no header must have as many,
             or else exactly the numbers that are needed.
         image_shape: The size of image that it needs.
+        longest: Otherwise, the most pixels on a side. By default 32, but MNIST's layout is kept.
     """
 
     label: str | None = None
@@ -72,6 +73,7 @@ class Reader:
     columns: Sequence[str] | None = None
     table_width: int | None = None
     image_shape: Sequence[int] | None = None
+    longest: int | None = None
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
         path = Path(source)
@@ -113,7 +115,7 @@ class Reader:
             if text is not None:
                 notes.append(f"reading column {table.columns[text]!r} as documents")
                 if chosen and self.text is None:
-                    notes.append(f"to map the {len(chosen)} columns of numbers instead, --drop it")
+                    notes.append(f"to use the {len(chosen)} columns of numbers instead, --drop it")
                 texts = np.array(table.texts(text), object)
                 return Examples("documents", texts, table, labels, [table.columns[text]], notes)
             if not chosen:
@@ -171,8 +173,9 @@ class Reader:
         self, source: str, pixels: Any, labels: Any, names: Sequence[str] | None = None
     ) -> Examples:
         fits = isinstance(pixels, np.ndarray) and self.image_shape in (None, pixels.shape[1:])
-        pixels = pixels if fits else images.read_images(pixels, self.image_shape)
-        values = np.divide(pixels, 255, dtype="float32")
+        if not fits or (self.longest and max(pixels.shape[1:3]) > self.longest):
+            pixels = images.read_images(pixels, self.image_shape, self.longest or 32)
+        values = images.as_floats(pixels)
         return Examples("images", values, *_listing(source, names or range(len(values)), labels))
 
     def _from_tfds(self, dataset: tfds.Dataset) -> Examples:
@@ -195,6 +198,15 @@ class Reader:
             dataset.source, [*columns], [[*r] for r in zip(*columns.values(), strict=True)]
         )
         return replace(self, label=label).from_table(table)
+
+
+def read_small_digits() -> Examples:
+    """Give the 1,797 digits of 8x8 pixels that come with scikit-learn (Alpaydin and Kaynak)."""
+    from sklearn.datasets import load_digits
+
+    pixels, digits = load_digits(return_X_y=True)
+    values = (pixels / 16).astype("float32").reshape(-1, 8, 8, 1)
+    return Examples("images", values, *_listing("the small digits", range(len(values)), digits))
 
 
 def _match_columns(table: Table, names: list[str], free: list[int], width: int | None) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_attn.data.text import read_bytes
+from keras_attn.data.text import is_stray, read_bytes
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
@@ -22,25 +22,48 @@ def read_images(
 
     Args:
         sources: Files, or arrays of pixels.
-        shape: The (height, width, channels) to crop and scale to. By default the commonest size,
-            with 1 channel if all are grey and otherwise 3.
+        shape: The (height, width[, channels]) to crop and scale to. By default the commonest
+            size, with 1 channel if all are grey and otherwise 3.
         longest: The most pixels on a side, when `shape` is not given.
     """
     from PIL import Image, ImageOps
 
     side = max(shape[:2]) if shape else longest
-    images = [_open(source, 4 * side) for source in sources]
+    images = [open_image(source, 4 * side) for source in sources]
     if shape is None:
         width, height = Counter(image.size for image in images).most_common(1)[0][0]
         shrink = min(1, longest / max(width, height))
-        channels = 1 if all(image.mode == "L" for image in images) else 3
-        shape = (max(1, round(height * shrink)), max(1, round(width * shrink)), channels)
+        shape = (max(1, round(height * shrink)), max(1, round(width * shrink)))
+    shape = (*shape, 1 if all(image.mode == "L" for image in images) else 3)[:3]
     mode, size = "L" if shape[2] == 1 else "RGB", (shape[1], shape[0])
     fitted = [ImageOps.fit(image.convert(mode), size, Image.Resampling.LANCZOS) for image in images]
     return np.stack([np.asarray(image).reshape(shape) for image in fitted])
 
 
-def _open(source: FilePath | np.ndarray, longest: int) -> Any:
+def as_floats(pixels: np.ndarray) -> np.ndarray:
+    """Give bytes as values from 0 to 1."""
+    return np.divide(pixels, 255, dtype="float32")
+
+
+def find_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """List the files of some kinds in or below a folder, without hidden ones and notes."""
+    files = (file for file in folder.rglob("*") if file.suffix.lower() in suffixes)
+    return sorted(
+        f for f in files if f.is_file() and not is_stray(f.relative_to(folder).as_posix())
+    )
+
+
+def find_images(path: Path) -> list[Path]:
+    """List the images in or below a folder, or the one that is named."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist: no such file or folder.")
+    if not (files := find_files(path, IMAGE_SUFFIXES) if path.is_dir() else [path]):
+        raise InputError(f"{path} holds no images.")
+    return files
+
+
+def open_image(source: FilePath | np.ndarray, longest: int) -> Any:
+    """Give a Pillow image, upright, grey or RGB, with at most `longest` pixels on a side."""
     from PIL import Image, ImageOps
 
     if isinstance(source, np.ndarray):

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -142,6 +142,19 @@ def read_table(
     return Table(
         str(path), columns, rows[header:], [n for n, _ in lines[header:]], header, delimiter
     )
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """Write rows so that a spreadsheet runs no text of theirs as a formula."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: object) -> str:
+    text = str(cell)
+    is_formula = text.startswith(("=", "+", "-", "@")) and not (is_number(text) or is_missing(text))
+    return f"'{text}" if is_formula else text
 
 
 def is_missing(cell: str) -> bool:

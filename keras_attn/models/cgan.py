@@ -1,5 +1,6 @@
 """Mirza and Osindero (2014), "Conditional Generative Adversarial Nets"."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -37,12 +38,13 @@ class CGAN(Conditional, Adversarial):
         discriminator_steps: As for `GAN`.
         seed: For the noise of training.
         tokenizer: Lets conditions be strings. The networks get ids, padded with 0.
+        classes: The name of each class, so that a condition may be a name as well as a number.
         mismatch_weight: The share of the discriminator's fakes that are real samples with
             another's condition. Reed et al. (2016) use 0.5.
         **kwargs: `simultaneous=`, `average_decay=` and `augmentation=`, as for `GAN`.
     """
 
-    _settings = (*Adversarial._settings, "tokenizer", "mismatch_weight")
+    _settings = (*Adversarial._settings, "tokenizer", "classes", "mismatch_weight")
 
     def __init__(
         self,
@@ -53,10 +55,11 @@ class CGAN(Conditional, Adversarial):
         seed: int | None = None,
         *,
         tokenizer: Tokenizer | None = None,
+        classes: Sequence[str] | None = None,
         mismatch_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(generator, discriminator, latent_dim, discriminator_steps, seed, **kwargs)
         check_rate(mismatch_weight=mismatch_weight)
         self.mismatch_weight = mismatch_weight
-        self._expect_conditions(tokenizer)
+        self._expect_conditions(tokenizer, classes)

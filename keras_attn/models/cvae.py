@@ -1,5 +1,6 @@
 """Kingma et al. (2014), "Semi-Supervised Learning with Deep Generative Models", given labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -34,9 +35,10 @@ class CVAE(Conditional, Variational):
         latent_dim: Width of a latent.
         seed: For the noise of training.
         tokenizer: Lets conditions be strings. The networks get ids, padded with 0.
+        classes: The name of each class, so that a condition may be a name as well as a number.
     """
 
-    _settings = (*Variational._settings, "tokenizer")
+    _settings = (*Variational._settings, "tokenizer", "classes")
 
     def __init__(
         self,
@@ -46,10 +48,11 @@ class CVAE(Conditional, Variational):
         seed: int | None = None,
         *,
         tokenizer: Tokenizer | None = None,
+        classes: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(encoder, decoder, latent_dim, seed, **kwargs)
-        self._expect_conditions(tokenizer)
+        self._expect_conditions(tokenizer, classes)
 
     def encode(self, conditions: Any, samples: Any, *, batch_size: int = 256) -> np.ndarray:
         """Give the mean of each sample's code, (n, latent_dim)."""

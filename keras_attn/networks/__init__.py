@@ -3,6 +3,7 @@
 from keras_attn.networks.conditions import Classes, Condition, Image, Sentence, Vector
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
+from keras_attn.networks.features import pretrained_features, trained_classifier
 from keras_attn.networks.generative import (
     dcgan_discriminator,
     dcgan_generator,
@@ -26,5 +27,7 @@ __all__ = [
     "mlp_discriminator",
     "mlp_generator",
     "patch_gan",
+    "pretrained_features",
+    "trained_classifier",
     "unet",
 ]

@@ -65,4 +65,6 @@ class Sentence(Condition):
         words = layers.Embedding(self.vocabulary_size, units, unit_variance)(given)
         mask = keras.ops.not_equal(given, 0)
         states = layers.GRU(units, return_sequences=True)(words)  # padding comes last
-        return given, layers.GlobalAveragePooling1D()(states, mask=mask)
+        # The words themselves give a signal from the first step, before the GRU has learned.
+        mean = layers.GlobalAveragePooling1D()(words + states, mask=mask)
+        return given, layers.LayerNormalization()(mean)

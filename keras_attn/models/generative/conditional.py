@@ -23,7 +23,8 @@ class Conditional(Generative):
 
     built: bool
 
-    def _expect_conditions(self, tokenizer: Tokenizer | None) -> None:
+    def _expect_conditions(self, tokenizer: Tokenizer | None, classes: Any) -> None:
+        self.classes = None if classes is None else as_texts(classes)
         self.tokenizer = None if tokenizer is None else get_tokenizer(tokenizer)
         if declared := getattr(getattr(self, self._maker_name), "inputs", None):
             self._build_for(declared[-1].shape[1:], declared[-1].dtype)
@@ -50,7 +51,7 @@ class Conditional(Generative):
         batch_size: int = 256,
     ) -> np.ndarray:
         """Make a sample for each condition, from new latents or from the given ones."""
-        conditions = self._conditions(conditions)
+        conditions = self.encode_conditions(conditions)
         if latents is None and self.latent_dim is not None:
             latents = self.sample_latents(len(conditions), seed)
         if latents is not None and len(latents := self._check_latents(latents)) != len(conditions):
@@ -62,20 +63,21 @@ class Conditional(Generative):
         if y is not None:
             y = np.asarray(y) if isinstance(y, list) else y
             self._refuse_swap(np.shape(x[:1])[1:], y.shape[1:])
-            return self._conditions(x), checks.check_samples(y, self.sample_shape)
+            return self.encode_conditions(x), checks.check_samples(y, self.sample_shape)
         if isinstance(x, list | np.ndarray):
             raise InputError(f"There are no samples. {_ORDER}")
         if not self.built:
             first = x[0] if isinstance(x, keras.utils.PyDataset) else next(iter(x))
-            self._conditions(first[0])
+            self.encode_conditions(first[0])
             x = _put_back(first, x) if isinstance(x, GeneratorType) else x
         return x, None
 
-    def _conditions(self, given: Any) -> np.ndarray:
+    def encode_conditions(self, given: Any) -> np.ndarray:
+        """Check conditions, and give them as the networks take them."""
         values = np.atleast_1d(ops.convert_to_numpy(given) if ops.is_tensor(given) else given)
         if values.dtype.kind in "UO":
-            values = self._token_ids(values.tolist())
-        elif not self.built:
+            values = (self._class_numbers if self.classes else self._token_ids)(values.tolist())
+        if not self.built:
             self._build_for(values.shape[1:], values.dtype)
         self._check_conditions(values.shape[1:])
         sizes = [layer.input_dim for layer in _embeddings(getattr(self, self._maker_name))]
@@ -86,10 +88,17 @@ class Conditional(Generative):
             )
         return values
 
+    def _class_numbers(self, names: list[Any]) -> np.ndarray:
+        numbers = {name: number for number, name in enumerate(self.classes or ())}
+        for name in (name for name in names if name not in numbers):
+            raise InputError(f"Unknown class {name!r}. Known: {', '.join(numbers)}.")
+        return np.array([numbers[name] for name in names], "int32")
+
     def _token_ids(self, texts: Any) -> np.ndarray:
         if self.tokenizer is None:
             raise InputError(
-                "Give a class by its number. For sentences, give the model a `tokenizer`."
+                "Give a class by its number, or give the model the names as `classes`. "
+                "For sentences, give it a `tokenizer`."
             )
         rows = [self.tokenizer.encode(text) or [Tokenizer.unknown_id] for text in as_texts(texts)]
         self._build_for((None,), "int32")

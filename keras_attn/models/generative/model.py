@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_attn import backend
 from keras_attn.callbacks import StopOnNaN
+from keras_attn.data.columns import Columns
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
@@ -22,11 +23,14 @@ class Generative(backend.Stepping, Model):
 
     _maker_name: str
     """The attribute that holds the network from latents to samples."""
-    _settings: tuple[str, ...] = ("latent_dim", "seed")
+    _settings: tuple[str, ...] = ("latent_dim", "seed", "columns")
     _compile_settings: tuple[str, ...]
 
-    def __init__(self, latent_dim: int | None, seed: int | None, **kwargs: Any) -> None:
+    def __init__(
+        self, latent_dim: int | None, seed: int | None, columns: Any = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        self.columns = Columns.from_config(columns["config"]) if type(columns) is dict else columns
         check_positive(latent_dim=latent_dim)
         self.latent_dim = latent_dim
         self.seed = integer_seed(seed)

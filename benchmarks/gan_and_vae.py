@@ -1,0 +1,100 @@
+"""A DCGAN and a VAE, trained on MNIST for the same time, and real digits as the floor.
+
+    python benchmarks/gan_and_vae.py --data mnist
+
+Both have their recipe's networks and optimizers. 10,000 samples are compared with the test set, in
+the features of a classifier. It also draws samples, interpolation and arithmetic.
+"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_attn_recipes import gan, program, vae
+from keras_attn_recipes.generating import steps
+
+import keras
+import numpy as np
+import tyro
+
+import keras_attn as ka
+
+
+@dataclass
+class Options:
+    data: Path
+    """A folder in MNIST's layout."""
+    seconds: float = 300
+    out: Path = Path("runs/gan-and-vae")
+
+
+class Clock(keras.callbacks.Callback):
+    """Runs the recipes' schedule of rates over seconds, not steps, and stops when they are up."""
+
+    def __init__(self, peak: float, seconds: float) -> None:
+        super().__init__()
+        total = round(1000 * seconds)
+        self.rate = ka.schedules.Trapezoid(peak, total, total // 100, total // 2)
+        self.began, self.batches = time.monotonic(), 0
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.batches += 1
+        if batch % 20 == 0:
+            rate = float(self.rate(1000 * (time.monotonic() - self.began)))
+            self.model.optimizer.learning_rate, self.model.stop_training = rate, rate == 0
+
+
+def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int]:
+    keras.utils.set_random_seed(0)
+    options = recipe.Options()
+    model = recipe.build(data, options)
+    betas = (0.5, 0.5) if recipe is gan else (0.9,)
+    model.compile(*(keras.optimizers.Adam(options.learning_rate / 100, b, 0.99) for b in betas))
+    batches, clock = (
+        steps.make_batches(data.values, None, options),
+        Clock(options.learning_rate, seconds),
+    )
+    model.fit(batches, epochs=10_000, shuffle=False, callbacks=[clock], verbose=0)
+    return model, clock.batches
+
+
+def draw_arithmetic(model: ka.GAN, judge: keras.Model, path: Path) -> None:
+    """Bold 0 - thin 0 + thin 7, where the judge names the digits and their ink makes them bold."""
+    latents = model.sample_latents(10_000, seed=1)
+    images = model.generate(latents=latents)
+    digits, ink = judge.predict(images, verbose=0).argmax(axis=1), images.sum(axis=(1, 2, 3))
+    zeros, sevens = (latents[digits == d][np.argsort(ink[digits == d])] for d in (0, 7))
+    groups = zeros[-100:], zeros[:100][::-1], sevens[:100][::-1]
+    ka.plotting.latent_arithmetic(model, *groups, ("bold 0", "thin 0", "thin 7"), path=path)
+
+
+def main(options: Options) -> None:
+    program.keep_freed_memory()
+    options.out.mkdir(parents=True, exist_ok=True)
+    data, test = (ka.data.Reader()(options.data, split) for split in ("train", "test"))
+    assert data.labels is not None
+    keras.utils.set_random_seed(0)
+    judge = ka.networks.trained_classifier(data.values, data.labels.astype(int))
+    count = len(test.values)
+    sets = {"real": ("", data.values[steps.chosen_rows(len(data.values), count, 0)])}
+    for name, recipe in (("DCGAN", gan), ("VAE", vae)):
+        model, batches = train(recipe, data, options.seconds)
+        model.save(options.out / f"{name}.keras")
+        sets[name] = (f"{batches:,}", model.generate(count, seed=0))
+        if recipe is gan:
+            ends = model.sample_latents(8, seed=0).reshape(2, 4, -1)
+            ka.plotting.latent_interpolation(model, *ends, path=options.out / "interpolation.png")
+            draw_arithmetic(model, judge, options.out / "arithmetic.png")
+    tiles = np.concatenate([images[:14] for _, images in sets.values()])
+    ka.plotting.image_grid(tiles, 14, row_labels=[*sets], path=options.out / "samples.png")
+    print("| samples | batches | Fréchet distance | precision | recall |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, (trained, images) in sets.items():
+        found = steps.compare(test.values, images, judge.layers[0])
+        figures = "{frechet_distance:.2f} | {precision:.3f} | {recall:.3f}".format(**found)
+        print(f"| {name} | {trained} | {figures} |")
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options, description=__doc__))

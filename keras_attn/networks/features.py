@@ -1,0 +1,46 @@
+"""Networks that give each sample a vector, in which generated and real samples can be compared."""
+
+from math import ceil
+
+import keras
+import numpy as np
+from keras import layers
+
+from keras_attn.errors import InputError
+from keras_attn.networks.convolutional import image_encoder
+from keras_attn.networks.dense import mlp
+
+
+def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequential:
+    """Train a small judge of generated samples on real ones. Its `layers[0]` gives 64 features.
+
+    Args:
+        samples: Images from 0 to 1, or standardized rows.
+        classes: The number of each one's class, from 0.
+    """
+    features = image_encoder(samples.shape[1:], 64) if samples.ndim == 4 else mlp([128, 64])
+    classifier = keras.Sequential([features, layers.ReLU(), layers.Dense(int(classes.max()) + 1)])
+    batches = ceil(len(samples) / 128)
+    epochs = min(100, max(5, 500 // batches))
+    rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * batches)
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    classifier.compile(keras.optimizers.Adam(rate), loss)
+    classifier.fit(samples, classes, batch_size=128, epochs=epochs, verbose=0)
+    return classifier
+
+
+def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Model:
+    """Give the pooled features of a keras-hub backbone, for images of any size from 0 to 1."""
+    try:
+        import keras_hub
+    except ImportError as error:
+        raise InputError(f"{preset} needs keras-hub: install keras-attn[pretrained].") from error
+    try:
+        backbone = keras_hub.models.Backbone.from_preset(preset)
+    except Exception as error:  # the loader has no common error class
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"The preset {preset} could not be loaded: {cause}") from error
+    images = keras.Input((None, None, 3))
+    mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # ImageNet's
+    x = layers.Normalization(mean=mean, variance=deviation**2)(layers.Resizing(224, 224)(images))
+    return keras.Model(images, layers.GlobalAveragePooling2D()(backbone(x)))

@@ -1,0 +1,1 @@
+"""What the recipes for GANs and VAEs share."""

@@ -1,0 +1,96 @@
+"""The flags that several generating recipes have."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from keras_attn import InputError
+from keras_attn.errors import check_positive, check_rate, check_seed
+
+
+@dataclass(frozen=True)
+class Run:
+    data: str | None = None
+    """Images (a folder, or MNIST's layout), a table of numbers, or tfds:NAME."""
+    validation: str | None = None
+    """Examples like --data, whose losses are logged after each epoch."""
+    test: str | None = None
+    """Examples to compare the samples with. A known layout brings its own."""
+    limit: int | None = None
+    """Train on this many examples, drawn at random."""
+    size: int = 64
+    """Shrink images to at most this many pixels on a side."""
+    mirror: bool = False
+    """Flip half of the training images left to right."""
+    encoding: str | None = None
+    """Needed unless text files are UTF-8, UTF-16 or Windows-1252."""
+
+    out: Path | None = None
+    """Folder for the model, the samples and the pictures. By default a new one in runs/."""
+    resume: bool = False
+    """Go on with the run in --out, after its last whole epoch."""
+    model: Path | None = None
+    """Skip training, and use this .keras file."""
+    features: str | None = None
+    """Compare samples in the features of this .keras file or keras-hub preset."""
+
+    filters: int = 32
+    """Width of the outermost convolutions. Dense networks are four times as wide."""
+    epochs: int = 10
+    """Passes over the data. Small data is repeated, so that an epoch has --least-batches."""
+    least_batches: int = 500
+    """The fewest batches in an epoch."""
+    batch_size: int = 64
+    """Examples in a batch."""
+    learning_rate: float = 0.001
+    """Adam's highest rate. It falls to 0 over the second half of training."""
+    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    """Keras' dtype policy."""
+    seed: int = 0
+    """Fixes every random choice."""
+
+    def check(self) -> None:
+        sizes = ("limit", "size", "filters", "epochs", "least_batches", "batch_size", "count")
+        check_positive(**{name: getattr(self, name, None) for name in sizes})
+        check_seed(self.seed)
+        if not self.learning_rate > 0:
+            raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
+        if self.model and (self.data or self.resume):
+            raise InputError("--model skips training, so it goes with neither --data nor --resume.")
+
+
+@dataclass(frozen=True)
+class Game(Run):
+    loss: str = "non_saturating"
+    """A registered GAN loss; see `keras-attn list`."""
+    penalty: str | None = None
+    """A registered penalty. --loss wasserstein gets gradient_penalty unless it is given one."""
+    discriminator_steps: int = 1
+    """The generator learns from every so many batches."""
+    average_decay: float = 0.995
+    """Of the moving average of the generator's weights, which makes the samples."""
+
+    def check(self) -> None:
+        super().check()
+        check_positive(discriminator_steps=self.discriminator_steps)
+        check_rate(average_decay=self.average_decay)
+
+
+@dataclass(frozen=True)
+class Samples(Run):
+    label: str | None = None
+    """A table's class column: a name, or a number from 1."""
+    drop: tuple[str, ...] = ()
+    """Columns to leave out."""
+    header: Literal["auto", "yes", "no"] = "auto"
+    """Whether a table's first row names its columns."""
+    latent_dim: int = 64
+    """Width of a latent."""
+    count: int | None = None
+    """Write this many samples, or so many for each class."""
+
+
+@dataclass(frozen=True)
+class SampleGame(Game, Samples):
+    augment: Literal["auto", "yes", "no"] = "auto"
+    """Disturb the images that the discriminator sees. By default, if there are under 10,000."""

@@ -1,0 +1,154 @@
+"""Starting a run, training, and writing what was made."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_attn_recipes import program
+from keras_attn_recipes.folder import RunFolder
+from keras_attn_recipes.generating.options import Game, Run
+from keras_attn_recipes.program import say
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, settings_of
+
+import keras
+import numpy as np
+from PIL import Image
+
+import keras_attn as ka
+
+RESULTS = ("samples.*", "generated", "metrics.json", "interpolation.png", "reconstructions.*")
+
+
+def begin(name: str, options: Run) -> RunFolder:
+    options.check()
+    keras.utils.set_random_seed(options.seed)
+    keras.config.set_dtype_policy(options.precision)
+    outputs = RESULTS if options.model else (*TRAINING_OUTPUTS, *RESULTS, "epochs")
+    return RunFolder(options.out, name, outputs, options.resume)
+
+
+def chosen_rows(count: int, limit: int | None, seed: int) -> np.ndarray:
+    """Draw at most `limit` of `count` indices, in order."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:limit])
+
+
+def make_batches(samples: Any, conditions: Any, options: Run, **kwargs: Any) -> Any:
+    return ka.data.SampleBatches(
+        samples,
+        conditions,
+        options.batch_size,
+        least_batches=options.least_batches,
+        mirror=options.mirror,
+        seed=options.seed,
+        **kwargs,
+    )
+
+
+def adam(options: Run, steps: int, beta_1: float = 0.5) -> keras.Optimizer:
+    rate = ka.schedules.Trapezoid(options.learning_rate, steps, 1 + steps // 100, 1 + steps // 2)
+    return keras.optimizers.Adam(rate, beta_1, beta_2=0.99)
+
+
+def game_settings(options: Game) -> dict[str, Any]:
+    names = ("discriminator_steps", "average_decay", "seed")
+    return {name: getattr(options, name) for name in names}
+
+
+def compile_game(gan: Any, batches: Sequence[Any], options: Game, **kwargs: Any) -> None:
+    steps = options.epochs * len(batches)
+    gan.compile(
+        adam(options, max(1, steps // options.discriminator_steps)),
+        adam(options, steps),
+        options.loss,
+        options.penalty or ("gradient_penalty" if options.loss == "wasserstein" else None),
+        **kwargs,
+    )
+
+
+def train(
+    model: Any, batches: Any, validation: Any, shown: Any, folder: RunFolder, options: Run
+) -> None:
+    """Train with a record on disk. After each epoch, draw samples of the conditions `shown`."""
+    settings = settings_of(options, data=batches.samples, validation=(validation or [[]])[-1])
+    if batches.conditions is not None:
+        settings["data"] += settings_of(options, data=batches.conditions)["data"]
+    folder.keep_settings(settings)
+    record = Record(folder)
+    batches.epoch = record.restore(model)
+    shape = "x".join(map(str, model.sample_shape))
+    say(f"{len(batches.samples):,} examples of {shape}, in epochs of {len(batches):,} batches")
+    program.announce(model)
+    callbacks = [Progress(), record]
+    if len(model.sample_shape) == 3:
+        callbacks.append(ka.callbacks.SampleGrid(folder.path / "epochs", shown))
+    if batches.epoch < options.epochs:
+        model.fit(
+            batches,
+            validation_data=validation,
+            validation_batch_size=options.batch_size,
+            epochs=options.epochs,
+            initial_epoch=batches.epoch,
+            shuffle=False,  # the batches deal themselves, in a way that can be resumed
+            callbacks=callbacks,
+            verbose=0,
+        )
+    record.draw(*(name for name in record.rows[0] if not name.startswith(("val_", "epoch"))))
+
+
+def read_requests(model: Any, source: str | None, options: Run) -> list[str]:
+    """Read a class or a sentence from each line, and check that the model knows them."""
+    if not source:
+        return []
+    lines = [line.strip() for line in ka.data.read_lines(source, options.encoding) if line.strip()]
+    if not lines:
+        raise ka.InputError(f"{source} is empty.")
+    model.encode_conditions(lines)
+    return lines
+
+
+def losses(model: Any, *data: Any) -> dict[str, float]:
+    if not model.compiled:
+        return {}
+    return model.evaluate(*data, batch_size=256, verbose=0, return_dict=True)
+
+
+def load_features(options: Run) -> keras.Model | None:
+    if options.features is None:
+        return None
+    if options.features.endswith(".keras"):
+        return program.load_model(Path(options.features), keras.Model)
+    return ka.networks.pretrained_features(options.features)
+
+
+def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[str, float]:
+    """Give the distances between two sets, if they are large enough to have any."""
+    if min(len(real), len(fake)) < 4:
+        return {}
+    if features is not None:
+        if real.shape[3:] == (1,) and features.input_shape[-1] == 3:
+            real, fake = (np.repeat(images, 3, axis=-1) for images in (real, fake))
+        try:
+            real, fake = (features.predict(x, batch_size=64, verbose=0) for x in (real, fake))
+        except ValueError as error:
+            raise ka.InputError(f"--features cannot take samples of {real.shape[1:]}.") from error
+    return {
+        "frechet_distance": ka.metrics.frechet_distance(real, fake),
+        "kernel_distance": ka.metrics.kernel_distance(real, fake),
+        **ka.metrics.precision_recall(real, fake)._asdict(),
+    }
+
+
+def report(metrics: dict[str, float], folder: RunFolder, has_other_output: bool) -> None:
+    folder.write_json("metrics.json", metrics)
+    (say if has_other_output else print)(json.dumps(metrics))
+
+
+def write_images(images: np.ndarray, names: Sequence[Any] | None, folder: RunFolder) -> None:
+    """Write each image as `generated/NAME.png`, by default numbered, and print its path."""
+    names = names or [f"{number + 1:05}" for number in range(len(images))]
+    for image, name in zip(images, names, strict=True):
+        pixels = (255 * image.clip(0, 1)).round().astype("uint8")
+        with folder.writing(f"generated/{name}.png") as path:
+            Image.fromarray(pixels[..., 0] if image.shape[-1] == 1 else pixels).save(path)
+        print(folder.path / "generated" / f"{name}.png")

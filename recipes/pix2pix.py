@@ -1,0 +1,128 @@
+"""Learn to turn one kind of image into another, or do so with a saved model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from keras_attn_recipes import program
+from keras_attn_recipes.folder import RunFolder
+from keras_attn_recipes.generating import steps
+from keras_attn_recipes.generating.options import Game
+from keras_attn_recipes.program import say
+
+import numpy as np
+
+import keras_attn as ka
+from keras_attn.data.image_pairs import ImagePairs, split_folder
+from keras_attn.data.images import as_floats, find_images
+
+
+@dataclass(frozen=True)
+class Options(Game):
+    """Train pix2pix on pairs of images that line up, or use a saved model."""
+
+    data: tuple[str, ...] = ()  # type: ignore[assignment]
+    """A folder of pictures with the image to make on the left and its condition on the right; or
+    a folder of conditions and a folder of images, matched by name; or tfds:NAME. Folders inside
+    named train, val and test are the splits."""
+    validation: tuple[str, ...] = ()  # type: ignore[assignment]
+    test: tuple[str, ...] = ()  # type: ignore[assignment]
+    reverse: bool = False
+    """Swap the conditions and the images to make."""
+    input: Path | None = None
+    """A condition to turn into an image, or a folder of them."""
+    l1_weight: float = 100.0
+    """Multiplies the mean absolute error, of pixels from 0 to 1."""
+    jitter: float = 0.12
+    """Stretch each training pair by up to this share, and crop it at random."""
+    size: int = 128
+    mirror: bool = True
+    batch_size: int = 4
+    epochs: int = 20
+    learning_rate: float = 0.0004
+
+
+def main() -> None:
+    program.run(pix2pix, Options)
+
+
+def pix2pix(options: Options) -> None:
+    folder, data = steps.begin("pix2pix", options), None
+    if options.model:
+        model = program.load_model(options.model, ka.CGAN)
+        if len(model.condition_shape) != 3:
+            raise ka.InputError(f"{options.model} is not told images: it is for another recipe.")
+        if not (options.input or options.test or options.validation):
+            raise ka.InputError("--model needs --input to turn, or --test to be scored on.")
+    elif options.data:
+        data = ka.data.read_image_pairs(
+            *options.data, longest=options.size, reverse=options.reverse
+        )
+        model = build(data, options)
+    else:
+        raise ka.InputError(
+            "Give --data: pairs of images, such as the facades that were published with pix2pix."
+        )
+    validation = read_split(model, options.validation, "validation", options)
+    test = read_split(model, options.test, "test", options)
+    files = find_images(options.input) if options.input else []
+    inputs = as_floats(ka.data.read_images(files, model.condition_shape)) if files else None
+    features = steps.load_features(options)
+
+    if data:
+        batches = make_batches(data, options)
+        weighted_l1 = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
+        steps.compile_game(model, batches, options, **weighted_l1)
+        held = validation and (validation.conditions, validation.samples)
+        steps.train(model, batches, held, (validation or data).conditions[:16], folder, options)
+    if scored := test or validation or data:
+        made = model.generate(scored.conditions, options.seed, batch_size=16)
+        metrics = {"mean_absolute_error": float(np.abs(made - scored.samples).mean())}
+        metrics |= steps.compare(scored.samples, made, features) if features else {}
+        steps.report(metrics, folder, inputs is not None)
+        draw({"condition": scored.conditions, "generated": made, "real": scored.samples}, folder)
+    if options.input and inputs is not None:
+        made = model.generate(inputs, options.seed, batch_size=16)
+        root = options.input if options.input.is_dir() else options.input.parent
+        names = [file.relative_to(root) for file in files]
+        stems = [name.with_suffix("") for name in names]
+        steps.write_images(made, stems if len({*stems}) == len(stems) else names, folder)
+        draw({"condition": inputs, "generated": made}, folder)
+    say(f"wrote {folder.path}")
+
+
+def read_split(
+    model: ka.CGAN, sources: tuple[str, ...], split: str, options: Options
+) -> ImagePairs | None:
+    if not sources and options.data and all(split_folder(path, split) for path in options.data):
+        sources = options.data
+    if not sources:
+        return None
+    shapes, longest = (model.condition_shape, model.sample_shape), max(model.sample_shape[:2])
+    return ka.data.read_image_pairs(
+        *sources, split=split, longest=longest, shapes=shapes, reverse=options.reverse
+    )
+
+
+def build(data: ImagePairs, options: Options) -> ka.CGAN:
+    told, made = data.conditions.shape[1:], data.samples.shape[1:]
+    generator = ka.networks.unet(told, made[-1], filters=options.filters)
+    depth = 3 if max(made[:2]) > 64 else 2  # so that a patch is only a part of the image
+    discriminator = ka.networks.patch_gan(made, told[-1], filters=options.filters, depth=depth)
+    return ka.CGAN(generator, discriminator, None, **steps.game_settings(options))
+
+
+def make_batches(data: ImagePairs, options: Options) -> ka.data.SampleBatches:
+    rows = steps.chosen_rows(len(data.samples), options.limit, options.seed)
+    return steps.make_batches(
+        data.samples[rows], data.conditions[rows], options, jitter=options.jitter
+    )
+
+
+def draw(rows: dict[str, np.ndarray], folder: RunFolder) -> None:
+    tiles = [np.broadcast_to(x[:6], (*x[:6].shape[:3], 3)) for x in rows.values()]
+    with folder.writing("samples.png") as path:
+        ka.plotting.image_grid(np.concatenate(tiles), len(tiles[0]), row_labels=[*rows], path=path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Train a VAE on images or a table, or generate and reconstruct with a saved one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras_attn_recipes import program
+from keras_attn_recipes.folder import RunFolder
+from keras_attn_recipes.generating import samples, steps
+from keras_attn_recipes.generating.options import Samples
+from keras_attn_recipes.generating.sample_report import classes_of, values_of, write_table
+
+import numpy as np
+
+import keras_attn as ka
+from keras_attn.models.generative.variational import Variational
+
+
+@dataclass(frozen=True)
+class Options(Samples):
+    """Train a VAE on images or on a table of numbers, or generate with a saved one.
+
+    With no --data it learns scikit-learn's small digits.
+    """
+
+    conditional: bool = False
+    """Tell both networks the class, as cgan does."""
+    input: str | None = None
+    """Examples like --data to reconstruct."""
+    latent_dim: int = 16
+    learning_rate: float = 0.002
+
+
+def main() -> None:
+    program.run(vae, Options)
+
+
+def vae(options: Options) -> None:
+    folder = steps.begin("vae", options)
+    model, data = samples.load_or_build(options, Variational, build, options.conditional)
+    if options.input and options.count:
+        raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
+    inputs = samples.read_like(model, options.input, "test", options)
+    samples.train_and_report(model, data, folder, options)
+    if inputs:
+        reconstruct(model, inputs, folder)
+
+
+def build(data: ka.data.Examples, options: Options) -> Variational:
+    classes = samples.class_names(data) if options.conditional else None
+    told = ka.networks.Classes(len(classes)) if classes else None
+    shape, latent_dim = data.values.shape[1:], options.latent_dim
+    networks = (
+        ka.networks.gaussian_encoder(shape, latent_dim, told, filters=options.filters),
+        samples.make_generator(data, options, told),
+    )
+    common: dict[str, Any] = {"seed": options.seed, "columns": samples.columns_of(data)}
+    if classes:
+        return ka.CVAE(*networks, latent_dim, classes=classes, **common)
+    return ka.VAE(*networks, latent_dim, **common)
+
+
+def reconstruct(model: Any, data: ka.data.Examples, folder: RunFolder) -> None:
+    told = (data.labels,) if classes_of(model) else ()
+    rebuilt = model.reconstruct(*told, values_of(model, data))
+    if data.kind == "numbers":
+        return print(
+            write_table(model, rebuilt, *told, folder=folder, name="reconstructions"), end=""
+        )
+    with folder.writing("reconstructions.png") as path:
+        tiles, labels = np.concatenate([data.values[:10], rebuilt[:10]]), ("given", "rebuilt")
+        ka.plotting.image_grid(tiles, len(tiles) // 2, row_labels=labels, path=path)
+    return steps.write_images(rebuilt, None, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+import csv
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import close, numpy
+
+pytestmark = pytest.mark.once
+TINY = "--filters 2 --least-batches 2 --batch-size 4 --epochs 1"
+
+
+def save(name, width=8):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.random.randint(0, 255, (8, width, 3), "uint8")).save(name)
+
+
+@pytest.fixture
+def pets(keras_attn):
+    for number in range(12):
+        name = f"pets/{('cat', 'dog')[number % 2]}/{number}"
+        save(f"{name}.png")
+        Path(f"{name}.txt").write_text(f"a photo\nthe pet {number}\n")
+
+
+def succeeded(run):
+    assert run.status == 0, run.stderr
+    return run.stdout
+
+
+def refused(run):
+    assert run.status == 2, run.stderr
+    return run.stderr
+
+
+def test_a_table_gives_a_table_in_its_units_and_of_the_class_asked_for(keras_attn):
+    random = np.random.default_rng(0)
+    rows = [
+        f"{kind},{random.normal(grams, 50):.0f},{random.normal(metres, 0.01):.2f}\n"
+        for kind, grams, metres in [("hen", 2000, 0.3), ("goose", 5000, 0.8)] * 50
+    ]
+    Path("birds.csv").write_text("kind,grams,metres\nhen,,1\n" + "".join(rows))
+    flags = "--filters 8 --latent-dim 4 --least-batches 300 --epochs 1 --learning-rate 0.003"
+    run = keras_attn(f"cgan --data birds.csv --label kind --out run {flags}")
+    assert json.loads(succeeded(run))["accuracy"] > 0.95
+    assert "leaving out 1 rows" in run.stderr
+    Path("asked.txt").write_text("goose\n")
+    table = succeeded(keras_attn("cgan --model run/model.keras --input asked.txt --count 50"))
+    made = list(csv.DictReader(table.splitlines()))
+    assert [*made[0]] == ["grams", "metres", "class"] and len(made) == 50
+    assert 4500 < np.mean([int(row["grams"]) for row in made]) < 5200
+    Path("asked.txt").write_text("duck\n")
+    assert "'duck'. Known: goose, hen" in refused(
+        keras_attn("cgan --model run/model.keras --input asked.txt")
+    )
+
+
+def test_a_resumed_gan_ends_as_an_unbroken_one(keras_attn, pets, monkeypatch):
+    line = f"gan --data pets {TINY} --epochs 2 --out"
+    assert "frechet_distance" in succeeded(keras_attn(f"{line} whole"))
+    with monkeypatch.context() as patch:
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        patch.setattr("keras_attn.callbacks.SampleGrid.on_epoch_end", interrupt)
+        assert keras_attn(f"{line} broken").status == 130
+    assert "resuming after epoch 1" in keras_attn(f"{line} broken --resume").stderr
+    whole, resumed = (keras.saving.load_model(f"{x}/model.keras") for x in ("whole", "broken"))
+    for first, second in zip(numpy(whole.weights), numpy(resumed.weights), strict=True):
+        close(first, second, 0)
+    paths = succeeded(keras_attn("gan --model whole/model.keras --count 2")).split()
+    close(np.stack([*map(Image.open, paths)]), 255 * whole.generate(2, seed=0), 0.51)
+
+
+@pytest.mark.parametrize("flag", ["", "--conditional"])
+def test_a_vae_reconstructs(keras_attn, pets, flag):
+    succeeded(keras_attn(f"vae --data pets {TINY} {flag} --out run"))
+    paths = succeeded(keras_attn("vae --model run/model.keras --input pets --out used")).split()
+    assert len(paths) == 12 and Path("used/reconstructions.png").is_file()
+
+
+def test_pix2pix_finds_its_splits_and_turns_new_images(keras_attn):
+    for name in ("train/1", "train/2", "val/1"):
+        save(f"pairs/{name}.png", width=16)
+    save("new/house.jpg", width=11)
+    metrics = json.loads(succeeded(keras_attn(f"pix2pix --data pairs {TINY} --out run")))
+    assert 0 < metrics["mean_absolute_error"] < 1
+    assert "val_reconstruction_loss" in Path("run/history.csv").read_text()
+    path = succeeded(keras_attn("pix2pix --model run/model.keras --input new --out used")).strip()
+    assert Path(path) == Path("used/generated/house.png") and Image.open(path).size == (8, 8)
+    assert "another recipe" in refused(keras_attn("cgan --model run/model.keras"))
+
+
+def test_text_to_image_draws_new_sentences(keras_attn, pets):
+    succeeded(keras_attn(f"text-to-image --data pets {TINY} --out run"))
+    Path("asked.txt").write_text("a photo\nnever seen $words$\n")
+    paths = succeeded(keras_attn("text-to-image --model run/model.keras --input asked.txt")).split()
+    first, second = (np.asarray(Image.open(path)) for path in paths)
+    assert (first != second).any()
+
+
+def test_a_loss_that_overflows_stops_the_run(keras_attn, pets):
+    run = keras_attn(f"gan --data pets {TINY} --learning-rate 1e30 --out run")
+    assert "NaN or infinite in epoch 1" in refused(run)
+    assert not Path("run/model.keras").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("gan --data pets --loss best", "Known: hinge"),
+        ("cgan --data pets/cat", "has no classes"),
+        ("vae --data broken", "1.png cannot be read as an image"),
+        ("pix2pix", "Give --data"),
+        ("text-to-image --data broken", "needs one 1.txt"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(keras_attn, pets, line, cause):
+    Path("broken").mkdir()
+    Path("broken/1.png").write_text("no image")
+    assert cause in refused(keras_attn(f"{line} --out run"))
+    assert not Path("run").exists()
