@@ -2,17 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests compare all three backends. This version of PyTorch is the one that they are run on.
 DEVELOPMENT := -e '.[jax,dev,docs]' torch==2.13.0
-PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+# Compiling makes the models' tests slow on TensorFlow and JAX, so those wait for test-all.
+CORE := tests/layers tests/decoding
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-all lint docs
 
 demo: .venv/installed
 	$(BIN)/keras-attn translate
 
 test: .venv/installed-dev
-	KERAS_BACKEND=torch OMP_NUM_THREADS=1 $(PYTEST)
-	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once'
-	KERAS_BACKEND=jax $(PYTEST) -m 'not once'
+	KERAS_BACKEND=torch $(PYTEST) -m 'not slow'
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE)
+	KERAS_BACKEND=jax $(PYTEST) -m 'not once' $(CORE)
+
+test-all: test
+	KERAS_BACKEND=torch $(PYTEST) -m slow
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
+	KERAS_BACKEND=jax $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

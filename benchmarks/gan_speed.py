@@ -99,7 +99,9 @@ def torch_step(generator: Any, discriminator: Any, g_adam: Any, d_adam: Any) -> 
         return torch.nn.functional.softplus(sign * discriminator(images, training=True)).mean()
 
     def make() -> Any:
-        return generator(torch.randn(BATCH, LATENT), training=True)
+        return generator(
+            torch.randn(BATCH, LATENT, device=generator.weights[0].value.device), training=True
+        )
 
     def update(value: Any, network: Any, adam: Any) -> Any:
         gradients = torch.autograd.grad(value, [w.value for w in network.trainable_weights])
