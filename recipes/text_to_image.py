@@ -37,7 +37,6 @@ class Options(Game):
     """The share of the discriminator's fakes that are real images with the wrong caption."""
     mirror: bool = True
     batch_size: int = 32
-    epochs: int = 15
     learning_rate: float = 0.0005
 
 

@@ -13,6 +13,9 @@ from keras_attn.types import Tensor
 class Condition:
     """Base class of conditions."""
 
+    generator_units = 64
+    """Width of the embedding that a generator gets beside its latent."""
+
     def embed(self, units: int) -> tuple[Tensor, Tensor]:
         """Give a new `keras.Input`, and its (B, units) embedding by new layers."""
         raise NotImplementedError(f"{type(self).__name__} must define `embed(units)`.")
@@ -58,6 +61,7 @@ class Sentence(Condition):
     """Token ids below `vocabulary_size`, padded with 0: a GRU reads them, and they are averaged."""
 
     vocabulary_size: int
+    generator_units = 16  # any wider, and a generator takes its variety from the wording
 
     def embed(self, units: int) -> tuple[Tensor, Tensor]:
         given = keras.Input((None,), dtype="int32")

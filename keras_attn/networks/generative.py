@@ -114,7 +114,7 @@ def _latents(latent_dim: int, condition: Condition | None) -> tuple[Tensor, Tens
     latents = keras.Input((latent_dim,))
     if condition is None:
         return latents, latents
-    given, embedded = condition.embed(_EMBEDDING)
+    given, embedded = condition.embed(condition.generator_units)
     return [latents, given], layers.Concatenate()([latents, embedded])
 
 

@@ -15,6 +15,8 @@ from keras_attn.types import FilePath, Shape
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_LINE_INCHES = 0.16
+
 
 def image_grid(
     images: Any,
@@ -46,21 +48,25 @@ def image_grid(
         top, left = divmod(index, columns) * pitch
         sheet[top : top + size[0], left : left + size[1]] = tile
     inches = min(max(0.6, size.max() / 90) / size.max(), 9 / max(sheet.shape))
-    with canvas(sheet.shape[1] * inches + 1.5, sheet.shape[0] * inches + 0.6, path) as figure:
+    lines = max(1, int(size[0] * inches / _LINE_INCHES))
+    left_texts, top_texts = _wrapped(row_labels, 44, lines), _wrapped(column_labels, 10, 4)
+    longest = max((len(line) for text in left_texts for line in text.splitlines()), default=0)
+    width = sheet.shape[1] * inches + 0.5 + longest * _LINE_INCHES / 2
+    with canvas(width, sheet.shape[0] * inches + 0.6, path) as figure:
         axes = figure.subplots()
         axes.imshow(sheet)
         axes.spines[:].set_visible(False)
         axes.xaxis.tick_top()
         axes.tick_params(length=0)
-        for side, (axis, labels) in enumerate(
-            [(axes.yaxis, row_labels), (axes.xaxis, column_labels)]
-        ):
-            texts = (
-                [] if labels is None else [textwrap.fill(str(x), (30, 10)[side]) for x in labels]
-            )
+        for side, (axis, texts) in enumerate([(axes.yaxis, left_texts), (axes.xaxis, top_texts)]):
             axis.set_ticks(np.arange(len(texts)) * pitch[side] + (size[side] - 1) / 2, texts)
         axes.set_title(title or "")
     return figure
+
+
+def _wrapped(labels: Sequence[Any] | None, width: int, lines: int) -> list[str]:
+    given = () if labels is None else labels
+    return [textwrap.fill(str(x), width, max_lines=lines, placeholder=" ...") for x in given]
 
 
 def latent_interpolation(
