@@ -20,7 +20,7 @@ import tyro
 
 import keras_attn as ka
 
-COLOURS = {"wall": (0, 0, 255), "window": (0, 85, 255), "door": (0, 170, 255)}
+COLOURS = {"wall": (0, 48, 255), "window": (0, 128, 255), "door": (0, 208, 255)}
 
 
 @dataclass
@@ -44,7 +44,7 @@ def train_with_l1(data: ka.data.ImagePairs, options: pix2pix.Options) -> keras.M
 
 def contrast(images: np.ndarray, maps: np.ndarray, part: str) -> float:
     """Give the mean, over the facades that have both, of a wall's brightness less a part's."""
-    walls, parts = (np.abs(255 * maps - COLOURS[name]).max(axis=-1) < 35 for name in ("wall", part))
+    walls, parts = (np.abs(255 * maps - COLOURS[name]).max(axis=-1) < 25 for name in ("wall", part))
     facades = zip(images.mean(axis=-1), walls, parts, strict=True)
     return np.mean([x[w].mean() - x[p].mean() for x, w, p in facades if min(w.sum(), p.sum()) > 30])
 

@@ -26,6 +26,7 @@ class Classes(Condition):
     """One of `count` classes, by its number from 0."""
 
     count: int
+    generator_units = 8  # at 64, a generator ignores its latent and makes one sample for each class
 
     def embed(self, units: int) -> tuple[Tensor, Tensor]:
         check_positive(count=self.count)
