@@ -9,6 +9,7 @@ nav:
   - Self-organizing maps: maps.md
   - How a map learns: map-formulas.md
   - GANs and VAEs: generating.md
+  - Generating from your files: generating-recipes.md
   - Writing a plugin: plugins.md
   - Results: results.md
   - API reference:

@@ -8,6 +8,7 @@ the features of a classifier. It also draws samples, interpolation and arithmeti
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,13 @@ def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int
     keras.utils.set_random_seed(0)
     options = recipe.Options()
     model = recipe.build(data, options)
-    betas = (0.5, 0.5) if recipe is gan else (0.9,)
-    model.compile(*(keras.optimizers.Adam(options.learning_rate / 100, b, 0.99) for b in betas))
-    batches, clock = (
-        steps.make_batches(data.values, None, options),
-        Clock(options.learning_rate, seconds),
-    )
+    adam = partial(keras.optimizers.Adam, options.learning_rate / 100, beta_2=0.99)
+    if recipe is gan:
+        model.compile(adam(beta_1=0.5), adam(beta_1=0.5), penalty="r1")
+    else:
+        model.compile(adam())
+    batches = steps.make_batches(data.values, None, options)
+    clock = Clock(options.learning_rate, seconds)
     model.fit(batches, epochs=10_000, shuffle=False, callbacks=[clock], verbose=0)
     return model, clock.batches
 

@@ -12,30 +12,33 @@ from statistics import median
 import keras
 import numpy as np
 import tyro
+from keras.layers import Dense, Rescaling
 
 import keras_attn as ka
 
 MODES = 2.0 * np.indices((5, 5)).reshape(2, -1).T - 4
-SIGMA, BATCH, LATENT = 0.05, 256, 2
+SIGMA, BATCH, LATENT = 0.05, 256, 8
 
 
 @dataclass
 class Options:
-    seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
-    packings: tuple[int, ...] = (1, 4)
-    steps: int = 10_000
+    seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
+    """The settings were chosen on seed 0."""
+    packings: tuple[int, ...] = (3, 1)
+    steps: int = 30_000
 
 
 def train(packing: int, steps: int, seed: int) -> ka.GAN:
     keras.utils.set_random_seed(seed)
     random = np.random.default_rng(seed)
     points = random.normal(random.choice(MODES, steps * BATCH), SIGMA).astype("float32")
-    generator = ka.networks.mlp([128, 128, 128, 2])
-    discriminator = ka.networks.mlp([128, 128, 128, 1])
-    gan = ka.GAN(generator, discriminator, LATENT, packing=packing, average_decay=0.99)
-    falling = keras.optimizers.schedules.CosineDecay(2e-3, steps)
-    adams = [keras.optimizers.Adam(falling, beta_1=0.5) for _ in range(2)]
-    gan.compile(*adams, steps_per_execution=20)
+    # Large first weights spread the first samples over the whole grid.
+    hidden = [Dense(64, "relu", kernel_initializer="he_normal") for _ in range(4)]
+    generator = keras.Sequential([*hidden, Dense(2)])
+    judge = keras.Sequential([Rescaling(2.0), ka.networks.mlp([128, 128, 128, 1], "leaky_relu")])
+    gan = ka.GAN(generator, judge, LATENT, packing=packing, simultaneous=True, average_decay=0.99)
+    falling = keras.optimizers.schedules.CosineDecay(4e-3, steps)
+    gan.compile(*(keras.optimizers.Adam(falling, 0.5, 0.99) for _ in range(2)))
     gan.fit(points, batch_size=BATCH, shuffle=False, verbose=0)
     return gan
 

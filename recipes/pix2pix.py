@@ -37,7 +37,7 @@ class Options(Game):
     size: int = 128
     mirror: bool = True
     batch_size: int = 4
-    epochs: int = 14
+    epochs: int = 10
     learning_rate: float = 0.0004
 
 

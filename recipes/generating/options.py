@@ -63,8 +63,9 @@ class Run:
 class Game(Run):
     loss: str = "non_saturating"
     """A registered GAN loss; see `keras-attn list`."""
-    penalty: str | None = None
-    """A registered penalty. --loss wasserstein gets gradient_penalty unless it is given one."""
+    penalty: str = "auto"
+    """A registered penalty, or none. By default, gradient_penalty under --loss wasserstein, and
+    otherwise r1 where gan or cgan learns images."""
     discriminator_steps: int = 1
     """The generator learns from every so many batches."""
     average_decay: float = 0.995

@@ -127,7 +127,8 @@ def train_and_report(
         conditions, samples = _pair(model, data)
         batches = steps.make_batches(samples, conditions, options)
         if isinstance(options, SampleGame):
-            steps.compile_game(model, batches, options)
+            # Left free, a discriminator of images wins in the end, and the samples lose variety.
+            steps.compile_game(model, batches, options, "r1" if data.kind == "images" else None)
         else:
             model.compile(steps.adam(options, options.epochs * len(batches), beta_1=0.9))
         held = validation and tuple(x for x in _pair(model, validation) if x is not None)

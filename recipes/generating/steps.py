@@ -55,13 +55,16 @@ def game_settings(options: Game) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
-def compile_game(gan: Any, batches: Sequence[Any], options: Game, **kwargs: Any) -> None:
+def compile_game(
+    gan: Any, batches: Sequence[Any], options: Game, usual_penalty: str | None = None, **kwargs: Any
+) -> None:
     steps = options.epochs * len(batches)
+    usual_penalty = "gradient_penalty" if options.loss == "wasserstein" else usual_penalty
     gan.compile(
         adam(options, max(1, steps // options.discriminator_steps)),
         adam(options, steps),
         options.loss,
-        options.penalty or ("gradient_penalty" if options.loss == "wasserstein" else None),
+        {"auto": usual_penalty, "none": None}.get(options.penalty, options.penalty),
         **kwargs,
     )
 
