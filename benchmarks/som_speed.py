@@ -4,7 +4,7 @@
     python benchmarks/som_speed.py
 
 Each trainer runs 10 epochs in a new process, so compiling is timed and importing is not. The same
-NumPy code measures every codebook. MiniSom would take over an hour, so its time is extrapolated
+NumPy code measures every codebook. MiniSom would take many minutes, so its time is extrapolated
 from 3,000 steps. Run this on an idle machine.
 """
 
