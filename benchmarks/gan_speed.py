@@ -4,7 +4,8 @@
 
 Both have the same Keras networks and optimizers, and batches of 64 images of 28x28. The
 hand-written step runs in a bare loop, with no logs or callbacks. They take turns, and the median
-counts. Run this on an idle machine.
+counts. `fit` is timed from the start of its epoch to the end: after that, TensorFlow may idle while
+it closes its input pipeline. Run this on an idle machine.
 """
 
 import json
@@ -135,15 +136,17 @@ def time_here(steps: int, repeats: int) -> list[float]:
     gan = ka.GAN(generator, discriminator, LATENT)
     gan.compile(*adams)
     step = globals()[f"{keras.backend.backend()}_step"](*parts())
-    epochs = (
-        lambda: gan.fit(images, batch_size=BATCH, verbose=0),
-        lambda: float([step(batch) for batch in np.split(images, steps)][-1]),
+    marks: list[float] = []
+    clock = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda *_: marks.append(time.perf_counter()),
+        on_epoch_end=lambda *_: marks.append(time.perf_counter()),
     )
-    seconds = np.zeros((repeats + 1, 2))
-    for repeat, side in np.ndindex(seconds.shape):
-        began = time.perf_counter()
-        epochs[side]()
-        seconds[repeat, side] = time.perf_counter() - began
+    for _ in range(repeats + 1):
+        gan.fit(images, batch_size=BATCH, verbose=0, callbacks=[clock])
+        marks.append(time.perf_counter())
+        float([step(batch) for batch in np.split(images, steps)][-1])
+        marks.append(time.perf_counter())
+    seconds = np.diff(np.reshape(marks, (-1, 2, 2)))[..., 0]
     return [1000 * median(side) / steps for side in seconds[1:].T]  # the first compiles
 
 
