@@ -3,8 +3,8 @@ BIN := .venv/bin
 # The tests compare all three backends. This version of PyTorch is the one that they are run on.
 DEVELOPMENT := -e '.[jax,dev,docs]' torch==2.13.0
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
-# Compiling makes the models' tests slow on TensorFlow and JAX, so those wait for test-all.
-CORE := tests/layers tests/decoding
+# Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
+CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
 
 .PHONY: demo test test-all lint docs
 

@@ -76,6 +76,16 @@ def test_a_resumed_gan_ends_as_an_unbroken_one(keras_attn, pets, monkeypatch):
     close(np.stack([*map(Image.open, paths)]), 255 * whole.generate(2, seed=0), 0.51)
 
 
+@pytest.mark.parametrize(
+    ("flags", "penalty"),
+    [("", "R1"), ("--penalty none", "NoneType"), ("--loss wasserstein", "GradientPenalty")],
+)
+def test_the_penalty_suits_the_loss_unless_one_is_named(keras_attn, flags, penalty):
+    save("plain/1.png")
+    succeeded(keras_attn(f"gan --data plain {TINY} {flags} --out run"))
+    assert type(keras.saving.load_model("run/model.keras").penalty).__name__ == penalty
+
+
 @pytest.mark.parametrize("flag", ["", "--conditional"])
 def test_a_vae_reconstructs(keras_attn, pets, flag):
     succeeded(keras_attn(f"vae --data pets {TINY} {flag} --out run"))
