@@ -52,7 +52,8 @@ def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int
     model = recipe.build(data, options)
     adam = partial(keras.optimizers.Adam, options.learning_rate / 100, beta_2=0.99)
     if recipe is gan:
-        model.compile(adam(beta_1=0.5), adam(beta_1=0.5), penalty="r1")
+        penalty = steps.make_penalty(options, "r1", model.sample_shape)
+        model.compile(adam(beta_1=0.5), adam(beta_1=0.5), penalty=penalty)
     else:
         model.compile(adam())
     batches = steps.make_batches(data.values, None, options)

@@ -19,7 +19,7 @@ class Options(SampleGame):
 
     input: str | None = None
     """A file with a class to generate on each line. - is standard input."""
-    epochs: int = 8
+    epochs: int = 7
 
 
 def main() -> None:

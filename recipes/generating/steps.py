@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -59,14 +60,27 @@ def compile_game(
     gan: Any, batches: Sequence[Any], options: Game, usual_penalty: str | None = None, **kwargs: Any
 ) -> None:
     steps = options.epochs * len(batches)
-    usual_penalty = "gradient_penalty" if options.loss == "wasserstein" else usual_penalty
     gan.compile(
         adam(options, max(1, steps // options.discriminator_steps)),
         adam(options, steps),
         options.loss,
-        {"auto": usual_penalty, "none": None}.get(options.penalty, options.penalty),
+        make_penalty(options, usual_penalty, gan.sample_shape),
         **kwargs,
     )
+
+
+def make_penalty(options: Game, usual: str | None, sample_shape: Sequence[int]) -> Any:
+    usual = "gradient_penalty" if options.loss == "wasserstein" else usual
+    name = {"auto": usual, "none": None}.get(options.penalty, options.penalty)
+    if name is None:
+        return None
+    penalty = ka.get("gan_penalty", name)
+    if options.penalty_weight is not None:
+        penalty.weight = options.penalty_weight
+    elif name == "r1" and len(sample_shape) == 3:
+        # Its own weight flattens the discriminator of small images, which lie close together.
+        penalty.weight = prod(sample_shape) / 4000
+    return penalty
 
 
 def train(

@@ -77,13 +77,19 @@ def test_a_resumed_gan_ends_as_an_unbroken_one(keras_attn, pets, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "penalty"),
-    [("", "R1"), ("--penalty none", "NoneType"), ("--loss wasserstein", "GradientPenalty")],
+    ("flags", "expected"),
+    [
+        ("", ("R1", 0.048)),
+        ("--penalty-weight 2", ("R1", 2)),
+        ("--penalty none", None),
+        ("--loss wasserstein", ("GradientPenalty", 10)),
+    ],
 )
-def test_the_penalty_suits_the_loss_unless_one_is_named(keras_attn, flags, penalty):
+def test_the_penalty_suits_the_loss_and_the_images(keras_attn, flags, expected):
     save("plain/1.png")
     succeeded(keras_attn(f"gan --data plain {TINY} {flags} --out run"))
-    assert type(keras.saving.load_model("run/model.keras").penalty).__name__ == penalty
+    penalty = keras.saving.load_model("run/model.keras").penalty
+    assert (penalty and (type(penalty).__name__, penalty.weight)) == expected
 
 
 @pytest.mark.parametrize("flag", ["", "--conditional"])
@@ -123,6 +129,7 @@ def test_a_loss_that_overflows_stops_the_run(keras_attn, pets):
     ("line", "cause"),
     [
         ("gan --data pets --loss best", "Known: hinge"),
+        ("gan --data pets --penalty-weight -1", "must be 0 or more"),
         ("cgan --data pets/cat", "has no classes"),
         ("vae --data broken", "1.png cannot be read as an image"),
         ("pix2pix", "Give --data"),
