@@ -32,13 +32,13 @@ class Options(Game):
     """A condition to turn into an image, or a folder of them."""
     l1_weight: float = 100.0
     """Multiplies the mean absolute error, of pixels from 0 to 1."""
-    jitter: float = 0.12
+    jitter: float = 0.2
     """Stretch each training pair by up to this share, and crop it at random."""
     size: int = 128
     mirror: bool = True
-    batch_size: int = 4
-    epochs: int = 10
-    learning_rate: float = 0.0004
+    batch_size: int = 2
+    epochs: int = 20
+    learning_rate: float = 0.0008
 
 
 def main() -> None:

@@ -16,19 +16,20 @@ def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) ->
     Args:
         image_shape: The input's (height, width, channels).
         channels: The output's.
-        filters: Of the first layer. They double inwards, up to eight times.
+        filters: Of the first layer. They double inwards, up to four times.
     """
     check_positive(channels=channels)
     images = keras.Input(check_image_shape(image_shape))
     (size, _), *levels = pyramid(image_shape, filters, smallest=4)
     x, shortcuts = layers.Rescaling(2.0, -1.0)(images), []
     for depth, (_, width) in enumerate(levels):
-        x = down(x, width, _normalize if 0 < depth < len(levels) - 1 else None)
+        x = down(x, min(width, 4 * filters), _normalize if 0 < depth < len(levels) - 1 else None)
         shortcuts.append(x)
     for shortcut in reversed(shortcuts[:-1]):
         x = layers.ReLU()(_normalize(up(x, shortcut.shape[1:3], shortcut.shape[3])))
         x = layers.Concatenate()([x, shortcut])
-    return keras.Model(images, layers.Activation("sigmoid")(up(x, size, channels)), name="unet")
+    x = up(x, size, channels, "zeros")  # random weights leave a coloured grid that is slow to fade
+    return keras.Model(images, layers.Activation("sigmoid")(x), name="unet")
 
 
 def patch_gan(
@@ -39,6 +40,9 @@ def patch_gan(
     depth: int = 3,
 ) -> keras.Model:
     """Give a logit for each patch of an image, beside the same patch of its condition.
+
+    Unlike the paper's, it normalizes nothing. That would hide an image's contrast from it, and
+    the generator's walls would come out grainy.
 
     Args:
         image_shape: The sample's (height, width, channels).
@@ -52,9 +56,9 @@ def patch_gan(
         inputs = [inputs, keras.Input((*image_shape[:2], condition_channels))]
         x = layers.Concatenate()(inputs)
     x = layers.Rescaling(2.0, -1.0)(x)
-    for level in range(depth + 1):
-        width = filters * min(2**level, 8)
-        x = down(x, width, _normalize if level else None, stride=2 if level < depth else 1)
+    for level in range(depth):
+        x = down(x, filters * min(2**level, 8))
+    x = down(x, x.shape[-1], stride=1)
     return keras.Model(inputs, layers.Conv2D(1, 4, padding="same")(x), name="patch_gan")
 
 
