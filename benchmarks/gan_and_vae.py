@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_attn_recipes import gan, program, vae
-from keras_attn_recipes.generating import steps
+from keras_attn_recipes.generating import samples, steps
 
 import keras
 import numpy as np
@@ -52,7 +52,7 @@ def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int
     model = recipe.build(data, options)
     adam = partial(keras.optimizers.Adam, options.learning_rate / 100, beta_2=0.99)
     if recipe is gan:
-        penalty = steps.make_penalty(options, "r1", model.sample_shape)
+        penalty = steps.make_penalty(options, samples.r1_weight(data))
         model.compile(adam(beta_1=0.5), adam(beta_1=0.5), penalty=penalty)
     else:
         model.compile(adam())

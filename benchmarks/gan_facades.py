@@ -10,6 +10,7 @@ much, where the label map puts them. With another facade's map, it shows what ch
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from keras_attn_recipes import pix2pix, program
 from keras_attn_recipes.generating import steps
@@ -28,7 +29,7 @@ class Options:
     data: Path
     model: Path
     """What `keras-attn pix2pix` saved, with its defaults."""
-    split: str = "test"
+    split: Literal["validation", "test"] = "test"
     picture: Path = Path("facades.png")
 
 

@@ -35,9 +35,10 @@ class Options(Game):
     """The words of a training caption that are read."""
     mismatch_weight: float = 0.5
     """The share of the discriminator's fakes that are real images with the wrong caption."""
+    size: int = 32
     mirror: bool = True
+    epochs: int = 15
     batch_size: int = 32
-    learning_rate: float = 0.0005
 
 
 def main() -> None:
@@ -63,7 +64,7 @@ def text_to_image(options: Options) -> None:
     if data:
         ids = model.encode_conditions(data.captions)[:, : options.max_length]
         batches = steps.make_batches(data.images, ids, options, owners=data.owners)
-        steps.compile_game(model, batches, options)
+        steps.compile_game(model, batches, options, r1_weight=0.05)
         held = validation and (first_captions(validation), validation.images)
         steps.train(model, batches, held, first_captions(validation or data)[:8], folder, options)
     if scored := test or validation or data:

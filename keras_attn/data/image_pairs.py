@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_attn.data import tfds
 from keras_attn.data.images import as_floats, find_images, open_image, read_images
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, check_choice
 from keras_attn.types import FilePath
 
 _SPLIT_FOLDERS = {"train": ("train",), "validation": ("val", "validation"), "test": ("test",)}
@@ -36,7 +36,8 @@ def read_image_pairs(
         *sources: A folder of pictures that each hold a sample on the left and its condition on
             the right; or a folder of conditions and one of samples, matched by name; or
             `tfds:NAME` with two images, the condition's feature first.
-        split: Which to read of a set, or of folders named `train`, `val` and `test`.
+        split: Which to read of a set. Of folders named `train`, `val` and `test`, it is
+            `"train"`, `"validation"` or `"test"`.
         longest: The most pixels on a side.
         shapes: The conditions' and the samples' (height, width, channels), to suit a model.
         reverse: Swap the conditions and the samples.
@@ -57,6 +58,7 @@ def read_image_pairs(
 
 def split_folder(folder: FilePath, split: str) -> Path | None:
     """Find the folder of a split, if there is one."""
+    check_choice("split", split, tuple(_SPLIT_FOLDERS))
     inside = (Path(folder, name) for name in _SPLIT_FOLDERS[split])
     return next((path for path in inside if path.is_dir()), None)
 

@@ -65,9 +65,9 @@ class Game(Run):
     """A registered GAN loss; see `keras-attn list`."""
     penalty: str = "auto"
     """A registered penalty, or none. By default, gradient_penalty under --loss wasserstein, and
-    otherwise r1 where gan or cgan learns images."""
+    otherwise r1 where images are made from noise."""
     penalty_weight: float | None = None
-    """Multiplies the penalty. By default its own, but r1 on images is scaled to their size."""
+    """Multiplies the penalty. By default its own, but r1 on images has 0.2 or less."""
     discriminator_steps: int = 1
     """The generator learns from every so many batches."""
     average_decay: float = 0.995
@@ -77,8 +77,6 @@ class Game(Run):
         super().check()
         check_positive(discriminator_steps=self.discriminator_steps)
         check_rate(average_decay=self.average_decay)
-        if self.penalty_weight is not None and not self.penalty_weight >= 0:
-            raise InputError(f"--penalty-weight must be 0 or more. Received: {self.penalty_weight}")
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,14 @@ def make_game(data: Examples, options: SampleGame, told: Any = None, packing: in
     }
 
 
+def r1_weight(data: Examples) -> float | None:
+    """Left free, a discriminator of images wins in the end, and the samples lose variety.
+
+    Too much flattens it, the sooner where images are tiny and so lie close together.
+    """
+    return min(0.2, data.values[0].size / 4000) if data.kind == "images" else None
+
+
 def train_and_report(
     model: Any, data: Examples | None, folder: RunFolder, options: Any, asked: Any = None
 ) -> None:
@@ -127,8 +135,7 @@ def train_and_report(
         conditions, samples = _pair(model, data)
         batches = steps.make_batches(samples, conditions, options)
         if isinstance(options, SampleGame):
-            # Left free, a discriminator of images wins in the end, and the samples lose variety.
-            steps.compile_game(model, batches, options, "r1" if data.kind == "images" else None)
+            steps.compile_game(model, batches, options, r1_weight(data))
         else:
             model.compile(steps.adam(options, options.epochs * len(batches), beta_1=0.9))
         held = validation and tuple(x for x in _pair(model, validation) if x is not None)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -57,30 +56,29 @@ def game_settings(options: Game) -> dict[str, Any]:
 
 
 def compile_game(
-    gan: Any, batches: Sequence[Any], options: Game, usual_penalty: str | None = None, **kwargs: Any
+    gan: Any, batches: Sequence[Any], options: Game, r1_weight: float | None = None, **kwargs: Any
 ) -> None:
     steps = options.epochs * len(batches)
     gan.compile(
         adam(options, max(1, steps // options.discriminator_steps)),
         adam(options, steps),
         options.loss,
-        make_penalty(options, usual_penalty, gan.sample_shape),
+        make_penalty(options, r1_weight),
         **kwargs,
     )
 
 
-def make_penalty(options: Game, usual: str | None, sample_shape: Sequence[int]) -> Any:
-    usual = "gradient_penalty" if options.loss == "wasserstein" else usual
+def make_penalty(options: Game, r1_weight: float | None) -> Any:
+    """Give the penalty that the flags ask for. `r1_weight` is the recipe's own, if it uses R1."""
+    usual = "gradient_penalty" if options.loss == "wasserstein" else "r1" if r1_weight else None
     name = {"auto": usual, "none": None}.get(options.penalty, options.penalty)
+    weight = options.penalty_weight
     if name is None:
+        if weight is not None:
+            raise ka.InputError("--penalty-weight needs a penalty, such as --penalty r1.")
         return None
-    penalty = ka.get("gan_penalty", name)
-    if options.penalty_weight is not None:
-        penalty.weight = options.penalty_weight
-    elif name == "r1" and len(sample_shape) == 3:
-        # Its own weight flattens the discriminator of small images, which lie close together.
-        penalty.weight = prod(sample_shape) / 4000
-    return penalty
+    weight = r1_weight if weight is None and name == "r1" else weight
+    return ka.get("gan_penalty", name, **({} if weight is None else {"weight": weight}))
 
 
 def train(

@@ -25,6 +25,8 @@ def test_side_by_side_pairs_have_the_condition_on_the_right(tmp_path):
     assert (greys(pairs.conditions), greys(pairs.samples)) == ([200], [10])
     pairs = ka.data.read_image_pairs(tmp_path, split="validation", reverse=True, longest=4)
     assert (greys(pairs.conditions), pairs.samples.shape) == ([20], (1, 4, 4, 1))
+    with pytest.raises(ka.InputError, match="one of 'train', 'validation', 'test'"):
+        ka.data.read_image_pairs(tmp_path, split="dev")
     save(tmp_path / "train/2.png", 10)
     with pytest.raises(ka.InputError, match=r"2\.png is no wider than it is high"):
         ka.data.read_image_pairs(tmp_path)

@@ -129,7 +129,8 @@ def test_a_loss_that_overflows_stops_the_run(keras_attn, pets):
     ("line", "cause"),
     [
         ("gan --data pets --loss best", "Known: hinge"),
-        ("gan --data pets --penalty-weight -1", "must be 0 or more"),
+        ("gan --data pets --penalty-weight -1", "must not be negative"),
+        ("gan --data pets --penalty none --penalty-weight 1", "needs a penalty"),
         ("cgan --data pets/cat", "has no classes"),
         ("vae --data broken", "1.png cannot be read as an image"),
         ("pix2pix", "Give --data"),
