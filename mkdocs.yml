@@ -10,6 +10,8 @@ nav:
   - How a map learns: map-formulas.md
   - GANs and VAEs: generating.md
   - Generating from your files: generating-recipes.md
+  - Glimpses: glimpses.md
+  - Captions: captions.md
   - Writing a plugin: plugins.md
   - Results: results.md
   - API reference:
@@ -17,6 +19,7 @@ nav:
       - Translation: api/translation.md
       - Maps: api/maps.md
       - GANs and VAEs: api/generating.md
+      - Glimpses and captions: api/looking.md
       - Data, plugins and pictures: api/tools.md
   - Architecture: architecture.md
 

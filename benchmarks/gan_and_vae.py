@@ -6,18 +6,18 @@ Both have their recipe's networks and optimizers. 10,000 samples are compared wi
 the features of a classifier. It also draws samples, interpolation and arithmetic.
 """
 
-import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import gan, program, vae
+from keras_attn_recipes import gan, program, training, vae
 from keras_attn_recipes.generating import samples, steps
 
 import keras
 import numpy as np
 import tyro
+from clock import Clock
 
 import keras_attn as ka
 
@@ -28,22 +28,6 @@ class Options:
     """A folder in MNIST's layout."""
     seconds: float = 300
     out: Path = Path("runs/gan-and-vae")
-
-
-class Clock(keras.callbacks.Callback):
-    """Runs the recipes' schedule of rates over seconds, not steps, and stops when they are up."""
-
-    def __init__(self, peak: float, seconds: float) -> None:
-        super().__init__()
-        total = round(1000 * seconds)
-        self.rate = ka.schedules.Trapezoid(peak, total, total // 100, total // 2)
-        self.began, self.batches = time.monotonic(), 0
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.batches += 1
-        if batch % 20 == 0:
-            rate = float(self.rate(1000 * (time.monotonic() - self.began)))
-            self.model.optimizer.learning_rate, self.model.stop_training = rate, rate == 0
 
 
 def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int]:
@@ -80,7 +64,7 @@ def main(options: Options) -> None:
     keras.utils.set_random_seed(0)
     judge = ka.networks.trained_classifier(data.values, data.labels.astype(int))
     count = len(test.values)
-    sets = {"real": ("", data.values[steps.chosen_rows(len(data.values), count, 0)])}
+    sets = {"real": ("", data.values[training.chosen_rows(len(data.values), count, 0)])}
     for name, recipe in (("DCGAN", gan), ("VAE", vae)):
         model, batches = train(recipe, data, options.seconds)
         model.save(options.out / f"{name}.keras")

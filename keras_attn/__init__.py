@@ -17,6 +17,7 @@ from keras_attn import (
     networks,
     plotting,
     registry,
+    reinforce,
     schedules,
     scores,
     testing,
@@ -28,16 +29,21 @@ from keras_attn.layers.attention_decoder import AttentionDecoder
 from keras_attn.layers.attention_pooling import AttentionPooling
 from keras_attn.layers.augmentation import DiffAugment
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
+from keras_attn.layers.gated_attention import GatedAttention
+from keras_attn.layers.glimpse_network import GlimpseNetwork
+from keras_attn.layers.glimpse_sensor import GlimpseSensor
 from keras_attn.layers.inspection import attention_weights
 from keras_attn.layers.luong_attention import LuongAttention
 from keras_attn.layers.multi_head import MultiHead
 from keras_attn.layers.self_attention import SelfAttention
 from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.models.captioner import Captioner
 from keras_attn.models.cgan import CGAN
 from keras_attn.models.competitive_learning import CompetitiveLearning
 from keras_attn.models.cvae import CVAE
 from keras_attn.models.deep_som import DeepSOM
 from keras_attn.models.gan import GAN
+from keras_attn.models.recurrent_attention import RecurrentAttentionModel
 from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.models.som import SOM
 from keras_attn.models.vae import VAE
@@ -55,12 +61,17 @@ __all__ = [
     "AttentionDecoder",
     "AttentionPooling",
     "BahdanauAttention",
+    "Captioner",
     "CompetitiveLearning",
     "DeepSOM",
     "DiffAugment",
+    "GatedAttention",
+    "GlimpseNetwork",
+    "GlimpseSensor",
     "InputError",
     "LuongAttention",
     "MultiHead",
+    "RecurrentAttentionModel",
     "SOMLayer",
     "SelfAttention",
     "Seq2Seq",
@@ -81,6 +92,7 @@ __all__ = [
     "networks",
     "plotting",
     "register",
+    "reinforce",
     "schedules",
     "scores",
     "testing",

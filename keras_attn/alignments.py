@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from keras_attn.errors import check_choice, check_positive
+from keras_attn.errors import check_choice, check_positive, check_rate
 from keras_attn.parts import Part
 from keras_attn.registry import contract, register
-from keras_attn.seeds import draw_index
+from keras_attn.seeds import draw_index, draw_uniform, split_seed
 from keras_attn.types import Config, Shape, Tensor
 
 _EXCLUDED = -1e30
@@ -106,24 +106,34 @@ class Hard(Soft):
     Args:
         estimator: `"straight_through"` passes the softmax's gradient back. `"reinforce"` passes
             none: the model adds its own term, from the probabilities that `attend` returns.
+        soft_share: The share of the queries that keep their soft weights in training. The paper
+            has a half, which lowers the variance.
     """
 
     samples = True
 
-    def __init__(self, estimator: str = "straight_through", **kwargs: Any) -> None:
+    def __init__(
+        self, estimator: str = "straight_through", soft_share: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         check_choice("estimator", estimator, ("straight_through", "reinforce"))
-        self.estimator = estimator
+        check_rate(soft_share=soft_share)
+        self.estimator, self.soft_share = estimator, soft_share
 
     def choose(self, probabilities: Tensor, seed: Tensor = None) -> Tensor:
         fixed = ops.stop_gradient(probabilities)
         index = ops.argmax(fixed, axis=-1) if seed is None else draw_index(ops.log(fixed), seed)
         chosen = ops.equal(ops.arange(ops.shape(fixed)[-1]), index[..., None])
         weights = ops.cast(ops.logical_and(chosen, fixed > 0), fixed.dtype)
-        return weights if self.estimator == "reinforce" else weights + (probabilities - fixed)
+        if self.estimator == "straight_through":
+            weights += probabilities - fixed
+        if self.soft_share and seed is not None:
+            is_soft = draw_uniform(fixed[..., :1], split_seed(seed, 2)[1]) < self.soft_share
+            weights = ops.where(is_soft, probabilities, weights)
+        return weights
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "estimator": self.estimator}
+        return {**super().get_config(), "estimator": self.estimator, "soft_share": self.soft_share}
 
 
 @register("alignment", "local_m")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from keras_attn_recipes import program
+from keras_attn_recipes import program, training
 from keras_attn_recipes.generating import samples, steps
 from keras_attn_recipes.generating.options import SampleGame
 
@@ -27,14 +27,14 @@ def main() -> None:
 
 
 def cgan(options: Options) -> None:
-    folder = steps.begin("cgan", options)
+    folder = training.begin("cgan", options, steps.RESULTS)
     model, data = samples.load_or_build(options, ka.CGAN, build, conditional=True)
     asked = steps.read_requests(model, options.input, options)
     samples.train_and_report(model, data, folder, options, asked)
 
 
 def build(data: ka.data.Examples, options: Options) -> ka.CGAN:
-    classes = samples.class_names(data)
+    classes = data.class_names
     told = ka.networks.Classes(len(classes))
     return ka.CGAN(**samples.make_game(data, options, told), classes=classes)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from keras_attn_recipes import program
+from keras_attn_recipes import program, training
 from keras_attn_recipes.generating import samples, steps
 from keras_attn_recipes.generating.options import SampleGame
 
@@ -26,7 +26,7 @@ def main() -> None:
 
 
 def gan(options: Options) -> None:
-    folder = steps.begin("gan", options)
+    folder = training.begin("gan", options, steps.RESULTS)
     model, data = samples.load_or_build(options, ka.GAN, build, conditional=False)
     samples.train_and_report(model, data, folder, options)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes import program
+from keras_attn_recipes import program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import steps
 from keras_attn_recipes.generating.options import Game
@@ -46,7 +46,7 @@ def main() -> None:
 
 
 def pix2pix(options: Options) -> None:
-    folder, data = steps.begin("pix2pix", options), None
+    folder, data = training.begin("pix2pix", options, steps.RESULTS), None
     if options.model:
         model = program.load_model(options.model, ka.CGAN)
         if len(model.condition_shape) != 3:
@@ -78,7 +78,7 @@ def pix2pix(options: Options) -> None:
         made = model.generate(scored.conditions, options.seed, batch_size=16)
         metrics = {"mean_absolute_error": float(np.abs(made - scored.samples).mean())}
         metrics |= steps.compare(scored.samples, made, features) if features else {}
-        steps.report(metrics, folder, inputs is not None)
+        training.report(metrics, folder, inputs is not None)
         draw({"condition": scored.conditions, "generated": made, "real": scored.samples}, folder)
     if options.input and inputs is not None:
         made = model.generate(inputs, options.seed, batch_size=16)
@@ -112,7 +112,7 @@ def build(data: ImagePairs, options: Options) -> ka.CGAN:
 
 
 def make_batches(data: ImagePairs, options: Options) -> ka.data.SampleBatches:
-    rows = steps.chosen_rows(len(data.samples), options.limit, options.seed)
+    rows = training.chosen_rows(len(data.samples), options.limit, options.seed)
     return steps.make_batches(
         data.samples[rows], data.conditions[rows], options, jitter=options.jitter
     )

@@ -43,8 +43,9 @@ def say(message: str) -> None:
 
 
 def announce(model: keras.Model) -> None:
+    frozen = getattr(model, "backbone", None)
     say(
-        f"training {model.count_params():,} parameters "
+        f"training {model.count_params() - (frozen.count_params() if frozen else 0):,} parameters "
         f"with {keras.backend.backend()} on {backend.device_name()}"
     )
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes import program
+from keras_attn_recipes import program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import steps
 from keras_attn_recipes.generating.options import Game
@@ -46,7 +46,7 @@ def main() -> None:
 
 
 def text_to_image(options: Options) -> None:
-    folder, data, validation = steps.begin("text-to-image", options), None, None
+    folder, data, validation = training.begin("text-to-image", options, steps.RESULTS), None, None
     if options.model:
         model = program.load_model(options.model, ka.CGAN)
         if model.tokenizer is None:
@@ -68,7 +68,7 @@ def text_to_image(options: Options) -> None:
         held = validation and (first_captions(validation), validation.images)
         steps.train(model, batches, held, first_captions(validation or data)[:8], folder, options)
     if scored := test or validation or data:
-        steps.report(measure(model, scored, features, options.seed), folder, bool(sentences))
+        training.report(measure(model, scored, features, options.seed), folder, bool(sentences))
     if sentences:
         made = model.generate(np.repeat(sentences, options.count), options.seed)
         steps.write_images(made, None, folder)

@@ -1,16 +1,17 @@
-"""The callbacks that every recipe trains with: a progress bar, and a record on disk."""
+"""How every recipe starts and trains: with a progress bar, and a record on disk."""
 
 import json
 import math
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from keras_attn_recipes.folder import CHECKSUM, Row, RunFolder
-from keras_attn_recipes.program import say
+from keras_attn_recipes.options import Training
+from keras_attn_recipes.program import announce, load_model, say
 
 import keras
 import numpy as np
@@ -21,7 +22,26 @@ from keras_attn import InputError, plotting
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
 # Flags that a resumed run may change.
 _FREE: tuple[str, ...] = ("out", "resume", "epochs", "test", "input")
-_FREE += ("beam_size", "length_penalty", "regions", "count", "features")
+_FREE += ("beam_size", "length_penalty", "regions", "count", "features", "paths", "cache", "images")
+
+
+def begin(name: str, options: Training, results: Sequence[str]) -> RunFolder:
+    """Check the flags, seed, and give the folder, which must not hold the `results` yet."""
+    options.check()
+    keras.utils.set_random_seed(options.seed)
+    keras.config.set_dtype_policy(options.precision)
+    outputs = ("metrics.json",) if options.model else TRAINING_OUTPUTS
+    return RunFolder(options.out, name, (*outputs, *results), options.resume)
+
+
+def chosen_rows(count: int, limit: int | None, seed: int) -> np.ndarray:
+    """Draw at most `limit` of `count` indices, in order."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:limit])
+
+
+def report(metrics: dict[str, float], folder: RunFolder, has_other_output: bool) -> None:
+    folder.write_json("metrics.json", metrics)
+    (say if has_other_output else print)(json.dumps(metrics))
 
 
 def settings_of(options: Any, **data: Any) -> dict[str, Any]:
@@ -74,6 +94,35 @@ class Record(keras.callbacks.Callback):
     @property
     def best(self) -> Row:
         return max(self.rows, key=self.merit)
+
+    def fit(
+        self,
+        model: keras.Model,
+        batches: Any,
+        validation: Any,
+        epochs: int,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+        validation_batch_size: int | None = None,
+    ) -> None:
+        """Train for the epochs that are left. The `callbacks` run first, and may add logs."""
+        batches.epoch = self.restore(model)
+        announce(model)
+        if batches.epoch < epochs:
+            model.fit(
+                batches,
+                validation_data=validation,
+                validation_batch_size=validation_batch_size,
+                epochs=epochs,
+                initial_epoch=batches.epoch,
+                shuffle=False,  # the batches deal themselves, in a way that can be resumed
+                callbacks=[*callbacks, Progress(), self],
+                verbose=0,
+            )
+
+    def best_model(self, latest: keras.Model) -> Any:
+        say(f"keeping the model of epoch {self.best['epoch']}")
+        is_latest = self.best is self.rows[-1]
+        return latest if is_latest else load_model(self.folder.path / "model.keras", keras.Model)
 
     def restore(self, model: keras.Model) -> int:
         """Under `--resume`, load the last checkpoint. Gives the number of epochs done."""

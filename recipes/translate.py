@@ -6,7 +6,7 @@ import random
 from keras_attn_recipes import program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, settings_of
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Record, settings_of
 from keras_attn_recipes.translate_options import Options
 
 import keras
@@ -172,25 +172,12 @@ def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Option
 
     folder.keep_settings(settings_of(options, data=training, validation=validation))
     record = Record(folder, lambda row: (row["val_bleu"], row["val_chrf"], -row["val_loss"]))
-    batches.epoch = record.restore(model)
     say(f"{len(batches.sources):,} pairs to train on, {len(validation[0]):,} to validate on")
     say(f"such as {training[0][0][:60]!r} -> {training[1][0][:60]!r}")
-    program.announce(model)
-    if batches.epoch < options.epochs:
-        model.fit(
-            batches,
-            validation_data=in_order(model, validation),
-            epochs=options.epochs,
-            initial_epoch=batches.epoch,
-            shuffle=False,  # the batches deal themselves, in a way that can be resumed
-            callbacks=[ka.callbacks.TranslationScores(*validation), Progress(), record],
-            verbose=0,
-        )
+    scores = ka.callbacks.TranslationScores(*validation)
+    record.fit(model, batches, in_order(model, validation), options.epochs, [scores])
     record.draw("loss", "bleu", "exact_match" if not options.data else "chrf")
-    say(f"keeping the model of epoch {record.best['epoch']}")
-    if record.best is not record.rows[-1]:
-        return program.load_model(folder.path / "model.keras", ka.Seq2Seq)
-    return model
+    return record.best_model(model)
 
 
 def in_order(model: ka.Seq2Seq, pairs: Pairs) -> ka.data.PairBatches:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes import program
+from keras_attn_recipes import program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import samples, steps
 from keras_attn_recipes.generating.options import Samples
@@ -35,7 +35,7 @@ def main() -> None:
 
 
 def vae(options: Options) -> None:
-    folder = steps.begin("vae", options)
+    folder = training.begin("vae", options, steps.RESULTS)
     model, data = samples.load_or_build(options, Variational, build, options.conditional)
     if options.input and options.count:
         raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
@@ -46,7 +46,7 @@ def vae(options: Options) -> None:
 
 
 def build(data: ka.data.Examples, options: Options) -> Variational:
-    classes = samples.class_names(data) if options.conditional else None
+    classes = data.class_names if options.conditional else None
     told = ka.networks.Classes(len(classes)) if classes else None
     shape, latent_dim = data.values.shape[1:], options.latent_dim
     networks = (

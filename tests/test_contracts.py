@@ -8,6 +8,8 @@ import keras_attn as ka
 
 LAYER_ARGUMENTS = {
     "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
+    "glimpse_sensor": lambda: {"size": 2, "scales": 2},
+    "glimpse_network": lambda: {"size": 3, "units": 4},
     "multi_head": lambda: {"num_heads": 2, "score": "general"},
     "attention_decoder": lambda: {
         "cell": keras.layers.LSTMCell(4),
@@ -48,7 +50,8 @@ def test_gan_penalties(name):
 
 @pytest.mark.parametrize("name", ka.available("layer"))
 def test_layers(name):
-    ka.testing.check_layer(ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)()))
+    shapes = [(3, 5, 6, 2), (3, 2)] if name.startswith("glimpse") else []
+    ka.testing.check_layer(ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)()), *shapes)
 
 
 @keras.saving.register_keras_serializable("wrong")

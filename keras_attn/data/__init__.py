@@ -1,21 +1,25 @@
 """Readers, the tokenizer and batching. These work on strings and arrays, and know no model."""
 
-from keras_attn.data.batching import PairBatches, pad
+from keras_attn.data.batching import CaptionBatches, PairBatches, pad
+from keras_attn.data.caption_files import find_captioned
 from keras_attn.data.captions import Captioned, read_captioned
 from keras_attn.data.clusters import generate_clusters
 from keras_attn.data.columns import Columns
 from keras_attn.data.dates import generate_dates
 from keras_attn.data.examples import Examples, Reader, read_small_digits
+from keras_attn.data.feature_cache import cached_features
 from keras_attn.data.image_pairs import ImagePairs, read_image_pairs
 from keras_attn.data.images import read_idx, read_images
 from keras_attn.data.parallel import hold_out, read_parallel
 from keras_attn.data.sample_batches import SampleBatches
+from keras_attn.data.scenes import SceneBatches, scatter
 from keras_attn.data.table import Table, read_table
 from keras_attn.data.text import read_lines
 from keras_attn.data.tfidf import TfIdf
 from keras_attn.data.tokenizer import Tokenizer
 
 __all__ = [
+    "CaptionBatches",
     "Captioned",
     "Columns",
     "Examples",
@@ -23,9 +27,12 @@ __all__ = [
     "PairBatches",
     "Reader",
     "SampleBatches",
+    "SceneBatches",
     "Table",
     "TfIdf",
     "Tokenizer",
+    "cached_features",
+    "find_captioned",
     "generate_clusters",
     "generate_dates",
     "hold_out",
@@ -38,4 +45,5 @@ __all__ = [
     "read_parallel",
     "read_small_digits",
     "read_table",
+    "scatter",
 ]

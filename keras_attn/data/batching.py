@@ -146,3 +146,39 @@ class PairBatches(keras.utils.PyDataset):
         source = pad([self.sources[row] for row in rows], source_length, count)
         inputs = pad([self.targets[row][:-1] for row in rows], target_length, count)
         return (source, inputs), pad([self.targets[row][1:] for row in rows], target_length, count)
+
+
+class CaptionBatches(PairBatches):
+    """`((features, caption so far), next token)` for `fit`, grouped by length.
+
+    Args:
+        features: Of each image.
+        captions: For each image, the ids of each of its captions, with the start and end tokens.
+        batch_size: The captions in a batch.
+        buckets: As for `PairBatches`.
+        shuffle: Likewise.
+        seed: Likewise.
+    """
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        captions: Sequence[Ids],
+        batch_size: int = 64,
+        buckets: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+    ) -> None:
+        if len(features) != len(captions) or not any(captions):
+            raise InputError(
+                "Expected captions for each image. "
+                f"Received: {len(features)} images, and captions for {len(captions)}"
+            )
+        self.features = features
+        owners = [[image] for image, own in enumerate(captions) for _ in own]
+        ids = [caption for own in captions for caption in own]
+        super().__init__(owners, ids, batch_size, None, buckets, shuffle, seed)
+
+    def __getitem__(self, index: int) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+        (owners, inputs), targets = super().__getitem__(index)
+        return (self.features[owners[:, 0]].astype("float32"), inputs), targets

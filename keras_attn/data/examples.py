@@ -36,6 +36,12 @@ class Examples:
     columns: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def class_names(self) -> list[str]:
+        """The classes that occur, with numbers in their numeric order."""
+        names = set() if self.labels is None else {*self.labels} - {None}
+        return sorted(names, key=lambda name: (name.isdigit() and len(name), name))
+
     def take(self, rows: np.ndarray) -> "Examples":
         """Give some of the examples, by index."""
         cells, lines = [self.table.rows[r] for r in rows], [self.table.lines[r] for r in rows]

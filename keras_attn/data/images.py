@@ -40,6 +40,15 @@ def read_images(
     return np.stack([np.asarray(image).reshape(shape) for image in fitted])
 
 
+def read_stretched(sources: Iterable[Any], shape: Sequence[int]) -> np.ndarray:
+    """Read images as `read_images` does, but stretch each whole one to `shape`, and crop none."""
+    from PIL import Image
+
+    mode, size = "L" if shape[2] == 1 else "RGB", (shape[1], shape[0])
+    images = (open_image(source, 4 * max(size)).convert(mode) for source in sources)
+    return np.stack([np.reshape(x.resize(size, Image.Resampling.BICUBIC), shape) for x in images])
+
+
 def as_floats(pixels: np.ndarray) -> np.ndarray:
     """Give bytes as values from 0 to 1."""
     return np.divide(pixels, 255, dtype="float32")
@@ -67,6 +76,8 @@ def open_image(source: FilePath | np.ndarray, longest: int) -> Any:
     from PIL import Image, ImageOps
 
     if isinstance(source, np.ndarray):
+        if source.dtype.kind == "f":
+            source = (source * (255 if source.max() <= 2 else 1)).clip(0, 255).round().astype("u1")
         image = Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
     else:
         data = read_bytes(source)

@@ -1,5 +1,6 @@
 """A recurrent decoder that attends to a memory at each step."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import keras
@@ -115,11 +116,17 @@ class AttentionDecoder(keras.Layer):
         inputs_mask: Tensor = None,
         memory_mask: Tensor = None,
         return_attention_scores: bool = False,
+        return_probabilities: bool = False,
         training: bool | None = None,
     ) -> Tensor:
-        """Run over (B, T, D) inputs. A masked step gives zeros and leaves the state alone."""
-        wanted = return_attention_scores or is_recording()
-        if return_attention_scores and self.attention is None:
+        """Run over (B, T, D) inputs. A masked step gives zeros and leaves the state alone.
+
+        After the output come the weights, if asked for, and then the probabilities that they were
+        drawn from.
+        """
+        asked = (return_attention_scores, return_probabilities)
+        wanted = any(asked) or is_recording()
+        if any(asked) and self.attention is None:
             raise InputError("This decoder has no attention, so it has no weights to return.")
         state = self._start(memory, memory_mask, initial_state)
         mask = both(mask, inputs_mask)
@@ -134,33 +141,33 @@ class AttentionDecoder(keras.Layer):
         def advance(carry: Nest, step: dict[str, Tensor]) -> tuple[Nest, Nest]:
             old = DecoderState._make((*carry, state.memory))
             if self._feeds_back:
-                output, new, weights = self._step(
+                output, new, maps = self._step(
                     run_cell, step["inputs"], old, step.get("seed"), training
                 )
             else:
                 output, states = run_cell(step["inputs"], None, old.cell)
-                new, weights = old._replace(cell=states), None
+                new, maps = old._replace(cell=states), ()
             kept = new[:3] if mask is None else cells.select(step["mask"], new[:3], old[:3])
-            return kept, ((output, weights) if wanted and self._feeds_back else (output,))
+            return kept, ((output, *maps) if wanted else (output,))
 
         with recording(None):
             with cells.dropout_masks(self.cell, batch, self._cell_input_width, training):
                 stacked = backend.scan(advance, state[:3], steps)[1]
-            output, weights = ops.swapaxes(stacked[0], 0, 1), None
-            if self._feeds_back and wanted:
-                weights = ops.moveaxis(stacked[1], 0, stacked[1].ndim - memory.ndim + 1)
-            elif self.attention is not None and not self._feeds_back:
+            output = ops.swapaxes(stacked[0], 0, 1)
+            maps = [ops.moveaxis(x, 0, x.ndim - memory.ndim + 1) for x in stacked[1:]]
+            if self.attention is not None and not self._feeds_back:
                 real = ops.ones((batch, length), "int32") if mask is None else mask
                 positions = ops.cumsum(ops.cast(real, "int32"), axis=1) - 1
-                attended, weights = self._attend(output, state.memory, positions, None, training)
+                attended, *maps = self._attend(output, state.memory, positions, None, training)
                 output = self._join(output, attended)
 
-        if wanted and weights is not None:
-            has_heads = weights.ndim > memory.ndim
-            weights = blank(weights, mask[:, None] if has_heads and mask is not None else mask)
-            record(self.attention, weights)
+        if wanted and maps:
+            has_heads = maps[0].ndim > memory.ndim
+            real = mask[:, None] if has_heads and mask is not None else mask
+            maps = [blank(x, real) for x in maps]
+            record(self.attention, maps[0])
         output = blank(output, mask)
-        return (output, weights) if return_attention_scores else output
+        return (output, *compress(maps, asked)) if any(asked) else output
 
     def start(
         self, memory: Tensor, memory_mask: Tensor = None, initial_state: Nest = None
@@ -198,7 +205,9 @@ class AttentionDecoder(keras.Layer):
             raise InputError(f"Expected one step, of (batch, width). Received: {inputs.shape}")
         inputs = ops.cast(inputs, self.compute_dtype)
         with cells.dropout_masks(self.cell, ops.shape(inputs)[0], self._cell_input_width, training):
-            return self._step(cells.stepper(self.cell, training), inputs, state, seed, training)
+            run_cell = cells.stepper(self.cell, training)
+            output, state, maps = self._step(run_cell, inputs, state, seed, training)
+        return output, state, maps[0] if maps else None
 
     def _step(
         self,
@@ -207,20 +216,21 @@ class AttentionDecoder(keras.Layer):
         state: DecoderState,
         seed: Any,
         training: bool | None,
-    ) -> tuple[Tensor, DecoderState, Tensor]:
+    ) -> tuple[Tensor, DecoderState, Nest]:
         context = (state.memory, state.position, seed, training)
-        attended, weights, previous = state.previous, None, state.previous
+        attended = previous = state.previous
+        maps: list[Tensor] = []
         if self._attends_first:
-            attended, weights = self._attend(state.previous, *context)
+            attended, *maps = self._attend(state.previous, *context)
         output, states = run_cell(inputs, attended if self._feeds_back else None, state.cell)
         if self._attends_first:
             previous = output
         elif self.attention is not None:
-            attended, weights = self._attend(output, *context)
+            attended, *maps = self._attend(output, *context)
             previous = attended if self._feeds_back else previous
         if self.attention is not None:
             output = self._join(output, attended)
-        return output, DecoderState(states, previous, state.position + 1, state.memory), weights
+        return output, DecoderState(states, previous, state.position + 1, state.memory), maps
 
     def _join(self, output: Tensor, attended: Tensor) -> Tensor:
         return ops.concatenate([output, attended], axis=-1) if self._adds_query else attended
@@ -234,9 +244,9 @@ class AttentionDecoder(keras.Layer):
 
     def _attend(
         self, query: Tensor, memory: Nest, positions: Tensor, seed: Any, training: bool | None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor]:
         if isinstance(self.attention, Attention):
-            return self.attention.attend(query, memory, None, positions, seed, training)[:2]
+            return self.attention.attend(query, memory, None, positions, seed, training)
         # A layer from elsewhere has only its call, and wants a sequence of queries.
         values, mask = memory
         output, weights = self.attention(
@@ -246,9 +256,9 @@ class AttentionDecoder(keras.Layer):
             return_attention_scores=True,
             training=training,
         )
-        if query.ndim == 3:
-            return output, weights
-        return output[:, 0], ops.squeeze(weights, axis=weights.ndim - mask.ndim)
+        if query.ndim != 3:
+            output, weights = output[:, 0], ops.squeeze(weights, axis=weights.ndim - mask.ndim)
+        return output, weights, weights
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         if len(args) == 1 and isinstance(args[0], list | tuple):
@@ -261,11 +271,12 @@ class AttentionDecoder(keras.Layer):
         self, inputs: Tensor, memory: Tensor, initial_state: Nest = None, **options: Any
     ) -> Tensor:
         output = keras.KerasTensor((*inputs.shape[:2], self.output_width), self.compute_dtype)
-        if not options.get("return_attention_scores"):
+        asked = [x for x in ("return_attention_scores", "return_probabilities") if options.get(x)]
+        if not asked:
             return output
         query = keras.KerasTensor((*inputs.shape[:2], cells.output_width(self.cell)))
         weights = self.attention.compute_output_spec(query, memory, return_attention_scores=True)[1]
-        return output, keras.KerasTensor(weights.shape, weights.dtype)
+        return output, *(keras.KerasTensor(weights.shape, weights.dtype) for _ in asked)
 
     def get_config(self) -> Config:
         return {

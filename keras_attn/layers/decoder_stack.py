@@ -1,5 +1,6 @@
 """The decoder of a text model: recurrent layers, of which one attends."""
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -72,15 +73,20 @@ class DecoderStack(keras.Layer):
         summary: Tensor,
         inputs_mask: Tensor = None,
         memory_mask: Tensor = None,
+        return_maps: bool = False,
         training: bool | None = None,
-    ) -> Tensor:
-        masks = {"inputs_mask": inputs_mask, "memory_mask": memory_mask}
+    ) -> tuple[Tensor, ...]:
+        """Give the outputs, then if asked the attention's weights and probabilities."""
+        options = {"inputs_mask": inputs_mask, "memory_mask": memory_mask, "training": training}
+        maps: list[Tensor] = []
         for depth, initial_state in enumerate(self._initial_states(summary)):
-            outputs = self.decoders[depth](
-                inputs, memory, initial_state, **masks, training=training
-            )
+            run = partial(self.decoders[depth], inputs, memory, initial_state, **options)
+            if return_maps and depth == self.attending:
+                outputs, *maps = run(return_attention_scores=True, return_probabilities=True)
+            else:
+                outputs = run()
             inputs = self._leave(depth, outputs, inputs, training)
-        return inputs
+        return inputs, *maps
 
     def start(self, memory: Tensor, memory_mask: Tensor, summary: Tensor) -> list[DecoderState]:
         return [

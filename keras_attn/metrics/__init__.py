@@ -7,11 +7,12 @@ from keras_attn.metrics.samples import (
     mode_coverage,
     precision_recall,
 )
-from keras_attn.metrics.text import bleu, chrf, exact_match, translation_scores
+from keras_attn.metrics.text import bleu, caption_scores, chrf, exact_match, translation_scores
 
 __all__ = [
     "Perplexity",
     "bleu",
+    "caption_scores",
     "chrf",
     "exact_match",
     "frechet_distance",

@@ -1,6 +1,7 @@
 """How close generated texts are to their references."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import regex
 
@@ -55,7 +56,30 @@ def translation_scores(
     }
 
 
-def _check(hypotheses: Sequence[str], references: Sequence[str]) -> None:
+def caption_scores(
+    hypotheses: Sequence[str], references: Sequence[Sequence[str]]
+) -> dict[str, float]:
+    """Give `bleu`, `bleu_1` and `chrf` against all of each image's captions, as `plain_words`."""
+    from sacrebleu import BLEU, CHRF
+
+    _check(hypotheses, references)
+    texts = [*map(plain_words, hypotheses)]
+    streams = [*zip_longest(*(map(plain_words, own) for own in references))]
+    tokenize = "zh" if bleu_tokenizer(streams[0]) == "zh" else "none"
+    scorers = {
+        "bleu": BLEU(tokenize=tokenize),
+        "bleu_1": BLEU(tokenize=tokenize, max_ngram_order=1),
+        "chrf": CHRF(),
+    }
+    return {name: scorer.corpus_score(texts, streams).score for name, scorer in scorers.items()}
+
+
+def plain_words(text: str) -> str:
+    """Fold the case, and drop the punctuation that is not inside a word."""
+    return " ".join(regex.findall(r"\w+(?:['.-]\w+)*", text.lower()))
+
+
+def _check(hypotheses: Sequence[str], references: Sequence[object]) -> None:
     if len(hypotheses) != len(references) or not len(references):
         raise InputError(
             "Expected one reference for each text, and at least one text. "

@@ -4,8 +4,10 @@ import warnings
 from typing import Any
 
 import keras
+from keras import ops
 
 from keras_attn.seeds import random_states
+from keras_attn.types import Tensor
 
 
 class Model(keras.Model):
@@ -24,7 +26,7 @@ class Model(keras.Model):
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
         for index, state in enumerate(random_states(self)):
-            store[f"random_state_{index}"] = keras.ops.convert_to_numpy(state).astype("int64")
+            store[f"random_state_{index}"] = ops.convert_to_numpy(state).astype("int64")
 
     def load_own_variables(self, store: Any) -> None:
         saved = list(store.keys())
@@ -34,5 +36,10 @@ class Model(keras.Model):
                 state.assign(store[key][...].astype(state.dtype))  # its dtype is the backend's
 
 
+def with_own_losses(loss: Tensor, network: keras.Layer) -> Tensor:
+    """Add what a network's regularizers and `add_loss` ask for."""
+    return sum((ops.cast(ops.sum(own), "float32") for own in network.losses), loss)
+
+
 def _rate(optimizer: keras.Optimizer) -> float:
-    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+    return float(ops.convert_to_numpy(optimizer.learning_rate))

@@ -16,9 +16,8 @@ from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.luong_attention import LuongAttention
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.metrics.perplexity import Perplexity, token_losses
-from keras_attn.models.model import Model
 from keras_attn.models.translation import Translating, Translator
+from keras_attn.models.writing.writer import Writer
 from keras_attn.scores import General
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
@@ -29,7 +28,7 @@ _EXPECTS_IDS = (
 
 
 @registry.register("model", "seq2seq")
-class Seq2Seq(Translating, Model):
+class Seq2Seq(Translating, Writer):
     """Translates one sequence of tokens into another.
 
     Called on `(source ids, target ids so far)`, it gives the log-probabilities of each next
@@ -67,6 +66,8 @@ class Seq2Seq(Translating, Model):
         tie_embeddings: Use the target's embeddings as the output layer too.
         dropout: After the embeddings and after each layer.
         label_smoothing: The share of each target that is spread over the whole vocabulary.
+        policy_weight: Multiplies the REINFORCE term of a `Hard(estimator="reinforce")` alignment.
+        entropy_weight: Multiplies the reward for that alignment's entropy.
         seed: For dropout and for the order of `batches`.
     """
 
@@ -92,6 +93,8 @@ class Seq2Seq(Translating, Model):
         tie_embeddings: bool = True,
         dropout: float = 0.0,
         label_smoothing: float = 0.0,
+        policy_weight: float = 0.1,
+        entropy_weight: float = 0.002,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -125,6 +128,8 @@ class Seq2Seq(Translating, Model):
             "tie_embeddings": tie_embeddings,
             "dropout": dropout,
             "label_smoothing": label_smoothing,
+            "policy_weight": policy_weight,
+            "entropy_weight": entropy_weight,
             "seed": self.seed,
         }
 
@@ -159,7 +164,7 @@ class Seq2Seq(Translating, Model):
         if not tie_embeddings or width != units:
             outputs = width if tie_embeddings else sizes[1]
             self.projection = keras.layers.Dense(outputs, use_bias=False, name="output", **options)
-        self.perplexity = Perplexity()
+        self._reward_hard_attention(policy_weight, entropy_weight)
         self._translator = Translator(self)
 
         self.build()  # every width is known, so a misfit can be reported now
@@ -167,11 +172,6 @@ class Seq2Seq(Translating, Model):
             self.source_embedding.load(pretrained[0], self.source_tokenizer.vocabulary)
         if pretrained[1] is not None:
             self.target_embedding.load(pretrained[1], self.target_tokenizer.vocabulary)
-
-    @property
-    def attention(self) -> keras.Layer | None:
-        """The attention layer, if there is one."""
-        return self.decoder.decoders[self.decoder.attending].attention
 
     def build(self, input_shape: Shape | None = None) -> None:
         if self.built:
@@ -186,19 +186,7 @@ class Seq2Seq(Translating, Model):
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
             raise InputError(_EXPECTS_IDS)
-        source, target = inputs
-        memory, memory_mask, summary = self.encode_ids(source, training)
-        states = self.decoder(
-            self.target_embedding(target, training=training),
-            memory,
-            summary,
-            # Padding follows the text and has no loss, so training can do without its mask.
-            inputs_mask=None if training else ops.not_equal(target, Tokenizer.pad_id),
-            memory_mask=memory_mask,
-            training=training,
-        )
-        flat = self.log_probabilities(ops.reshape(states, (-1, self.decoder.units)))
-        return ops.reshape(flat, (*ops.shape(target), len(self.target_tokenizer)))
+        return self._write(inputs[0], inputs[1], training)[0]
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         return super().fit(_refuse_texts(x), *args, **kwargs)
@@ -206,39 +194,12 @@ class Seq2Seq(Translating, Model):
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return super().predict(_refuse_texts(x), *args, **kwargs)
 
-    def encode_ids(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+    def read(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
         """Read (B, T) source ids. Gives the memory, its mask and a summary."""
         mask = ops.not_equal(source, Tokenizer.pad_id)
         embedded = self.source_embedding(source, training=training)
         memory, summary = self.encoder(embedded, mask=mask, training=training)
         return memory, mask, summary
-
-    def log_probabilities(self, states: Tensor) -> Tensor:
-        """Turn the decoder's (N, units) outputs into float32 log-probabilities of tokens."""
-        logits = states if self.projection is None else self.projection(states)
-        if self.tie_embeddings:
-            logits = self.target_embedding.logits(logits)
-        return ops.log_softmax(ops.cast(logits, "float32"))
-
-    def compute_loss(
-        self,
-        x: Any = None,
-        y: Tensor = None,
-        y_pred: Tensor = None,
-        sample_weight: Tensor = None,
-        training: bool = True,
-    ) -> Tensor:
-        if self.loss is not None:
-            return super().compute_loss(x, y, y_pred, sample_weight, training)
-        losses, weights = token_losses(y, y_pred, sample_weight, self.label_smoothing)
-        mean = ops.sum(losses * weights) / ops.maximum(ops.sum(weights), 1e-9)
-        return sum((ops.cast(ops.sum(loss), "float32") for loss in self.losses), mean)
-
-    def compute_metrics(
-        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
-    ) -> dict[str, Tensor]:
-        self.perplexity.update_state(y, y_pred, sample_weight)
-        return super().compute_metrics(x, y, y_pred, sample_weight)
 
     def batches(
         self,
@@ -308,7 +269,4 @@ def _get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer 
             name="attention",
             **options,
         )
-    attention = attention if attention is None else registry.get("layer", attention)
-    if getattr(getattr(attention, "alignment", None), "estimator", None) == "reinforce":
-        raise InputError("Seq2Seq supplies no reward. Use `Hard(estimator='straight_through')`.")
-    return attention
+    return attention if attention is None else registry.get("layer", attention)

@@ -1,19 +1,19 @@
 """From strings, through compiled and batched decoding, back to strings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from keras import ops, tree
 
-from keras_attn import backend, decoding
+from keras_attn import decoding
 from keras_attn.data.batching import pad
 from keras_attn.data.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
 from keras_attn.errors import InputError, check_positive
+from keras_attn.models.writing.search import power_of_two
 from keras_attn.seeds import integer_seed
-from keras_attn.types import Config, Nest, Tensor
+from keras_attn.types import Config
 
 _END = Tokenizer.end_id
 
@@ -107,11 +107,10 @@ class Translating:
 
 
 class Translator:
-    """Decodes with a `Seq2Seq`, and keeps what it has compiled for it."""
+    """Decodes with a `Seq2Seq`."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self._compiled: dict[Any, Callable[..., Nest]] = {}
 
     def decode(
         self,
@@ -132,12 +131,14 @@ class Translator:
         # Lengths and counts are rounded up to powers of two, so that few shapes are compiled.
         by_length: dict[int, list[int]] = {}
         for index in sorted(range(len(texts)), key=lambda index: len(sources[index])):
-            by_length.setdefault(max(16, _power_of_two(len(sources[index]))), []).append(index)
+            by_length.setdefault(max(16, power_of_two(len(sources[index]))), []).append(index)
 
         found: list[list[Hypothesis]] = [[] for _ in texts]
         for length, indices in by_length.items():
-            count = min(batch_size, _power_of_two(len(indices)))
-            run = self._compile(method, (max_length or _limit(length)) + 1, return_attention)
+            count = min(batch_size, power_of_two(len(indices)))
+            run = self.model.search.compile(
+                method, (max_length or _limit(length)) + 1, return_attention
+            )
             for start in range(0, len(indices), count):
                 rows = indices[start : start + count]
                 limits = np.zeros(count, "int32")
@@ -152,49 +153,6 @@ class Translator:
                 for place, row in enumerate(rows):
                     found[row] = self._hypotheses(texts[row], decoded, place)
         return found
-
-    def _compile(self, method: Config, steps: int, return_attention: bool) -> Callable[..., Nest]:
-        key = (*method.items(), steps, return_attention)
-        if key not in self._compiled:
-            search = partial(self._search, method, steps, return_attention)
-            self._compiled[key] = backend.compile_inference(search, self.model)
-        return self._compiled[key]
-
-    def _search(
-        self,
-        method: Config,
-        steps: int,
-        return_attention: bool,
-        source: Tensor,
-        limits: Tensor,
-        seed: Tensor,
-    ) -> decoding.Decoded:
-        model = self.model
-        states = model.decoder.start(*model.encode_ids(source))
-        # A sentence's hypotheses share its memory, so that stays out of the reordered state.
-        memories, limits = tree.map_structure(
-            lambda x: ops.repeat(x, method.get("beam_size", 1), axis=0),
-            ([state.memory for state in states], limits),
-        )
-        vocabulary = ops.arange(len(model.target_tokenizer))
-
-        def step(ids: Tensor, carried: Nest) -> tuple[Tensor, Nest, Nest]:
-            time, moving = carried
-            states = [s._replace(memory=m) for s, m in zip(moving, memories, strict=True)]
-            output, states, weights = model.decoder.step(model.target_embedding(ids), states)
-            # No special token but the end, and nothing else once a row has reached its limit.
-            last_allowed = ops.where(time < limits, len(model.target_tokenizer), _END)[:, None]
-            allowed = ops.logical_and(vocabulary >= _END, vocabulary <= last_allowed)
-            log_probabilities = ops.where(allowed, model.log_probabilities(output), float("-inf"))
-            extras = weights if return_attention else ()
-            return log_probabilities, (time + 1, _without_memory(states)), extras
-
-        carried = (ops.zeros_like(source[:, 0]), _without_memory(states))
-        arguments = (step, carried, Tokenizer.start_id, _END, steps)
-        if "beam_size" in method:
-            return decoding.beam_search(*arguments, **method)
-        sampled = decoding.sample(*arguments, **method, seed=seed)
-        return tree.map_structure(lambda x: x[:, None], sampled)
 
     def _hypotheses(self, text: str, decoded: decoding.Decoded, row: int) -> list[Hypothesis]:
         source_tokens = [*self.model.source_tokenizer.tokenize(text), SPECIAL_TOKENS[_END]]
@@ -221,13 +179,5 @@ def _best(found: list[list[Hypothesis]], return_attention: bool) -> Any:
     return (texts, [hypotheses[0].attention for hypotheses in found]) if return_attention else texts
 
 
-def _without_memory(states: list[Any]) -> list[Any]:
-    return [state._replace(memory=()) for state in states]
-
-
 def _limit(source_length: int) -> int:
     return 3 * source_length + 10
-
-
-def _power_of_two(number: int) -> int:
-    return 1 << (number - 1).bit_length()

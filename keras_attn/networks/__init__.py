@@ -3,7 +3,7 @@
 from keras_attn.networks.conditions import Classes, Condition, Image, Sentence, Vector
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
-from keras_attn.networks.features import pretrained_features, trained_classifier
+from keras_attn.networks.features import pretrained_features, pretrained_grid, trained_classifier
 from keras_attn.networks.generative import (
     dcgan_discriminator,
     dcgan_generator,
@@ -28,6 +28,7 @@ __all__ = [
     "mlp_generator",
     "patch_gan",
     "pretrained_features",
+    "pretrained_grid",
     "trained_classifier",
     "unet",
 ]

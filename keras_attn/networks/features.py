@@ -29,8 +29,8 @@ def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequen
     return classifier
 
 
-def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Model:
-    """Give the pooled features of a keras-hub backbone, for images of any size from 0 to 1."""
+def pretrained_grid(preset: str = "hf://timm/resnet18.a1_in1k", size: int = 224) -> keras.Model:
+    """Give the last grid of a keras-hub backbone, for images of `size` a side from 0 to 1."""
     try:
         import keras_hub
     except ImportError as error:
@@ -39,8 +39,19 @@ def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Mod
         backbone = keras_hub.models.Backbone.from_preset(preset)
     except Exception as error:  # the loader has no common error class
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"The preset {preset} could not be loaded: {cause}") from error
-    images = keras.Input((None, None, 3))
+        raise InputError(
+            f"The preset {preset} could not be loaded. Check its name. With no network, fetch "
+            f"its folder on another machine, and give that path in its place. The cause: {cause}"
+        ) from error
+    images = keras.Input((size, size, 3))
     mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # ImageNet's
-    x = layers.Normalization(mean=mean, variance=deviation**2)(layers.Resizing(224, 224)(images))
-    return keras.Model(images, layers.GlobalAveragePooling2D()(backbone(x)))
+    x = layers.Normalization(mean=mean.tolist(), variance=(deviation**2).tolist())(images)
+    # As a plain model, a saved ResNet opens without keras-hub.
+    return keras.Model(images, keras.Model(backbone.input, backbone.output)(x))
+
+
+def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Model:
+    """Give the pooled features of a keras-hub backbone, for images of any size from 0 to 1."""
+    images = keras.Input((None, None, 3))
+    grid = pretrained_grid(preset)(layers.Resizing(224, 224)(images))
+    return keras.Model(images, layers.GlobalAveragePooling2D()(grid))

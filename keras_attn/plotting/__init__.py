@@ -1,6 +1,7 @@
 """Pictures. Each function gives a matplotlib `Figure`, and saves it if given a `path`."""
 
 from keras_attn.plotting.curves import learning_curves
+from keras_attn.plotting.gaze import glimpse_paths, word_attention
 from keras_attn.plotting.heat import heat_map
 from keras_attn.plotting.maps import (
     class_map,
@@ -15,6 +16,7 @@ from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_in
 __all__ = [
     "class_map",
     "component_planes",
+    "glimpse_paths",
     "heat_map",
     "hit_map",
     "image_grid",
@@ -23,5 +25,6 @@ __all__ = [
     "learning_curves",
     "prototype_images",
     "u_matrix",
+    "word_attention",
     "word_map",
 ]

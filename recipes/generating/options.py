@@ -1,62 +1,35 @@
 """The flags that several generating recipes have."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from keras_attn import InputError
-from keras_attn.errors import check_positive, check_rate, check_seed
+from keras_attn_recipes.options import Training
+
+from keras_attn.errors import check_positive, check_rate
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Training):
     data: str | None = None
     """Images (a folder, or MNIST's layout), a table of numbers, or tfds:NAME."""
-    validation: str | None = None
-    """Examples like --data, whose losses are logged after each epoch."""
-    test: str | None = None
-    """Examples to compare the samples with. A known layout brings its own."""
-    limit: int | None = None
-    """Train on this many examples, drawn at random."""
     size: int = 64
     """Shrink images to at most this many pixels on a side."""
     mirror: bool = False
     """Flip half of the training images left to right."""
     encoding: str | None = None
     """Needed unless text files are UTF-8, UTF-16 or Windows-1252."""
-
-    out: Path | None = None
-    """Folder for the model, the samples and the pictures. By default a new one in runs/."""
-    resume: bool = False
-    """Go on with the run in --out, after its last whole epoch."""
-    model: Path | None = None
-    """Skip training, and use this .keras file."""
     features: str | None = None
     """Compare samples in the features of this .keras file or keras-hub preset."""
 
     filters: int = 32
     """Width of the outermost convolutions. Dense networks are four times as wide."""
-    epochs: int = 10
-    """Passes over the data. Small data is repeated, so that an epoch has --least-batches."""
     least_batches: int = 500
-    """The fewest batches in an epoch."""
-    batch_size: int = 64
-    """Examples in a batch."""
-    learning_rate: float = 0.001
-    """Adam's highest rate. It falls to 0 over the second half of training."""
-    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
-    """Keras' dtype policy."""
-    seed: int = 0
-    """Fixes every random choice."""
+    """The fewest batches in an epoch. Small data is repeated."""
 
     def check(self) -> None:
-        sizes = ("limit", "size", "filters", "epochs", "least_batches", "batch_size", "count")
+        super().check()
+        sizes = ("size", "filters", "least_batches", "count")
         check_positive(**{name: getattr(self, name, None) for name in sizes})
-        check_seed(self.seed)
-        if not self.learning_rate > 0:
-            raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
-        if self.model and (self.data or self.resume):
-            raise InputError("--model skips training, so it goes with neither --data nor --resume.")
 
 
 @dataclass(frozen=True)

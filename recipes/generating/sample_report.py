@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keras_attn_recipes import training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import steps
 from keras_attn_recipes.program import say
@@ -30,7 +31,7 @@ def measure(
     """Compare as many samples as there are `real` examples. `data` is what was trained on."""
     is_held_out = data is not None and data is not real
     taught = data or real
-    real = real.take(steps.chosen_rows(len(real.values), _MOST_COMPARED, seed))
+    real = real.take(training.chosen_rows(len(real.values), _MOST_COMPARED, seed))
     x, metrics = values_of(model, real), {}
     fake = model.generate(real.labels if classes_of(model) else len(x), seed)
     if taught.labels is not None and (classes_of(model) or features is None):
@@ -45,7 +46,7 @@ def measure(
     if features is not None or real.kind == "numbers":  # distances between pixels favour blur
         metrics |= steps.compare(x, fake, features)
         if is_held_out:
-            others = taught.take(steps.chosen_rows(len(taught.values), len(x), seed))
+            others = taught.take(training.chosen_rows(len(taught.values), len(x), seed))
             floor = steps.compare(x, values_of(model, others), features)
             metrics |= {f"real_{name}": value for name, value in floor.items()}
     else:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from keras_attn_recipes import program
+from keras_attn_recipes import program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import sample_report, steps
 from keras_attn_recipes.generating.options import SampleGame, Samples
@@ -41,7 +41,7 @@ def load_or_build(
     for note in data.notes:
         say(note)
     data = _whole(data, conditional)
-    data = data.take(steps.chosen_rows(len(data.values), options.limit, options.seed))
+    data = data.take(training.chosen_rows(len(data.values), options.limit, options.seed))
     return build(data, options), data
 
 
@@ -77,12 +77,6 @@ def _whole(data: Examples, needs_class: bool) -> Examples:
     if has_gap.any():
         say(f"leaving out {has_gap.sum():,} rows of {data.table.source} with a missing value")
     return data.take(np.flatnonzero(~has_gap)) if has_gap.any() else data
-
-
-def class_names(data: Examples) -> list[str]:
-    """List the classes, with numbers in their numeric order."""
-    assert data.labels is not None
-    return sorted({*data.labels}, key=lambda name: (name.isdigit() and len(name), name))
 
 
 def columns_of(data: Examples) -> ka.data.Columns | None:
@@ -145,7 +139,7 @@ def train_and_report(
     writes_samples = bool(options.count or asked or not (data or test or validation or has_input))
     if real := test or validation or data:
         metrics = sample_report.measure(model, real, data, features, options.seed)
-        steps.report(metrics, folder, writes_samples or has_input)
+        training.report(metrics, folder, writes_samples or has_input)
     sample_report.write(model, asked, options.count, writes_samples, folder, options.seed)
     say(f"wrote {folder.path}")
 

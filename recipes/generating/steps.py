@@ -1,6 +1,5 @@
 """Starting a run, training, and writing what was made."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from keras_attn_recipes import program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating.options import Game, Run
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, settings_of
+from keras_attn_recipes.training import Record, settings_of
 
 import keras
 import numpy as np
@@ -17,20 +16,7 @@ from PIL import Image
 
 import keras_attn as ka
 
-RESULTS = ("samples.*", "generated", "metrics.json", "interpolation.png", "reconstructions.*")
-
-
-def begin(name: str, options: Run) -> RunFolder:
-    options.check()
-    keras.utils.set_random_seed(options.seed)
-    keras.config.set_dtype_policy(options.precision)
-    outputs = RESULTS if options.model else (*TRAINING_OUTPUTS, *RESULTS, "epochs")
-    return RunFolder(options.out, name, outputs, options.resume)
-
-
-def chosen_rows(count: int, limit: int | None, seed: int) -> np.ndarray:
-    """Draw at most `limit` of `count` indices, in order."""
-    return np.sort(np.random.default_rng(seed).permutation(count)[:limit])
+RESULTS = ("samples.*", "generated", "epochs", "interpolation.png", "reconstructions.*")
 
 
 def make_batches(samples: Any, conditions: Any, options: Run, **kwargs: Any) -> Any:
@@ -89,25 +75,11 @@ def train(
     if batches.conditions is not None:
         settings["data"] += settings_of(options, data=batches.conditions)["data"]
     folder.keep_settings(settings)
-    record = Record(folder)
-    batches.epoch = record.restore(model)
     shape = "x".join(map(str, model.sample_shape))
     say(f"{len(batches.samples):,} examples of {shape}, in epochs of {len(batches):,} batches")
-    program.announce(model)
-    callbacks = [Progress(), record]
-    if len(model.sample_shape) == 3:
-        callbacks.append(ka.callbacks.SampleGrid(folder.path / "epochs", shown))
-    if batches.epoch < options.epochs:
-        model.fit(
-            batches,
-            validation_data=validation,
-            validation_batch_size=options.batch_size,
-            epochs=options.epochs,
-            initial_epoch=batches.epoch,
-            shuffle=False,  # the batches deal themselves, in a way that can be resumed
-            callbacks=callbacks,
-            verbose=0,
-        )
+    record, is_image = Record(folder), len(model.sample_shape) == 3
+    grids = [ka.callbacks.SampleGrid(folder.path / "epochs", shown)] if is_image else []
+    record.fit(model, batches, validation, options.epochs, grids, options.batch_size)
     record.draw(*(name for name in record.rows[0] if not name.startswith(("val_", "epoch"))))
 
 
@@ -152,11 +124,6 @@ def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[st
         "kernel_distance": ka.metrics.kernel_distance(real, fake),
         **ka.metrics.precision_recall(real, fake)._asdict(),
     }
-
-
-def report(metrics: dict[str, float], folder: RunFolder, has_other_output: bool) -> None:
-    folder.write_json("metrics.json", metrics)
-    (say if has_other_output else print)(json.dumps(metrics))
 
 
 def write_images(images: np.ndarray, names: Sequence[Any] | None, folder: RunFolder) -> None:

@@ -137,7 +137,6 @@ def test_pretrained_vectors_are_what_the_encoder_reads():
         (lambda: make(8, "lung"), "Unknown attention 'lung'.*luong"),
         (lambda: make(8, "dot", encoder_units=3), "width 8.*width 6"),
         (lambda: make(cell="elman"), "'lstm', 'gru', 'rnn'"),
-        (lambda: make(8, ka.Attention(alignment=ka.alignments.Hard("reinforce"))), "reward"),
         (lambda: make().fit(SOURCE, TARGET), "use `batches`"),
         (lambda: make().predict(SOURCE), "use `batches` or `translate`"),
         (lambda: make().translate(["a"], length_penalty=np.nan), "finite"),

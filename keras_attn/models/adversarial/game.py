@@ -6,7 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_attn.models.generative.model import join, with_own_losses
+from keras_attn.models.generative.model import join
+from keras_attn.models.model import with_own_losses
 from keras_attn.types import Logs, Tensor
 
 

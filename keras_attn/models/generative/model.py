@@ -150,8 +150,3 @@ def join(*inputs: Any) -> Any:
     """Give a network's inputs: a list of those that exist, or the only one."""
     given = [x for x in inputs if x is not None]
     return given if len(given) > 1 else given[0]
-
-
-def with_own_losses(loss: Tensor, network: keras.Layer) -> Tensor:
-    """Add what a network's regularizers and `add_loss` ask for."""
-    return sum((ops.cast(ops.sum(own), "float32") for own in network.losses), loss)

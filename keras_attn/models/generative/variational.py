@@ -12,7 +12,8 @@ from keras_attn import backend, registry
 from keras_attn.errors import InputError
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
-from keras_attn.models.generative.model import Generative, join, with_own_losses
+from keras_attn.models.generative.model import Generative, join
+from keras_attn.models.model import with_own_losses
 from keras_attn.types import Logs, Nest, Tensor
 
 

@@ -1,0 +1,78 @@
+"""What the `glimpse` recipe must beat on cluttered digits, trained for as long.
+
+    python benchmarks/glimpse_baselines.py --data mnist --seconds 2400
+
+One is the paper's convolutional network. The other is the recipe's model, with every glimpse after
+the first at a random place. Both get the recipe's batches, optimizer and test images.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_attn_recipes import glimpse, program
+
+import keras
+import numpy as np
+import tyro
+from clock import Clock
+from keras import layers
+
+import keras_attn as ka
+from keras_attn.types import Tensor
+
+
+@dataclass
+class Options:
+    data: Path
+    """A folder in MNIST's layout."""
+    seconds: float
+    """How long the recipe took."""
+
+
+class RandomGlimpses(ka.RecurrentAttentionModel):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.moves = keras.random.SeedGenerator(0)
+
+    def episode(self, images: Tensor, noise: Tensor) -> Any:
+        # The policy's mean stays 0, so the noise alone is the move.
+        moves = keras.random.uniform(keras.ops.shape(noise), -1, 1, seed=self.moves)
+        return super().episode(images, moves / self.sigma)
+
+
+def convolutional(side: int) -> keras.Model:
+    return keras.Sequential(
+        [
+            keras.Input((side, side, 1)),
+            layers.Conv2D(8, 10, 5, activation="relu"),
+            layers.Flatten(),
+            layers.Dense(256, "relu"),
+            layers.Dense(10, "softmax"),
+        ]
+    )
+
+
+def main(options: Options) -> None:
+    program.keep_freed_memory()
+    keras.utils.set_random_seed(0)
+    recipe = glimpse.Options(task="cluttered", canvas=60)
+    data, test = (ka.data.Reader()(options.data, split) for split in ("train", "test"))
+    ours = glimpse.build(data, recipe)
+    training = glimpse.split(glimpse.labelled(data, ours), True, recipe)[0]
+    images, labels = glimpse.scenes(glimpse.labelled(test, ours), recipe)
+    blind = RandomGlimpses.from_config(ours.get_config() | {"policy_weight": 0.0})
+    print("| model | batches | test error |")
+    print("| --- | --- | --- |")
+    for name, model in {"convolutional": convolutional(60), "random glimpses": blind}.items():
+        loss = None if model is blind else "sparse_categorical_crossentropy"
+        model.compile(glimpse.make_optimizer(recipe.learning_rate / 100), loss)
+        clock = Clock(recipe.learning_rate, options.seconds, falling=1)
+        batches = glimpse.make_batches(training, recipe)
+        model.fit(batches, epochs=100_000, shuffle=False, callbacks=[clock], verbose=0)
+        found = model.predict(images, 256, verbose=0).argmax(axis=1)
+        print(f"| {name} | {clock.batches:,} | {np.mean(found != labels):.2%} |")
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options, description=__doc__))

@@ -1,0 +1,76 @@
+"""The translated and cluttered tasks of Mnih et al. (2014)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from keras_attn.data.sample_batches import SampleBatches
+from keras_attn.errors import InputError
+
+
+def scatter(
+    images: np.ndarray, side: int = 60, pieces: int = 0, *, piece_side: int = 8, seed: Any = None
+) -> np.ndarray:
+    """Put each image anywhere on a black canvas, and add pieces of other images as clutter.
+
+    Args:
+        images: (n, height, width, channels), from 0 to 1.
+        side: The canvas's.
+        pieces: How many to add. Each comes from anywhere in another image, and goes anywhere.
+        piece_side: Theirs.
+        seed: For every draw.
+    """
+    if images.ndim != 4 or max(images.shape[1:3]) > side:
+        raise InputError(
+            f"Expected images of (n, height, width, channels) that fit a canvas of {side}. "
+            f"Received: {images.shape}"
+        )
+    random, rows = np.random.default_rng(seed), np.arange(len(images))
+
+    def anywhere(x: np.ndarray, size: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Give a view of every window of a size, and the place of a random one in each row."""
+        windows = sliding_window_view(x, size, axis=(1, 2), writeable=x is canvases)
+        return windows, tuple(random.integers(count, size=len(x)) for count in windows.shape[1:3])
+
+    canvases = np.zeros((len(images), side, side, images.shape[3]), "float32")
+    parts = [np.moveaxis(images, 3, 1)]
+    for _ in range(pieces):
+        others = (rows + random.integers(1, max(2, len(rows)), len(rows))) % len(rows)
+        windows, corners = anywhere(images, np.minimum(piece_side, images.shape[1:3]))
+        parts.append(windows[others, *corners])
+    for part in parts:
+        windows, corners = anywhere(canvases, part.shape[2:])
+        windows[rows, *corners] += part
+    return np.minimum(canvases, 1, out=canvases)
+
+
+class SceneBatches(SampleBatches):
+    """`(images, labels)` for `fit`, with the images placed anew by `scatter` in each epoch.
+
+    Args:
+        images: (n, height, width, channels), from 0 to 1.
+        labels: The number of each one's class.
+        batch_size: The images in a batch.
+        side: As for `scatter`. With `None`, the images stay as they are.
+        pieces: As for `scatter`.
+        **kwargs: As for `SampleBatches`.
+    """
+
+    def __init__(
+        self,
+        images: np.ndarray,
+        labels: np.ndarray,
+        batch_size: int = 256,
+        side: int | None = 60,
+        pieces: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(images, labels, batch_size, **kwargs)
+        self.side, self.pieces = side, pieces
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        labels, images = super().__getitem__(index)
+        if self.side is None:
+            return images, labels
+        return scatter(images, self.side, self.pieces, seed=self._seeds[index]), labels

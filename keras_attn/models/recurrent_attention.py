@@ -1,0 +1,255 @@
+"""Mnih, Heess, Graves and Kavukcuoglu (2014), "Recurrent Models of Visual Attention"."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import keras
+import numpy as np
+from keras import layers, ops, tree
+
+from keras_attn import backend, reinforce
+from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.layers.glimpse_network import GlimpseNetwork
+from keras_attn.models.model import Model, with_own_losses
+from keras_attn.registry import register
+from keras_attn.seeds import integer_seed
+from keras_attn.types import Config, Logs, Shape, Tensor
+
+
+class Episode(NamedTuple):
+    """One look at each image, of T glimpses.
+
+    Attributes:
+        locations: (B, T, 2). The first is the centre.
+        log_probabilities: Of the classes after each glimpse, (B, T, classes).
+        log_densities: Of the move after each glimpse, (B, T). The last move is never made.
+        baselines: The return that was expected of that move, (B, T).
+    """
+
+    locations: Tensor
+    log_probabilities: Tensor
+    log_densities: Tensor
+    baselines: Tensor
+
+
+@register("model", "recurrent_attention")
+class RecurrentAttentionModel(Model):
+    """Classifies an image from a few glimpses, and learns by REINFORCE where to take them.
+
+    It takes images, (B, H, W, C), or a frame for each glimpse, (B, glimpses, H, W, C), and gives
+    class probabilities. Labels are class numbers, (B,), or for frames also (B, glimpses).
+    `compile` needs no loss. Moves are drawn in training, and are the policy's mean otherwise.
+
+    ```python
+    images, labels = np.random.default_rng(0).random((32, 28, 28, 1)), np.arange(32) % 10
+    model = ka.RecurrentAttentionModel(10, glimpses=3, units=32)
+    model.compile("adam")
+    model.fit(images, labels, verbose=0)
+    assert model.glimpse_path(images).shape == (32, 3, 2)
+    ```
+
+    Args:
+        num_classes: How many classes there are.
+        glimpses: How many it takes of each image.
+        size: As for `GlimpseSensor`.
+        scales: Likewise.
+        reward: A right class earns 1 after the `"final"` glimpse, or at `"every_step"`. The same
+            steps are trained by cross-entropy.
+        discount: Of a reward, for each step that it comes later.
+        units: Width of the glimpse network and of the core, which has layer normalization.
+        sigma: The spread of a move in training, where the image spans -1 to 1.
+        policy_weight: Multiplies the REINFORCE term.
+        expected_reward: Earn the right class's probability, which is the mean reward of a class
+            that is drawn at random, and varies less.
+        classes: The name of each class, to save with the model.
+        seed: For the moves of training.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        glimpses: int = 6,
+        size: int = 8,
+        scales: int = 1,
+        reward: str = "final",
+        discount: float = 1.0,
+        *,
+        units: int = 256,
+        sigma: float = 0.1,
+        policy_weight: float = 0.1,
+        expected_reward: bool = False,
+        classes: Sequence[str] | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "autocast": False})  # the sensor casts only what it reads
+        check_positive(num_classes=num_classes, glimpses=glimpses)
+        check_choice("reward", reward, ("final", "every_step"))
+        if not 0 <= discount <= 1:
+            raise InputError(f"`discount` must be from 0 to 1. Received: {discount}")
+        if not sigma > 0:
+            raise InputError(f"`sigma` must be above 0. Received: {sigma}")
+        if classes is not None and len(classes) != num_classes:
+            raise InputError(f"Expected {num_classes} `classes`. Received: {len(classes)}")
+        self.num_classes, self.glimpses, self.size, self.scales = (
+            num_classes,
+            glimpses,
+            size,
+            scales,
+        )
+        self.reward, self.discount, self.expected_reward = reward, discount, expected_reward
+        self.units, self.sigma, self.policy_weight = units, sigma, policy_weight
+        self.classes = None if classes is None else list(classes)
+        self.seed = integer_seed(seed)
+
+        policy = self.dtype_policy
+        self.glimpse_network = GlimpseNetwork(size, scales, units, what_units=units, dtype=policy)
+        self.core = layers.Dense(units, use_bias=False, name="core", dtype=policy)
+        self.normalization = layers.LayerNormalization(dtype=policy)
+        self.classifier = layers.Dense(num_classes, name="classifier", dtype="float32")
+        # From zeros, so that the first moves explore around the centre, and not in a corner.
+        head = {"kernel_initializer": "zeros", "dtype": "float32"}
+        self.location_network = layers.Dense(2, "tanh", name="location", **head)
+        self.baseline_network = layers.Dense(1, name="baseline", **head)
+        self.accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
+        self._noise = keras.random.SeedGenerator(self.seed)
+        self._drawn = reinforce.Handover()
+        self._compiled_episode = backend.compile_inference(self.episode, self)
+
+    def build(self, input_shape: Shape) -> None:
+        self._check_shape(input_shape)
+        self.image_shape = tuple(input_shape[-3:])
+        self.glimpse_network.build((None, *self.image_shape), (None, 2))
+        self.core.build((None, 2 * self.units))
+        heads = (self.classifier, self.location_network, self.baseline_network)
+        for layer in (self.normalization, *heads):
+            layer.build((None, self.units))
+
+    def call(self, images: Tensor, training: bool | None = None) -> Tensor:
+        self._check_shape(images.shape)
+        shape = (ops.shape(images)[0], self.glimpses, 2)
+        if training:
+            noise = keras.random.normal(shape, dtype="float32", seed=self._noise)
+        episode = self.episode(images, noise if training else ops.zeros(shape, "float32"))
+        self._drawn.held = episode if training else None
+        return ops.exp(episode.log_probabilities[:, -1])
+
+    def episode(self, images: Tensor, noise: Tensor) -> Episode:
+        """Take the glimpses, with standard normal `noise`, (B, glimpses, 2), in each move."""
+        location = ops.zeros_like(noise[:, 0])
+        state = ops.zeros((ops.shape(images)[0], self.units), self.compute_dtype)
+        steps = []
+        for step in range(self.glimpses):
+            seen = self.glimpse_network(images[:, step] if images.ndim == 5 else images, location)
+            state = ops.relu(self.normalization(self.core(ops.concatenate([state, seen], -1))))
+            # As in the paper, the core learns only from the labels.
+            fixed = ops.stop_gradient(state)
+            mean = self.location_network(fixed)
+            move = ops.stop_gradient(mean + self.sigma * noise[:, step])
+            density = reinforce.gaussian_log_density(move, mean, self.sigma)
+            classes = ops.log_softmax(self.classifier(state))
+            steps.append((location, classes, density, self.baseline_network(fixed)[:, 0]))
+            location = ops.clip(move, -1, 1)
+        return Episode(*(ops.stack(column, axis=1) for column in zip(*steps, strict=True)))
+
+    def episode_losses(self, episode: Episode, labels: Tensor) -> Logs:
+        """Give each image's `classification`, `policy` and `baseline` loss, (B,)."""
+        labels = ops.reshape(ops.cast(labels, "int32"), (ops.shape(labels)[0], -1))
+        is_label = ops.equal(ops.arange(self.num_classes), labels[..., None])
+        right = ops.sum(ops.where(is_label, episode.log_probabilities, 0), axis=-1)
+        is_best = ops.equal(ops.argmax(episode.log_probabilities, axis=-1), labels)
+        first = 0 if self.reward == "every_step" else self.glimpses - 1
+        rewards = ops.exp(right) if self.expected_reward else ops.cast(is_best, "float32")
+        rewards = ops.where(ops.arange(self.glimpses) >= first, rewards, 0)
+        # A move earns what comes after the glimpse that it leads to.
+        returns = reinforce.returns(rewards, self.discount)[:, 1:]
+        densities, baselines = episode.log_densities[:, :-1], episode.baselines[:, :-1]
+        return {
+            "classification": -ops.mean(right[:, first:], axis=1),
+            "policy": ops.sum(reinforce.policy_loss(densities, returns - baselines), axis=1),
+            "baseline": ops.sum(reinforce.baseline_loss(baselines, returns), axis=1),
+        }
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        if y is None or tuple(y.shape[1:]) not in ((), (1,), tuple(x.shape[1:-3])):
+            raise InputError(
+                "Expected the number of each image's class as its label, or of each frame's. "
+                f"Received: {None if y is None else tuple(y.shape)}"
+            )
+        if (episode := self._drawn.take()) is None:
+            losses = keras.losses.sparse_categorical_crossentropy(_last(y), y_pred)
+        else:
+            parts = self.episode_losses(episode, y)
+            losses = parts["classification"] + self.policy_weight * parts["policy"]
+            losses += parts["baseline"]
+        if sample_weight is not None:
+            losses *= ops.cast(sample_weight, "float32")
+        return with_own_losses(ops.mean(losses), self)
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> Logs:
+        self.accuracy.update_state(_last(y), y_pred, sample_weight)
+        return super().compute_metrics(x, _last(y), y_pred, sample_weight)
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(y, np.ndarray) and not np.isin(y, range(self.num_classes)).all():
+            raise InputError(f"Labels must be class numbers from 0 to {self.num_classes - 1}.")
+        return super().fit(x, y, *args, **kwargs)
+
+    def look(self, images: Any, *, seed: int | None = None, batch_size: int = 256) -> Episode:
+        """Give the `Episode`, as arrays. With a `seed`, the moves are drawn as in training."""
+        images = np.asarray(images, "float32")
+        self._check_shape(images.shape)
+        if not self.built:
+            self.build(images.shape)
+        noise = np.random.default_rng(seed).standard_normal((len(images), self.glimpses, 2), "f4")
+        noise *= seed is not None
+        batches = [
+            self._compiled_episode(
+                *(ops.convert_to_tensor(x[start : start + batch_size]) for x in (images, noise))
+            )
+            for start in range(0, len(images), batch_size)
+        ]
+        return tree.map_structure(lambda *xs: ops.convert_to_numpy(ops.concatenate(xs)), *batches)
+
+    def glimpse_path(self, images: Any) -> np.ndarray:
+        """Give where it looks, (B, glimpses, 2), as rows and columns from -1 to 1."""
+        return self.look(images).locations
+
+    def average_paths(self, images: Any, paths: int = 8, *, seed: int | None = None) -> np.ndarray:
+        """Give the class probabilities, as the mean over several drawn paths."""
+        check_positive(paths=paths)
+        seeds = np.random.default_rng(integer_seed(seed)).integers(2**30, size=paths)
+        found = [self.look(images, seed=each).log_probabilities[:, -1] for each in seeds]
+        return np.exp(found).mean(axis=0)
+
+    def _check_shape(self, shape: Shape) -> None:
+        channels = self.image_shape[-1] if self.built else shape[-1]
+        if len(shape) < 4 or tuple(shape[1:-3]) not in ((), (self.glimpses,)) or shape[0] == 0:
+            raise InputError(
+                "Expected images of (batch, height, width, channels), or frames of "
+                f"(batch, {self.glimpses}, height, width, channels). Received: {tuple(shape)}"
+            )
+        if shape[-1] != channels:
+            raise InputError(f"Expected images of {channels} channels. Received: {tuple(shape)}")
+
+    def get_config(self) -> Config:
+        names = ["num_classes", "glimpses", "size", "scales", "reward", "discount", "units"]
+        names += ["sigma", "policy_weight", "expected_reward", "classes", "seed"]
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        return cls(**config)
+
+
+def _last(labels: Tensor) -> Tensor:
+    return labels if labels.ndim == 1 else labels[:, -1]

@@ -1,0 +1,1 @@
+"""What `Seq2Seq` and `Captioner` share."""

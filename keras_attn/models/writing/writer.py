@@ -1,0 +1,105 @@
+"""A model that reads something, and writes a text while it attends to it."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.layers.decoder_stack import DecoderStack
+from keras_attn.layers.token_embedding import TokenEmbedding
+from keras_attn.metrics.perplexity import Perplexity, token_losses
+from keras_attn.models.model import Model, with_own_losses
+from keras_attn.models.writing.search import Search
+from keras_attn.reinforce import Handover, HardAttentionLoss
+from keras_attn.types import Logs, Tensor
+
+
+class Writer(Model):
+    """Has the teacher-forced pass, the loss and the search. A subclass makes the layers."""
+
+    target_tokenizer: Tokenizer
+    target_embedding: TokenEmbedding
+    decoder: DecoderStack
+    label_smoothing: float
+    projection: keras.Layer | None
+    """Between the decoder and the logits."""
+    tie_embeddings: bool
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.perplexity = Perplexity()
+        self.search = Search(self)
+        self._drawn = Handover()
+
+    @property
+    def attention(self) -> keras.Layer | None:
+        """The attention layer, if there is one."""
+        return self.decoder.decoders[self.decoder.attending].attention
+
+    def read(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+        """Give the memory, its mask and a summary."""
+        raise NotImplementedError
+
+    def _reward_hard_attention(self, policy_weight: float, entropy_weight: float) -> None:
+        estimator = getattr(getattr(self.attention, "alignment", None), "estimator", None)
+        self.hard_attention_loss = (
+            HardAttentionLoss(policy_weight, entropy_weight) if estimator == "reinforce" else None
+        )
+
+    def _write(
+        self, source: Tensor, target: Tensor, training: bool | None, return_maps: bool = False
+    ) -> tuple[Tensor, ...]:
+        """Give the log-probabilities of each next token, and any maps of `DecoderStack`."""
+        memory, memory_mask, summary = self.read(source, training)
+        is_rewarded = bool(training) and self.hard_attention_loss is not None
+        states, *maps = self.decoder(
+            self.target_embedding(target, training=training),
+            memory,
+            summary,
+            # Padding follows the text and has no loss, so training can do without its mask.
+            inputs_mask=None if training else ops.not_equal(target, Tokenizer.pad_id),
+            memory_mask=memory_mask,
+            return_maps=return_maps or is_rewarded,
+            training=training,
+        )
+        self._drawn.held = [_by_head(x, memory) for x in maps] if is_rewarded else None
+        flat = self.log_probabilities(ops.reshape(states, (-1, self.decoder.units)))
+        return ops.reshape(flat, (*ops.shape(target), len(self.target_tokenizer))), *maps
+
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """Turn the decoder's (N, units) outputs into float32 log-probabilities of tokens."""
+        logits = states if self.projection is None else self.projection(states)
+        if self.tie_embeddings:
+            logits = self.target_embedding.logits(logits)
+        return ops.log_softmax(ops.cast(logits, "float32"))
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        losses, shares = token_losses(y, y_pred, sample_weight, self.label_smoothing)
+        if self.loss is not None:
+            loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        else:
+            mean = ops.sum(losses * shares) / ops.maximum(ops.sum(shares), 1e-9)
+            loss = with_own_losses(mean, self)
+        if (maps := self._drawn.take()) is not None and self.hard_attention_loss is not None:
+            loss += self.hard_attention_loss(*maps, -losses, shares)
+        return loss
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> Logs:
+        self.perplexity.update_state(y, y_pred, sample_weight)
+        return super().compute_metrics(x, y, y_pred, sample_weight)
+
+
+def _by_head(weights: Tensor, memory: Tensor) -> Tensor:
+    """Give weights as (B, heads, T, positions), whether they have heads or lie on a grid."""
+    weights = weights if weights.ndim > memory.ndim else weights[:, None]
+    return ops.reshape(weights, (*ops.shape(weights)[:3], -1))

@@ -1,0 +1,105 @@
+"""Pictures of where a model looked in an image."""
+
+import textwrap
+from collections.abc import Sequence
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from keras import ops
+
+from keras_attn.errors import InputError
+from keras_attn.plotting.samples import as_colours
+from keras_attn.plotting.style import canvas
+from keras_attn.types import FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MARK = "#ff9f1c"
+
+
+def glimpse_paths(
+    model: Any, images: Any, labels: Sequence[Any] | None = None, *, path: FilePath | None = None
+) -> "Figure":
+    """Draw a row for each image: the path over it, then what the retina saw and the guess so far.
+
+    Args:
+        model: A `RecurrentAttentionModel`.
+        images: (n, height, width, channels), from 0 to 1.
+        labels: Written left of the rows.
+        path: Where to save the picture.
+    """
+    from matplotlib.patches import Rectangle
+
+    images, episode = as_colours(images), model.look(images)
+    points = ((episode.locations + 1) / 2 * (np.array(images.shape[1:3]) - 1))[..., ::-1]
+    sensor, names = model.glimpse_network.sensor, model.classes or range(model.num_classes)
+    tensor = ops.convert_to_tensor(images)
+    seen = [_retina(sensor(tensor, at)) for at in episode.locations.swapaxes(0, 1)]
+    with canvas(model.glimpses + 1.4, 1.2 * len(images), path) as figure:
+        grid = figure.subplots(len(images), model.glimpses + 1, squeeze=False)
+        for row, (whole, *views) in enumerate(grid):
+            _show(whole, images[row], "path" if row == 0 else "")
+            whole.plot(*points[row].T, ".-", color=_MARK, linewidth=0.8, markersize=3)
+            whole.plot(*points[row, 0], "o", color=_MARK, markerfacecolor="black", markersize=4)
+            square = (points[row, -1] - model.size / 2, model.size, model.size)
+            whole.add_patch(Rectangle(*square, fill=False, color=_MARK, linewidth=0.8))
+            whole.set_ylabel("" if labels is None else _short(labels[row]))
+            for step, axes in enumerate(views):
+                _show(axes, seen[step][row], f"glimpse {step + 1}" if row == 0 else "")
+                guess = np.exp(episode.log_probabilities[row, step])
+                axes.set_xlabel(f"{_short(names[guess.argmax()])} ({guess.max():.0%})", labelpad=2)
+    return figure
+
+
+def word_attention(
+    image: Any, tokens: Sequence[str], weights: Any, *, path: FilePath | None = None
+) -> "Figure":
+    """Draw the image, and then for each token light up the part that it attended to.
+
+    Args:
+        image: (height, width[, channels]).
+        tokens: Those of a `Gaze`.
+        weights: (tokens, rows, columns), over a grid that spans the image.
+        path: Where to save the picture.
+    """
+    from scipy.ndimage import zoom
+
+    (photo,), weights = as_colours([image]), np.asarray(weights, "float32")
+    if weights.ndim != 3 or len(weights) != len(tokens):
+        raise InputError(
+            f"Expected weights of ({len(tokens)}, rows, columns). Received: {weights.shape}"
+        )
+    stretch = np.divide(photo.shape[:2], weights.shape[1:])
+    rows = ceil((len(tokens) + 1) / 6)
+    columns, height = ceil((len(tokens) + 1) / rows), 1.3 * photo.shape[0] / photo.shape[1]
+    with canvas(1.35 * columns, rows * (min(height, 3) + 0.3), path) as figure:
+        first, *others = (figure.add_subplot(rows, columns, n + 1) for n in range(len(tokens) + 1))
+        _show(first, photo, "")
+        for axes, token, grid in zip(others, tokens, weights, strict=True):
+            light = zoom(grid / max(grid.max(), 1e-9), stretch, mode="nearest", grid_mode=True)
+            _show(axes, photo * (0.15 + 0.85 * light.clip(0, 1)[..., None]), token.strip("￭"))
+    return figure
+
+
+def _retina(patches: Any) -> np.ndarray:
+    """Lay each patch, at its true size, over the middle of the next wider one."""
+    patches = ops.convert_to_numpy(ops.cast(patches, "float32"))
+    side = patches.shape[2] * 2 ** patches.shape[1]  # doubled, so that an odd size has a middle
+    view = np.zeros((len(patches), side, side, patches.shape[-1]))
+    for scale in reversed(range(patches.shape[1])):
+        wide = patches[:, scale].repeat(2 ** (scale + 1), 1).repeat(2 ** (scale + 1), 2)
+        middle = slice((side - wide.shape[1]) // 2, (side + wide.shape[1]) // 2)
+        view[:, middle, middle] = wide
+    return view
+
+
+def _show(axes: Any, image: np.ndarray, title: str) -> None:
+    axes.imshow(np.broadcast_to(image.clip(0, 1), (*image.shape[:2], 3)))
+    axes.set(xticks=[], yticks=[], title=title, autoscale_on=False)
+    axes.spines[:].set_visible(False)
+
+
+def _short(name: Any) -> str:
+    return textwrap.shorten(str(name).replace("_", " "), 12, placeholder="") or str(name)[:12]

@@ -1,0 +1,191 @@
+"""Learn to classify images from a few glimpses, or classify with a saved model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from keras_attn_recipes import program
+from keras_attn_recipes.folder import RunFolder
+from keras_attn_recipes.options import Training
+from keras_attn_recipes.program import say
+from keras_attn_recipes.training import Record, begin, chosen_rows, report, settings_of
+
+import keras
+import numpy as np
+
+import keras_attn as ka
+from keras_attn.data.images import find_idx
+from keras_attn.data.table import as_csv
+from keras_attn.errors import check_positive
+
+Labelled = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Options(Training):
+    """Train a recurrent attention model on labelled images, or classify with a saved one.
+
+    With no --data it learns scikit-learn's small digits.
+    """
+
+    data: str | None = None
+    """A folder in MNIST's layout, a folder with one for each class, or tfds:NAME."""
+    input: str | None = None
+    """Images to classify, as they are: a file or a folder."""
+    task: Literal["plain", "translated", "cluttered"] = "plain"
+    """Leave each image as it is, put it anywhere on a larger canvas, or add clutter too."""
+    canvas: int | None = None
+    """The canvas's side. By default 60 for images of 28 pixels, and in proportion for others."""
+    image_size: int = 64
+    """Shrink images to at most this many pixels on a side."""
+    glimpses: int = 6
+    """How many it takes of each image."""
+    size: int | None = None
+    """The side of a glimpse's sharp centre. By default 8, or 12 where it sees over 32 pixels."""
+    scales: int | None = None
+    """How many squares a glimpse has, each twice as wide. By default 1, or there 3."""
+    units: int = 256
+    """Width of the glimpse network and of the core."""
+    reward: Literal["final", "every_step"] = "every_step"
+    """Which glimpses' answers are trained and rewarded."""
+    sigma: float = 0.1
+    """The spread of a move in training, where the image spans -1 to 1."""
+    paths: int = 1
+    """Above 1, classify by the mean of so many drawn paths."""
+    epochs: int = 70
+    batch_size: int = 256
+    learning_rate: float = 0.003
+
+
+def main() -> None:
+    program.run(glimpse, Options)
+
+
+def glimpse(options: Options) -> None:
+    folder = begin("glimpse", options, ("glimpses.png",))
+    check_positive(paths=options.paths, canvas=options.canvas, image_size=options.image_size)
+    reader, data = ka.data.Reader(kind="images", longest=options.image_size), None
+    if options.model:
+        model = program.load_model(options.model, ka.RecurrentAttentionModel)
+        if not (options.input or options.test or options.validation):
+            raise ka.InputError("--model needs --input to classify, or --test to be scored on.")
+        options = replace(options, canvas=model.image_shape[0])
+    else:
+        data = reader(options.data) if options.data else ka.data.read_small_digits()
+        side = round(max(data.values.shape[1:3]) * 60 / 28)
+        options = replace(options, canvas=options.canvas or side)
+        model = build(data, options)
+    whole = replace(reader, image_shape=model.image_shape, longest=None)
+    if options.task == "plain":
+        reader = whole
+    elif data:
+        reader = replace(reader, image_shape=data.values.shape[1:])
+    test_source = options.test or (options.data and find_idx(options.data, "test"))
+    test, validation = (
+        scenes(labelled(reader(source, split), model), options) if source else None
+        for source, split in ((test_source, "test"), (options.validation, "validation"))
+    )
+    inputs = whole(options.input, "test") if options.input else None
+
+    if data:
+        training, held = split(labelled(data, model), validation is None, options)
+        validation = validation or scenes(held, options)
+        model = train(model, training, validation, folder, options)
+    if scored := test or validation:
+        accuracy = (classify(model, scored[0], options).argmax(axis=1) == scored[1]).mean()
+        report({"accuracy": float(accuracy)}, folder, inputs is not None)
+        shown = scored[0], [names_of(model)[label] for label in scored[1]]
+    if inputs:
+        found, files = classify(model, inputs.values, options), inputs.table.texts(0)
+        rows = zip(files, np.take(names_of(model), found.argmax(1)), found.max(1), strict=True)
+        cells = [(file, name, f"{share:.4f}") for file, name, share in rows]
+        print(as_csv([("image", "class", "probability"), *cells]), end="")
+        shown = inputs.values, files
+    with folder.writing("glimpses.png") as path:
+        some = chosen_rows(len(shown[0]), 6, options.seed)
+        ka.plotting.glimpse_paths(model, shown[0][some], np.take(shown[1], some), path=path)
+    say(f"wrote {folder.path}")
+
+
+def names_of(model: ka.RecurrentAttentionModel) -> list[str]:
+    return model.classes or [*map(str, range(model.num_classes))]
+
+
+def build(data: ka.data.Examples, options: Options) -> ka.RecurrentAttentionModel:
+    if len(classes := data.class_names) < 2:
+        raise ka.InputError(f"{options.data} has no classes to tell apart. Give a folder for each.")
+    shape = scenes((data.values[:1], np.zeros(1)), options)[0].shape
+    is_large = max(shape[1:3]) > 32
+    model = ka.RecurrentAttentionModel(
+        len(classes),
+        options.glimpses,
+        (12 if is_large else 8) if options.size is None else options.size,
+        (3 if is_large else 1) if options.scales is None else options.scales,
+        options.reward,
+        units=options.units,
+        sigma=options.sigma,
+        expected_reward=True,
+        classes=classes,
+        seed=options.seed,
+    )
+    model.build((None, *shape[1:]))
+    return model
+
+
+def labelled(data: ka.data.Examples, model: ka.RecurrentAttentionModel) -> Labelled:
+    numbers = {name: number for number, name in enumerate(names_of(model))}
+    if data.labels is None or None in (labels := data.labels.tolist()):
+        raise ka.InputError(f"{data.table.source} has images with no class. Give each a folder.")
+    for name in sorted({*labels} - {*numbers}):
+        raise ka.InputError(f"{data.table.source} has the class {name!r}, which the model has not.")
+    return data.values, np.array([numbers[name] for name in labels], "int32")
+
+
+def split(data: Labelled, holds_out: bool, options: Options) -> tuple[Labelled, Labelled]:
+    """Give the images to train on, and a tenth, but at most 3,000, to validate on."""
+    order = np.random.default_rng(options.seed).permutation(len(data[0]))
+    count = holds_out * min(3000, max(1, min(len(order), options.limit or len(order)) // 10))
+    kept, held = order[count:][: options.limit], order[:count]
+    return (data[0][kept], data[1][kept]), (data[0][held], data[1][held])
+
+
+def placing(options: Options) -> tuple[int | None, int]:
+    """Give the canvas's side, if there is one, and the pieces of clutter."""
+    return None if options.task == "plain" else options.canvas, 4 * (options.task == "cluttered")
+
+
+def scenes(data: Labelled, options: Options) -> Labelled:
+    side, pieces = placing(options)
+    return (ka.data.scatter(data[0], side, pieces, seed=0), data[1]) if side else data
+
+
+def make_batches(data: Labelled, options: Options) -> ka.data.SceneBatches:
+    return ka.data.SceneBatches(*data, options.batch_size, *placing(options), seed=options.seed)
+
+
+def make_optimizer(rate: Any) -> keras.Optimizer:
+    return keras.optimizers.AdamW(rate, weight_decay=0.05)
+
+
+def train(
+    model: keras.Model, data: Labelled, validation: Labelled, folder: RunFolder, options: Options
+) -> keras.Model:
+    batches = make_batches(data, options)
+    total = options.epochs * len(batches)
+    rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 100, total)
+    model.compile(make_optimizer(rate))
+    folder.keep_settings(settings_of(options, data=data[0], validation=validation[0]))
+    say(f"{len(data[0]):,} images of {len(model.classes)} classes")
+    record = Record(folder, lambda row: (row["val_accuracy"], -row["val_loss"]))
+    record.fit(model, batches, validation, options.epochs, validation_batch_size=options.batch_size)
+    record.draw("accuracy")
+    return record.best_model(model)
+
+
+def classify(model: ka.RecurrentAttentionModel, images: np.ndarray, options: Options) -> np.ndarray:
+    if options.paths > 1:
+        return model.average_paths(images, options.paths, seed=options.seed)
+    return model.predict(images, batch_size=256, verbose=0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""The flags that the recipes for images share. A recipe adds its own, and changes defaults."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from keras_attn import InputError
+from keras_attn.errors import check_positive, check_seed
+
+
+@dataclass(frozen=True)
+class Training:
+    data: str | None = None
+    """The examples to learn from."""
+    validation: str | None = None
+    """Examples like --data, whose losses are logged after each epoch."""
+    test: str | None = None
+    """Examples to be scored on. A known layout brings its own."""
+    limit: int | None = None
+    """Train on this many examples, drawn at random."""
+
+    out: Path | None = None
+    """Folder for the model, the results and the pictures. By default a new one in runs/."""
+    resume: bool = False
+    """Go on with the run in --out, after its last whole epoch."""
+    model: Path | None = None
+    """Skip training, and use this .keras file."""
+
+    epochs: int = 10
+    """Passes over the data."""
+    batch_size: int = 64
+    """Examples in a batch."""
+    learning_rate: float = 0.001
+    """Adam's highest rate. It falls to 0 by the end of training."""
+    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    """Keras' dtype policy."""
+    seed: int = 0
+    """Fixes every random choice."""
+
+    def check(self) -> None:
+        check_positive(limit=self.limit, epochs=self.epochs, batch_size=self.batch_size)
+        check_seed(self.seed)
+        if not self.learning_rate > 0:
+            raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
+        if self.model and (self.data or self.resume):
+            raise InputError("--model skips training, so it goes with neither --data nor --resume.")
