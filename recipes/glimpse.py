@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.images import find_idx
+from keras_attn.data.splits import find_split
 from keras_attn.data.table import as_csv
 from keras_attn.errors import check_positive
 
@@ -79,10 +79,11 @@ def glimpse(options: Options) -> None:
         reader = whole
     elif data:
         reader = replace(reader, image_shape=data.values.shape[1:])
-    test_source = options.test or (options.data and find_idx(options.data, "test"))
     test, validation = (
-        scenes(labelled(reader(source, split), model), options) if source else None
-        for source, split in ((test_source, "test"), (options.validation, "validation"))
+        scenes(labelled(reader(source, split), model), options)
+        if (source := given or find_split(options.data, split))
+        else None
+        for given, split in ((options.test, "test"), (options.validation, "validation"))
     )
     inputs = whole(options.input, "test") if options.input else None
 

@@ -1,5 +1,6 @@
 """Learn to turn one kind of image into another, or do so with a saved model."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from keras_attn_recipes.program import say
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.image_pairs import ImagePairs, split_folder
+from keras_attn.data.image_pairs import ImagePairs
 from keras_attn.data.images import as_floats, find_images
+from keras_attn.data.splits import split_folder
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def pix2pix(options: Options) -> None:
         data = ka.data.read_image_pairs(
             *options.data, longest=options.size, reverse=options.reverse
         )
+        if len(options.data) == 1 and not options.data[0].startswith("tfds:"):
+            say(f"taking each picture of {options.data[0]} as two halves, side by side")
         model = build(data, options)
     else:
         raise ka.InputError(
@@ -84,8 +88,9 @@ def pix2pix(options: Options) -> None:
         made = model.generate(inputs, options.seed, batch_size=16)
         root = options.input if options.input.is_dir() else options.input.parent
         names = [file.relative_to(root) for file in files]
-        stems = [name.with_suffix("") for name in names]
-        steps.write_images(made, stems if len({*stems}) == len(stems) else names, folder)
+        stems = Counter(name.with_suffix("") for name in names)
+        names = [x.with_suffix("") if stems[x.with_suffix("")] == 1 else x for x in names]
+        steps.write_images(made, names, folder)
         draw({"condition": inputs, "generated": made}, folder)
     say(f"wrote {folder.path}")
 

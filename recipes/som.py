@@ -16,7 +16,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.examples import Examples, Reader
-from keras_attn.data.images import find_idx
+from keras_attn.data.splits import find_split
 from keras_attn.models.maps.topology import Topology
 
 
@@ -48,7 +48,7 @@ def som(options: Options) -> None:
         model = build(training, options)
 
     reader = suited(reader, model, data)
-    test_source = options.test or (options.data and find_idx(options.data, "test"))
+    test_source = options.test or find_split(options.data, "test")
     test = reader(test_source, "test") if test_source else None
     validation = reader(options.validation, "validation") if options.validation else None
     unlabelled = replace(reader, label=None, drop=() if data else options.drop)

@@ -59,6 +59,9 @@ def text_to_image(options: Options) -> None:
     validation = read_like(model, options.validation, "validation", options) or validation
     test = read_like(model, options.test, "test", options)
     sentences = steps.read_requests(model, options.input, options)
+    words = (word for sentence in sentences for word in model.tokenizer.tokenize(sentence))
+    if unknown := {*words} - {*model.tokenizer.vocabulary}:
+        say(f"warning: the model knows none of these words: {', '.join(sorted(unknown)[:20])}")
     features = steps.load_features(options)
 
     if data:

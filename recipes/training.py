@@ -144,7 +144,7 @@ class Record(keras.callbacks.Callback):
             kept = f" model.keras is from epoch {self.best['epoch']}." if self.rows else ""
             raise InputError(
                 f"The loss became NaN or infinite in epoch {epoch + 1}.{kept} "
-                "Try a lower --learning-rate."
+                "Try a lower --learning-rate, with another --out."
             )
         self.rows.append({"epoch": epoch + 1, **{k: float(v) for k, v in sorted(logs.items())}})
         self.folder.write_history(self.rows)

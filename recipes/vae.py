@@ -7,11 +7,12 @@ from keras_attn_recipes import program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import samples, steps
 from keras_attn_recipes.generating.options import Samples
-from keras_attn_recipes.generating.sample_report import classes_of, values_of, write_table
+from keras_attn_recipes.generating.sample_report import as_table, classes_of, values_of
 
 import numpy as np
 
 import keras_attn as ka
+from keras_attn.data.table import as_csv
 from keras_attn.models.generative.variational import Variational
 
 
@@ -53,7 +54,7 @@ def build(data: ka.data.Examples, options: Options) -> Variational:
         ka.networks.gaussian_encoder(shape, latent_dim, told, filters=options.filters),
         samples.make_generator(data, options, told),
     )
-    common: dict[str, Any] = {"seed": options.seed, "columns": samples.columns_of(data)}
+    common: dict[str, Any] = {"seed": options.seed, "columns": samples.columns_of(data, options)}
     if classes:
         return ka.CVAE(*networks, latent_dim, classes=classes, **common)
     return ka.VAE(*networks, latent_dim, **common)
@@ -63,9 +64,11 @@ def reconstruct(model: Any, data: ka.data.Examples, folder: RunFolder) -> None:
     told = (data.labels,) if classes_of(model) else ()
     rebuilt = model.reconstruct(*told, values_of(model, data))
     if data.kind == "numbers":
-        return print(
-            write_table(model, rebuilt, *told, folder=folder, name="reconstructions"), end=""
-        )
+        table = as_table(model, rebuilt, *told)
+        # Rows with a missing value are left out, so each needs to say where it came from.
+        text = as_csv([n, *row] for n, row in zip(["line", *data.table.lines], table, strict=True))
+        folder.write_text("reconstructions.csv", text)
+        return print(text, end="")
     with folder.writing("reconstructions.png") as path:
         tiles, labels = np.concatenate([data.values[:10], rebuilt[:10]]), ("given", "rebuilt")
         ka.plotting.image_grid(tiles, len(tiles) // 2, row_labels=labels, path=path)

@@ -19,6 +19,7 @@ class Columns(Plain):
         deviations: Their standard deviations.
         ranges: The least and the greatest value of each.
         decimals: How many each is written with.
+        label: The name of the column of classes, if there is one.
     """
 
     def __init__(
@@ -28,12 +29,14 @@ class Columns(Plain):
         deviations: Sequence[float],
         ranges: Sequence[Sequence[float]],
         decimals: Sequence[int],
+        label: str | None = None,
     ) -> None:
         self.names, self.means, self.deviations = list(names), list(means), list(deviations)
         self.ranges, self.decimals = [list(pair) for pair in ranges], list(decimals)
+        self.label = label
 
     @classmethod
-    def from_rows(cls, rows: Any, names: Sequence[str]) -> Self:
+    def from_rows(cls, rows: Any, names: Sequence[str], label: str | None = None) -> Self:
         """Measure (n, columns) numbers."""
         rows = np.asarray(rows, "float64")
         ranges = np.stack([rows.min(axis=0), rows.max(axis=0)], axis=1).tolist()
@@ -41,7 +44,8 @@ class Columns(Plain):
             max(len(np.format_float_positional(x).partition(".")[2]) for x in column)
             for column in rows[:10_000].T
         ]
-        return cls(names, rows.mean(axis=0).tolist(), rows.std(axis=0).tolist(), ranges, decimals)
+        means, deviations = rows.mean(axis=0).tolist(), rows.std(axis=0).tolist()
+        return cls(names, means, deviations, ranges, decimals, label)
 
     def standardize(self, rows: Any) -> np.ndarray:
         """Give rows with a mean of 0 and a variance of 1, to train on."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_attn.data import images, tfds
+from keras_attn.data.splits import find_split
 from keras_attn.data.table import Table, is_number, read_table
 from keras_attn.data.text import is_stray, read_lines, read_text
 from keras_attn.errors import InputError
@@ -54,7 +55,8 @@ class Examples:
 class Reader:
     """Reads a table, a folder of documents or images, MNIST's layout, or `tfds:NAME`.
 
-    In a folder, the names of the folders inside are the classes.
+    In a folder, the names of the folders inside are the classes. Where they are `train`, and `val`
+    or `test`, they are the splits.
 
     Attributes:
         label: A table's class column, by name or by number from 1.
@@ -89,7 +91,8 @@ class Reader:
         elif idx := (path if "idx3-ubyte" in path.name else images.find_idx(path, split)):
             found = self._from_images(str(source), *images.read_idx(idx))
         elif path.is_dir():
-            found = self._from_folder(path)
+            found = self._from_folder(inside := find_split(path, split) or path)
+            found.notes.extend([f"reading the split {inside}"] * (inside != path))
         elif path.suffix.lower() in images.IMAGE_SUFFIXES:
             found = self._from_images(str(source), [path], None, [path.name])
         elif self.kind == "documents" and (source == "-" or {*suffixes} & {*_DOCUMENT_SUFFIXES}):

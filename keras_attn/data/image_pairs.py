@@ -9,10 +9,9 @@ import numpy as np
 
 from keras_attn.data import tfds
 from keras_attn.data.images import as_floats, find_images, open_image, read_images
-from keras_attn.errors import InputError, check_choice
+from keras_attn.data.splits import split_folder
+from keras_attn.errors import InputError
 from keras_attn.types import FilePath
-
-_SPLIT_FOLDERS = {"train": ("train",), "validation": ("val", "validation"), "test": ("test",)}
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,6 @@ def read_image_pairs(
     samples = read_images(second, shapes[1] if shapes else None, longest)
     conditions = read_images(first, shapes[0] if shapes else samples.shape[1:3])
     return ImagePairs(as_floats(conditions), as_floats(samples))
-
-
-def split_folder(folder: FilePath, split: str) -> Path | None:
-    """Find the folder of a split, if there is one."""
-    check_choice("split", split, tuple(_SPLIT_FOLDERS))
-    inside = (Path(folder, name) for name in _SPLIT_FOLDERS[split])
-    return next((path for path in inside if path.is_dir()), None)
 
 
 def _from_halves(folder: Path, longest: int) -> list[Sequence[Any]]:

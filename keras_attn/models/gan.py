@@ -1,5 +1,6 @@
 """Goodfellow et al. (2014), "Generative Adversarial Nets"."""
 
+from functools import wraps
 from typing import Any
 
 import keras
@@ -56,6 +57,7 @@ class GAN(Unconditional, Adversarial):
         self.packing = packing
         self.build()  # every shape follows from `latent_dim`, so a misfit can be reported now
 
+    @wraps(Adversarial.compile)
     def compile(self, *args: Any, **kwargs: Any) -> None:
         if kwargs.get("reconstruction_loss") is not None:
             raise InputError("A reconstruction loss needs pairs to compare. Use `CGAN`.")

@@ -83,8 +83,8 @@ def latent_interpolation(
     walks = latents.interpolate(
         np.atleast_2d(start), np.atleast_2d(end), steps, spherical=spherical
     )
-    told = () if conditions is None else (np.repeat(conditions, steps, axis=0),)
-    images = model.generate(*told, latents=np.concatenate(walks))
+    told = None if conditions is None else np.repeat(conditions, steps, axis=0)
+    images = _generate(model, told, np.concatenate(walks), "conditions")
     shares = [f"{share:.2f}" for share in np.linspace(0, 1, steps)]
     title = f"{'Spherical' if spherical else 'Linear'} interpolation"
     return image_grid(images, steps, column_labels=shares, title=title, path=path)
@@ -107,14 +107,22 @@ def latent_arithmetic(
     rows = [np.vstack([group[:shown], group.mean(axis=0)]) for group in groups]
     moved = rows[0] + (result - rows[0][-1])
     points = np.vstack([*rows, moved])
-    told = () if condition is None else ([condition] * len(points),)
+    told = None if condition is None else [condition] * len(points)
     return image_grid(
-        model.generate(*told, latents=points),
+        _generate(model, told, points, "condition"),
         shown + 1,
         row_labels=[names[0], f"\N{MINUS SIGN} {names[1]}", f"+ {names[2]}", "="],
         column_labels=[""] * shown + ["mean"],
         path=path,
     )
+
+
+def _generate(model: Any, conditions: Any, points: np.ndarray, argument: str) -> np.ndarray:
+    if conditions is not None:
+        return model.generate(conditions, latents=points)
+    if hasattr(model, "condition_shape"):
+        raise InputError(f"A {type(model).__name__} needs `{argument}=` to draw.")
+    return model.generate(latents=points)
 
 
 def check_images(shape: Shape) -> None:

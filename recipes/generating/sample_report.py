@@ -67,7 +67,7 @@ def write(
     else:
         labels, samples = None, model.generate(count or (1000 if is_table else 64), seed)
     if is_table:
-        text = write_table(model, samples, labels, folder=folder, name="samples")
+        folder.write_text("samples.csv", text := as_csv(as_table(model, samples, labels)))
         print(text * in_full, end="")
         return
     with folder.writing("samples.png") as path:
@@ -85,14 +85,12 @@ def write(
         steps.write_images(samples, None, folder)
 
 
-def write_table(
-    model: Any, samples: np.ndarray, labels: Any = None, *, folder: RunFolder, name: str
-) -> str:
-    """Write rows as CSV, in the units of the table that the model learned."""
+def as_table(model: Any, samples: np.ndarray, labels: Any = None) -> list[list[Any]]:
+    """Give a header and rows, in the units of the table that the model learned."""
     rows = model.columns.restore(samples) if model.columns else samples.reshape(len(samples), -1)
     table = [model.columns.names if model.columns else [*range(1, rows.shape[1] + 1)]]
     table += [[np.format_float_positional(x, trim="-") for x in row] for row in rows]
     if labels is not None:
-        table = [[*row, label] for row, label in zip(table, ["class", *labels], strict=True)]
-    folder.write_text(f"{name}.csv", text := as_csv(table))
-    return text
+        name = (model.columns and model.columns.label) or "class"
+        table = [[*row, label] for row, label in zip(table, [name, *labels], strict=True)]
+    return table

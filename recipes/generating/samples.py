@@ -1,5 +1,6 @@
 """The course of `gan`, `cgan` and `vae`, which all learn images or rows, with classes or not."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.examples import Examples, Reader
-from keras_attn.data.images import find_idx
+from keras_attn.data.splits import find_split
 
 Build = Callable[[Examples, Any], Any]
 
@@ -42,6 +43,8 @@ def load_or_build(
         say(note)
     data = _whole(data, conditional)
     data = data.take(training.chosen_rows(len(data.values), options.limit, options.seed))
+    if conditional:
+        say(f"classes: {textwrap.shorten(', '.join(data.class_names), 200)}")
     return build(data, options), data
 
 
@@ -54,6 +57,8 @@ def read_like(model: Any, source: Any, split: str, options: Samples) -> Examples
     else:
         names = model.columns.names if model.columns else None
         reader = replace(_reader(options), kind="numbers", columns=names)
+        if names and classes_of(model):
+            reader = replace(reader, label=options.label or model.columns.label)
     data = reader(source, split)
     if classes_of(model):
         if data.labels is None:
@@ -75,12 +80,15 @@ def _whole(data: Examples, needs_class: bool) -> Examples:
     if has_gap.all():
         raise ka.InputError(f"Every row of {data.table.source} has a missing value.")
     if has_gap.any():
-        say(f"leaving out {has_gap.sum():,} rows of {data.table.source} with a missing value")
+        say(f"leaving out the rows of {data.table.source} with a missing value: {has_gap.sum():,}")
     return data.take(np.flatnonzero(~has_gap)) if has_gap.any() else data
 
 
-def columns_of(data: Examples) -> ka.data.Columns | None:
-    return ka.data.Columns.from_rows(data.values, data.columns) if data.kind == "numbers" else None
+def columns_of(data: Examples, options: Samples) -> ka.data.Columns | None:
+    if data.kind != "numbers":
+        return None
+    label = options.label and data.table.columns[data.table.find(options.label)]
+    return ka.data.Columns.from_rows(data.values, data.columns, label)
 
 
 def make_generator(data: Examples, options: Samples, told: Any = None) -> Any:
@@ -104,7 +112,7 @@ def make_game(data: Examples, options: SampleGame, told: Any = None, packing: in
         "discriminator": discriminator,
         "latent_dim": options.latent_dim,
         "augmentation": ka.DiffAugment() if augment else None,
-        "columns": columns_of(data),
+        "columns": columns_of(data, options),
         **steps.game_settings(options),
     }
 
@@ -121,9 +129,10 @@ def train_and_report(
     model: Any, data: Examples | None, folder: RunFolder, options: Any, asked: Any = None
 ) -> None:
     """Train unless the model is a saved one, measure it, and write samples of `asked` classes."""
-    test_source = options.test or (options.data and find_idx(options.data, "test"))
-    test = read_like(model, test_source, "test", options)
-    validation = read_like(model, options.validation, "validation", options)
+    test, validation = (
+        read_like(model, source or find_split(options.data, split), split, options)
+        for split, source in (("test", options.test), ("validation", options.validation))
+    )
     features = steps.load_features(options)
     if data:
         conditions, samples = _pair(model, data)

@@ -76,6 +76,7 @@ def train(
         settings["data"] += settings_of(options, data=batches.conditions)["data"]
     folder.keep_settings(settings)
     shape = "x".join(map(str, model.sample_shape))
+    shape += " numbers" * (len(model.sample_shape) == 1)
     say(f"{len(batches.samples):,} examples of {shape}, in epochs of {len(batches):,} batches")
     record, is_image = Record(folder), len(model.sample_shape) == 3
     grids = [ka.callbacks.SampleGrid(folder.path / "epochs", shown)] if is_image else []

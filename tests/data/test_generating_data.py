@@ -32,6 +32,14 @@ def test_side_by_side_pairs_have_the_condition_on_the_right(tmp_path):
         ka.data.read_image_pairs(tmp_path)
 
 
+def test_folders_named_for_splits_are_not_classes(tmp_path):
+    for grey, name in enumerate(("train/cat", "train/dog", "test/cat", "test/dog")):
+        save(tmp_path / name / "1.png", grey)
+    training, test = (ka.data.Reader()(tmp_path, split) for split in ("train", "test"))
+    assert training.class_names == test.class_names == ["cat", "dog"]
+    assert (greys(training.values), greys(test.values)) == ([0, 1], [2, 3])
+
+
 def test_two_folders_are_matched_by_name(tmp_path):
     for name, grey in {"a/1.png": 1, "a/10.png": 2, "b/1.bmp": 3, "b/10.bmp": 4}.items():
         save(tmp_path / name, grey)

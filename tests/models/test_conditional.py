@@ -73,7 +73,7 @@ def test_unbuilt_networks_are_built_from_the_first_batch_of_a_stream(tmp_path):
 
 
 def test_pix2pix_trains_on_images_of_odd_sizes():
-    sketches, photos = np.abs(normal(2, 9, 6, 1)), np.abs(normal(2, 9, 6, 3))
+    sketches, photos = np.abs(normal(2, 9, 6, 1)), normal(2, 9, 6, 3).clip(0, 1)
     judge = networks.patch_gan((9, 6, 3), 1, filters=2, depth=1)
     colours = ka.DiffAugment(shift=0)
     model = ka.CGAN(networks.unet((9, 6, 1), filters=2), judge, None, augmentation=colours)
@@ -100,6 +100,7 @@ def test_builders_fit_any_image_size(shape):
         (lambda model: model.fit(POINTS), "no samples"),
         (lambda model: model.fit(CLASSES + 1, POINTS), "Unknown class 3.*0 to 2"),
         (lambda model: model.generate([-1]), "Unknown class -1"),
+        (lambda model: model.generate([1.7]), "fractions"),
         (lambda model: model.generate(["cat"]), "by its number"),
         (lambda model: model.generate(np.eye(3)), r"conditions of shape \(\)"),
         (lambda model: model.generate([1], latents=normal(2, 2)), "1 conditions and 2 latents"),

@@ -40,6 +40,8 @@ def test_a_sigmoid_decoder_is_scored_by_cross_entropy():
     vae.compile()
     expected = -(X * np.log(0.2) + (1 - X) * np.log(0.8)).sum(axis=1).mean()
     close(vae.evaluate(X, verbose=0, return_dict=True)["reconstruction_loss"], expected)
+    with pytest.raises(ValueError, match="from 0 to 255"):
+        vae.fit(255 * np.eye(3))
 
 
 def test_it_learns_and_resumes_exactly(tmp_path):

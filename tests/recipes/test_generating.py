@@ -46,11 +46,11 @@ def test_a_table_gives_a_table_in_its_units_and_of_the_class_asked_for(keras_att
     flags = "--filters 8 --latent-dim 4 --least-batches 300 --epochs 1 --learning-rate 0.003"
     run = keras_attn(f"cgan --data birds.csv --label kind --out run {flags}")
     assert json.loads(succeeded(run))["accuracy"] > 0.95
-    assert "leaving out 1 rows" in run.stderr
+    assert "with a missing value: 1" in run.stderr
     Path("asked.txt").write_text("goose\n")
     table = succeeded(keras_attn("cgan --model run/model.keras --input asked.txt --count 50"))
     made = list(csv.DictReader(table.splitlines()))
-    assert [*made[0]] == ["grams", "metres", "class"] and len(made) == 50
+    assert [*made[0]] == ["grams", "metres", "kind"] and len(made) == 50
     assert 4500 < np.mean([int(row["grams"]) for row in made]) < 5200
     Path("asked.txt").write_text("duck\n")
     assert "'duck'. Known: goose, hen" in refused(
@@ -63,8 +63,9 @@ def test_a_resumed_gan_ends_as_an_unbroken_one(keras_attn, pets, monkeypatch):
     assert "frechet_distance" in succeeded(keras_attn(f"{line} whole"))
     with monkeypatch.context() as patch:
 
-        def interrupt(*_):
-            raise KeyboardInterrupt
+        def interrupt(_, epoch, logs):
+            if epoch == 1:
+                raise KeyboardInterrupt
 
         patch.setattr("keras_attn.callbacks.SampleGrid.on_epoch_end", interrupt)
         assert keras_attn(f"{line} broken").status == 130
@@ -114,13 +115,24 @@ def test_pix2pix_finds_its_splits_and_turns_new_images(keras_attn):
 def test_text_to_image_draws_new_sentences(keras_attn, pets):
     succeeded(keras_attn(f"text-to-image --data pets {TINY} --out run"))
     Path("asked.txt").write_text("a photo\nnever seen $words$\n")
-    paths = succeeded(keras_attn("text-to-image --model run/model.keras --input asked.txt")).split()
+    run = keras_attn("text-to-image --model run/model.keras --input asked.txt")
+    paths = succeeded(run).split()
+    assert "never, seen" in run.stderr
     first, second = (np.asarray(Image.open(path)) for path in paths)
     assert (first != second).any()
 
 
-def test_a_loss_that_overflows_stops_the_run(keras_attn, pets):
-    run = keras_attn(f"gan --data pets {TINY} --learning-rate 1e30 --out run")
+def test_a_reconstructed_row_names_its_line(keras_attn):
+    Path("t.csv").write_text("kind,a,b\nx,1,2\nx,,3\ny,4,5\n")
+    succeeded(keras_attn(f"vae --data t.csv --label 1 --conditional {TINY} --out run"))
+    table = succeeded(keras_attn("vae --model run/model.keras --input t.csv"))
+    rows = [(row["line"], row["kind"]) for row in csv.DictReader(table.splitlines())]
+    assert rows == [("2", "x"), ("4", "y")]
+
+
+@pytest.mark.parametrize("recipe", ["gan", "vae"])
+def test_a_loss_that_overflows_stops_the_run(keras_attn, pets, recipe):
+    run = keras_attn(f"{recipe} --data pets {TINY} --learning-rate 1e30 --out run")
     assert "NaN or infinite in epoch 1" in refused(run)
     assert not Path("run/model.keras").exists()
 

@@ -31,6 +31,23 @@ def refuse_sigmoid(discriminator: keras.Layer) -> None:
         )
 
 
+def ends_in_sigmoid(network: keras.Layer) -> bool:
+    return getattr(last_layer(network), "activation", None) is keras.activations.sigmoid
+
+
+def beyond_sigmoid(role: str, network: keras.Layer, samples: Any) -> str | None:
+    """Say so if a network cannot reach the values of samples that are in memory."""
+    if not (isinstance(samples, np.ndarray) and ends_in_sigmoid(network)):
+        return None
+    low, high = samples.min(), samples.max()
+    if low >= 0 and high <= 1:
+        return None
+    return (
+        f"The {role} ends in a sigmoid and so makes values from 0 to 1, but the samples' go from "
+        f"{low:g} to {high:g}. Rescale them: pixels, for one, are divided by 255."
+    )
+
+
 def try_network(
     role: str, network: keras.Layer, inputs: Nest, what: str, single: bool = True
 ) -> Nest:
@@ -38,6 +55,11 @@ def try_network(
     try:
         output = network(inputs)
     except (ValueError, TypeError) as error:
+        if isinstance(network, keras.Sequential) and isinstance(inputs, list):
+            raise InputError(
+                f"The {role} gets two inputs, of which the second is the condition, and this "
+                "Sequential cannot take them. Use `keras.Model([first, condition], output)`."
+            ) from error
         shapes = " and ".join(str(x.shape) for x in keras.tree.flatten(inputs))
         raise InputError(f"The {role} cannot take {what}, of {shapes}: {error}") from error
     if single and keras.tree.is_nested(output):

@@ -82,6 +82,8 @@ class Conditional(Generative):
         self._check_conditions(values.shape[1:])
         sizes = [layer.input_dim for layer in _embeddings(getattr(self, self._maker_name))]
         is_whole = values.ndim < 3 and np.array_equal(values, values.astype(int))
+        if self.condition_dtype == "int32" and values.ndim < 3 and not is_whole:
+            raise InputError("Expected class numbers or token ids, and received fractions.")
         if sizes and is_whole and (unknown := values[(values < 0) | (values >= max(sizes))]).size:
             raise InputError(
                 f"Unknown class {unknown[0]}: the {self._maker_name} knows 0 to {max(sizes) - 1}."
@@ -113,8 +115,10 @@ class Conditional(Generative):
     def _check_conditions(self, shape: Shape) -> None:
         is_column = tuple(shape) == (1,) and not self.condition_shape
         if not (is_column or checks.fits(tuple(shape), self.condition_shape)):
+            hint = "" if self.condition_shape else ", which is a class's number and not one-hot"
             raise InputError(
-                f"Expected conditions of shape {self.condition_shape}. Received: {tuple(shape)}"
+                f"Expected conditions of shape {self.condition_shape}{hint}. "
+                f"Received: {tuple(shape)}"
             )
 
     def _unpack(self, x: Nest, y: Nest) -> tuple[Tensor, Tensor]:

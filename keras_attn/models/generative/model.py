@@ -1,5 +1,6 @@
 """A model that turns latents into samples."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -86,6 +87,11 @@ class Generative(backend.Stepping, Model):
         if kwargs.get("validation_data") is not None:
             kwargs["validation_data"] = self._validation(kwargs["validation_data"])
         x, y = self._for_keras(x, y)
+        maker = self._maker_name
+        if message := checks.beyond_sigmoid(maker, getattr(self, maker), x if y is None else y):
+            if getattr(self, "loss", None) == "binary_crossentropy":  # which has no meaning there
+                raise InputError(message)
+            warnings.warn(message, stacklevel=2)
         return super().fit(x, y, batch_size, epochs, verbose, callbacks, **kwargs)
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:

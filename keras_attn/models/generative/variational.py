@@ -63,8 +63,7 @@ class Variational(Generative):
             **kwargs: `run_eagerly`, `steps_per_execution` and `jit_compile`, as in Keras.
         """
         if loss is None:
-            ends_in = getattr(checks.last_layer(self.decoder), "activation", None)
-            loss = "binary_crossentropy" if ends_in is keras.activations.sigmoid else "mse"
+            loss = "binary_crossentropy" if checks.ends_in_sigmoid(self.decoder) else "mse"
         keras.losses.get(loss)
         super().compile(optimizer, **kwargs)
         self.loss, self.kl_weight = loss, kl_weight
@@ -107,7 +106,9 @@ class Variational(Generative):
         draws = keras.random.normal(ops.shape(mean), dtype="float32", seed=noise)
         latents = mean + ops.exp(log_variance / 2) * draws
         made = ops.cast(self.decoder(join(latents, conditions), training=training), "float32")
-        error = ops.mean(keras.losses.get(self.loss)(samples, made)) * prod(samples.shape[1:])
+        # PyTorch's cross-entropy raises at NaN, so that is taken out, and put back afterwards.
+        errors = keras.losses.get(self.loss)(samples, ops.where(ops.isnan(made), 0, made))
+        error = ops.mean(errors) * prod(samples.shape[1:]) + 0 * ops.sum(made)
         divergences = (ops.square(mean) + ops.exp(log_variance) - log_variance - 1) / 2
         kl = ops.mean(ops.sum(divergences, axis=-1))
         loss = with_own_losses(
