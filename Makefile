@@ -5,8 +5,11 @@ DEVELOPMENT := -e '.[jax,dev,docs]' torch==2.13.0
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
+# The workers compile many of the same small programs, and so do later runs.
+JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test test-all lint docs
+.PHONY: demo test test-all test-slow test-jax test-tensorflow lint docs
 
 demo: .venv/installed
 	$(BIN)/keras-attn translate
@@ -14,12 +17,18 @@ demo: .venv/installed
 test: .venv/installed-dev
 	KERAS_BACKEND=torch $(PYTEST) -m 'not slow'
 	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE)
-	KERAS_BACKEND=jax $(PYTEST) -m 'not once' $(CORE)
+	$(JAX) $(PYTEST) -m 'not once' $(CORE)
 
-test-all: test
+test-all: test test-slow test-jax test-tensorflow
+
+test-slow: .venv/installed-dev
 	KERAS_BACKEND=torch $(PYTEST) -m slow
+
+test-jax: .venv/installed-dev
+	$(JAX) $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
+
+test-tensorflow: .venv/installed-dev
 	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
-	KERAS_BACKEND=jax $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

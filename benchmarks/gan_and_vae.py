@@ -26,7 +26,7 @@ import keras_attn as ka
 class Options:
     data: Path
     """A folder in MNIST's layout."""
-    seconds: float = 300
+    seconds: float = 900
     out: Path = Path("runs/gan-and-vae")
 
 
