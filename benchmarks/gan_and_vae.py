@@ -50,9 +50,14 @@ def draw_arithmetic(model: ka.GAN, judge: keras.Model, path: Path) -> None:
     """Bold 0 - thin 0 + thin 7, where the judge names the digits and their ink makes them bold."""
     latents = model.sample_latents(10_000, seed=1)
     images = model.generate(latents=latents)
-    digits, ink = judge.predict(images, verbose=0).argmax(axis=1), images.sum(axis=(1, 2, 3))
-    zeros, sevens = (latents[digits == d][np.argsort(ink[digits == d])] for d in (0, 7))
-    groups = zeros[-100:], zeros[:100][::-1], sevens[:100][::-1]
+    logits, ink = judge.predict(images, verbose=0), images.sum(axis=(1, 2, 3))
+
+    def by_ink(digit: int) -> np.ndarray:
+        margins = logits[:, digit] - np.delete(logits, digit, axis=1).max(axis=1)
+        surest = np.argsort(-margins)[:300]
+        return latents[surest[np.argsort(ink[surest])]]
+
+    groups = by_ink(0)[-6:], by_ink(0)[:6], by_ink(7)[:6]
     ka.plotting.latent_arithmetic(model, *groups, ("bold 0", "thin 0", "thin 7"), path=path)
 
 

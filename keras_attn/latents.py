@@ -47,7 +47,8 @@ def group_means(latents: Any, groups: Sequence[Any]) -> dict[Any, np.ndarray]:
 def arithmetic(start: Any, minus: Any, plus: Any) -> np.ndarray:
     """Give `start - minus + plus`, where each is a latent or a group that stands for its mean.
 
-    Single latents seldom work, and the means of three or more do (Radford et al. 2016).
+    Single latents seldom work, and the means of three or more do (Radford et al. 2016). The mean
+    of dozens is shorter than any latent that a GAN has seen, and gives a smudged sample.
     """
     groups = [np.atleast_2d(np.asarray(group, "float32")) for group in (start, minus, plus)]
     if any(g.ndim != 2 or not len(g) or g.shape[1] != groups[0].shape[-1] for g in groups):

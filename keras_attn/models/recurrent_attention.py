@@ -144,6 +144,8 @@ class RecurrentAttentionModel(Model):
             state = ops.relu(self.normalization(self.core(ops.concatenate([state, seen], -1))))
             # As in the paper, the core learns only from the labels.
             fixed = ops.stop_gradient(state)
+            # Centred and small, or each noisy step of Adam would throw the mean across the image.
+            fixed = (fixed - ops.mean(fixed, axis=-1, keepdims=True)) * self.units**-0.5
             mean = self.location_network(fixed)
             move = ops.stop_gradient(mean + self.sigma * noise[:, step])
             density = reinforce.gaussian_log_density(move, mean, self.sigma)
