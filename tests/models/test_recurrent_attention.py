@@ -79,8 +79,8 @@ def test_it_learns_to_look_where_a_cue_points():
     for distance in (2, 3, 4):
         images[np.arange(256), 0, 4 + distance * (2 * sides - 1), 0] = 2 * labels - 1
     model = ka.RecurrentAttentionModel(2, 2, 1, units=32, sigma=0.4, policy_weight=1)
-    model.compile(keras.optimizers.Adam(0.02))
-    model.fit(images, labels, batch_size=128, epochs=40, verbose=0)
+    model.compile(keras.optimizers.Adam(0.01))
+    model.fit(images, labels, batch_size=64, epochs=50, verbose=0)
     assert model.evaluate(images, labels, 256, verbose=0, return_dict=True)["accuracy"] == 1
     assert ((model.glimpse_path(images)[:, 1, 1] > 0) == sides).all()
 
