@@ -1,6 +1,6 @@
 """What the `glimpse` recipe must beat on cluttered digits, trained for as long.
 
-    python benchmarks/glimpse_baselines.py --data mnist --seconds 2400
+    python benchmarks/glimpse_baselines.py --data mnist --seconds 600
 
 One is the paper's convolutional network. The other is the recipe's model, with every glimpse after
 the first at a random place. Both get the recipe's batches, optimizer and test images.
@@ -35,10 +35,8 @@ class RandomGlimpses(ka.RecurrentAttentionModel):
         super().__init__(*args, **kwargs)
         self.moves = keras.random.SeedGenerator(0)
 
-    def episode(self, images: Tensor, noise: Tensor) -> Any:
-        # The policy's mean stays 0, so the noise alone is the move.
-        moves = keras.random.uniform(keras.ops.shape(noise), -1, 1, seed=self.moves)
-        return super().episode(images, moves / self.sigma)
+    def aim(self, summary: Tensor, location: Tensor) -> Tensor:
+        return keras.random.uniform(keras.ops.shape(location), -1, 1, seed=self.moves)
 
 
 def convolutional(side: int) -> keras.Model:
@@ -66,7 +64,10 @@ def main(options: Options) -> None:
     print("| --- | --- | --- |")
     for name, model in {"convolutional": convolutional(60), "random glimpses": blind}.items():
         loss = None if model is blind else "sparse_categorical_crossentropy"
-        model.compile(glimpse.make_optimizer(recipe.learning_rate / 100), loss)
+        compiled = ka.backend.HAS_XLA if model is blind else "auto"  # the faster, for each
+        model.compile(
+            glimpse.make_optimizer(recipe.learning_rate / 100), loss, jit_compile=compiled
+        )
         clock = Clock(recipe.learning_rate, options.seconds, falling=1)
         batches = glimpse.make_batches(training, recipe)
         model.fit(batches, epochs=100_000, shuffle=False, callbacks=[clock], verbose=0)

@@ -42,7 +42,7 @@ class Options(Training):
     size: int | None = None
     """The side of a glimpse's sharp centre. By default 8, or 12 where it sees over 32 pixels."""
     scales: int | None = None
-    """How many squares a glimpse has, each twice as wide. By default 1, or there 3."""
+    """How many squares a glimpse has, each twice as wide. By default 2, or there 3."""
     units: int = 256
     """Width of the glimpse network and of the core."""
     reward: Literal["final", "every_step"] = "every_step"
@@ -51,7 +51,7 @@ class Options(Training):
     """The spread of a move in training, where the image spans -1 to 1."""
     paths: int = 1
     """Above 1, classify by the mean of so many drawn paths."""
-    epochs: int = 70
+    epochs: int = 30
     batch_size: int = 256
     learning_rate: float = 0.003
 
@@ -120,7 +120,7 @@ def build(data: ka.data.Examples, options: Options) -> ka.RecurrentAttentionMode
         len(classes),
         options.glimpses,
         (12 if is_large else 8) if options.size is None else options.size,
-        (3 if is_large else 1) if options.scales is None else options.scales,
+        (3 if is_large else 2) if options.scales is None else options.scales,
         options.reward,
         units=options.units,
         sigma=options.sigma,
@@ -173,7 +173,7 @@ def train(
     batches = make_batches(data, options)
     total = options.epochs * len(batches)
     rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 100, total)
-    model.compile(make_optimizer(rate))
+    model.compile(make_optimizer(rate), jit_compile=ka.backend.HAS_XLA)  # twice as fast on a CPU
     folder.keep_settings(settings_of(options, data=data[0], validation=validation[0]))
     say(f"{len(data[0]):,} images of {len(model.classes)} classes")
     record = Record(folder, lambda row: (row["val_accuracy"], -row["val_loss"]))

@@ -76,6 +76,11 @@ for folder in map(Path, sys.argv[1:]):
     gan = keras.saving.load_model(folder / "gan.keras")
     np.testing.assert_allclose(gan.generate(3, seed=0), np.load(folder / "g.npy"), atol=1e-5)
     assert int(gan.generator_optimizer.iterations.numpy()) == 1
+    kept = np.load(folder / "looking.npz")
+    images = kept["images"]
+    for name, inputs in {"glimpses": images, "captioner": [images, kept["ids"]]}.items():
+        output = keras.saving.load_model(folder / f"{name}.keras").predict(inputs)
+        np.testing.assert_allclose(output, kept[name], atol=1e-4)
 """
 SAVE = """
 import json, sys, keras, numpy as np, keras_attn as ka
@@ -103,6 +108,11 @@ translator.fit(*translator.batches(source, target, buckets=1)[0])
 translator.save(folder / "translator.keras")
 best = translator.n_best(["May 3, 1979"], 2, max_length=5)[0][0]
 (folder / "best.json").write_text(json.dumps([best.text, best.score]))
+images, ids = X[..., None].astype("float32"), np.array([[2, 4], [2, 5]])
+glimpses, captioner = ka.RecurrentAttentionModel(3, 2, 2), ka.Captioner(tokenizers[1], 8, "hard")
+kept = {"glimpses": glimpses.predict(images), "captioner": captioner.predict([images, ids])}
+np.savez(folder / "looking.npz", images=images, ids=ids, **kept)
+glimpses.save(folder / "glimpses.keras"), captioner.save(folder / "captioner.keras")
 """
 
 

@@ -7,6 +7,7 @@ import keras
 from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
+HAS_XLA = True
 
 scan = jax.lax.scan
 

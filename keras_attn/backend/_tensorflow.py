@@ -8,6 +8,7 @@ from keras_attn.backend._stateful import Stepping as Stepping
 from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
+HAS_XLA = True
 
 
 def scan(

@@ -40,6 +40,9 @@ class RecurrentAttentionModel(Model):
     class probabilities. Labels are class numbers, (B,), or for frames also (B, glimpses).
     `compile` needs no loss. Moves are drawn in training, and are the policy's mean otherwise.
 
+    Unlike the paper's, the policy gives a step from the last location, and its gradient reaches
+    the core. Trained by the labels alone, the core forgets where the object lies.
+
     ```python
     images, labels = np.random.default_rng(0).random((32, 28, 28, 1)), np.arange(32) % 10
     model = ka.RecurrentAttentionModel(10, glimpses=3, units=32)
@@ -142,17 +145,26 @@ class RecurrentAttentionModel(Model):
         for step in range(self.glimpses):
             seen = self.glimpse_network(images[:, step] if images.ndim == 5 else images, location)
             state = ops.relu(self.normalization(self.core(ops.concatenate([state, seen], -1))))
-            # As in the paper, the core learns only from the labels.
-            fixed = ops.stop_gradient(state)
+            classes = ops.log_softmax(self.classifier(state))
             # Centred and small, or each noisy step of Adam would throw the mean across the image.
-            fixed = (fixed - ops.mean(fixed, axis=-1, keepdims=True)) * self.units**-0.5
-            mean = self.location_network(fixed)
+            summary = (state - ops.mean(state, axis=-1, keepdims=True)) * self.units**-0.5
+            mean = self.aim(summary, location)
             move = ops.stop_gradient(mean + self.sigma * noise[:, step])
             density = reinforce.gaussian_log_density(move, mean, self.sigma)
-            classes = ops.log_softmax(self.classifier(state))
-            steps.append((location, classes, density, self.baseline_network(fixed)[:, 0]))
+            steps.append((location, classes, density, self._baseline(summary, classes, step)))
             location = ops.clip(move, -1, 1)
         return Episode(*(ops.stack(column, axis=1) for column in zip(*steps, strict=True)))
+
+    def aim(self, summary: Tensor, location: Tensor) -> Tensor:
+        """Give the mean of the next location, (B, 2), from the core's state and the last one."""
+        return location + self.location_network(summary)
+
+    def _baseline(self, summary: Tensor, classes: Tensor, step: int) -> Tensor:
+        """Expect each reward to be the model's confidence, plus a learned correction."""
+        confidence = ops.stop_gradient(ops.sum(ops.exp(2 * classes), axis=-1))
+        each = confidence + self.baseline_network(ops.stop_gradient(summary))[:, 0]
+        shares = [self.discount**delay for delay in range(self.glimpses - 1 - step)]
+        return each * sum(shares if self.reward == "every_step" else shares[-1:])
 
     def episode_losses(self, episode: Episode, labels: Tensor) -> Logs:
         """Give each image's `classification`, `policy` and `baseline` loss, (B,)."""
@@ -189,8 +201,9 @@ class RecurrentAttentionModel(Model):
             losses = keras.losses.sparse_categorical_crossentropy(_last(y), y_pred)
         else:
             parts = self.episode_losses(episode, y)
-            losses = parts["classification"] + self.policy_weight * parts["policy"]
-            losses += parts["baseline"]
+            # Only their gradient matters. Without their value, `loss` compares with `val_loss`.
+            others = self.policy_weight * parts["policy"] + parts["baseline"]
+            losses = parts["classification"] + (others - ops.stop_gradient(others))
         if sample_weight is not None:
             losses *= ops.cast(sample_weight, "float32")
         return with_own_losses(ops.mean(losses), self)

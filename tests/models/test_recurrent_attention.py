@@ -43,15 +43,27 @@ def test_the_losses_follow_the_paper(reward, expected):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("part, network", [("policy", "location"), ("baseline", "baseline")])
-def test_a_loss_reaches_only_its_own_network(part, network):
+@pytest.mark.parametrize("part", ["policy", "baseline"])
+def test_a_loss_reaches_only_its_own_layers(part):
     model, inputs = make(), [*map(ops.convert_to_tensor, (IMAGES, normal(8, 3, 2)))]
     weights = model.trainable_variables
     gradients = gradients_of(
         lambda: ops.sum(model.episode_losses(model.episode(*inputs), LABELS)[part]), weights
     )
     reached = {id(w) for w, gradient in zip(weights, gradients, strict=True) if gradient.any()}
-    assert reached == {*map(id, model.get_layer(network).weights)}
+    policy = [model.glimpse_network, model.core, model.normalization, model.location_network]
+    own = policy if part == "policy" else [model.baseline_network]
+    assert reached == {id(weight) for layer in own for weight in layer.weights}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("reward, rewards", [("final", [0.5, 1, 0]), ("every_step", [1.5, 1, 0])])
+def test_a_new_model_stays_in_place_and_expects_its_own_confidence(reward, rewards):
+    model, noise = ka.RecurrentAttentionModel(3, 3, 2, 2, reward, 0.5, units=8), normal(8, 3, 2)
+    model.build(IMAGES.shape)
+    episode = numpy(model.episode(*map(ops.convert_to_tensor, (IMAGES, noise))))
+    close(episode.locations[:, 1:], 0.1 * noise[:, :2].cumsum(axis=1))
+    close(episode.baselines, (np.exp(episode.log_probabilities) ** 2).sum(-1) * rewards)
 
 
 def test_it_trains_its_policy_and_resumes_exactly(tmp_path):
