@@ -32,8 +32,10 @@ class Options(Game):
     """Swap the conditions and the images to make."""
     input: Path | None = None
     """A condition to turn into an image, or a folder of them."""
-    l1_weight: float = 100.0
+    l1_weight: float = 10.0
     """Multiplies the mean absolute error, of pixels from 0 to 1."""
+    feature_weight: float = 10.0
+    """Multiplies the error in the discriminator's features."""
     jitter: float = 0.2
     """Stretch each training pair by up to this share, and crop it at random."""
     size: int = 128
@@ -74,8 +76,8 @@ def pix2pix(options: Options) -> None:
 
     if data:
         batches = make_batches(data, options)
-        weighted_l1 = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
-        steps.compile_game(model, batches, options, **weighted_l1)
+        l1 = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
+        steps.compile_game(model, batches, options, feature_weight=options.feature_weight, **l1)
         held = validation and (validation.conditions, validation.samples)
         steps.train(model, batches, held, (validation or data).conditions[:16], folder, options)
     if scored := test or validation or data:

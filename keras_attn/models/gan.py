@@ -59,6 +59,6 @@ class GAN(Unconditional, Adversarial):
 
     @wraps(Adversarial.compile)
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        if kwargs.get("reconstruction_loss") is not None:
-            raise InputError("A reconstruction loss needs pairs to compare. Use `CGAN`.")
+        if kwargs.get("reconstruction_loss") is not None or kwargs.get("feature_weight"):
+            raise InputError("A reconstruction or feature loss needs pairs to compare. Use `CGAN`.")
         super().compile(*args, **kwargs)

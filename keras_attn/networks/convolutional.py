@@ -67,8 +67,12 @@ def down(
     return keras.layers.LeakyReLU(0.2)(normalize(x) if normalize else x)
 
 
-def up(x: Tensor, size: Sequence[int], filters: int, initializer: str = "glorot_uniform") -> Tensor:
+def up(x: Tensor, size: Sequence[int], filters: int) -> Tensor:
     """Double the sides, less a pixel where `size` is odd."""
-    x = keras.layers.Conv2DTranspose(filters, 4, 2, "same", kernel_initializer=initializer)(x)
+    return trim(keras.layers.Conv2DTranspose(filters, 4, 2, "same")(x), size)
+
+
+def trim(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Crop a doubled image by a pixel where `size` is odd."""
     extra = [(0, side % 2) for side in size]
     return keras.layers.Cropping2D(extra)(x) if any(side % 2 for side in size) else x

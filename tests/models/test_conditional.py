@@ -72,14 +72,18 @@ def test_unbuilt_networks_are_built_from_the_first_batch_of_a_stream(tmp_path):
     close(loaded.generate(normal(2, 4), seed=0), model.generate(normal(2, 4), seed=0), 0)
 
 
-def test_pix2pix_trains_on_images_of_odd_sizes():
+def test_pix2pix_trains_on_images_of_odd_sizes_and_reloads(tmp_path):
     sketches, photos = np.abs(normal(2, 9, 6, 1)), normal(2, 9, 6, 3).clip(0, 1)
     judge = networks.patch_gan((9, 6, 3), 1, filters=2, depth=1)
     colours = ka.DiffAugment(shift=0)
     model = ka.CGAN(networks.unet((9, 6, 1), filters=2), judge, None, augmentation=colours)
-    model.compile(reconstruction_loss="mae", reconstruction_weight=100)
+    model.compile(reconstruction_loss="mae", reconstruction_weight=100, feature_weight=1)
     errors = model.fit(sketches, photos, epochs=3, verbose=0).history["reconstruction_loss"]
     assert errors[2] < errors[0] and model.generate(sketches).shape == photos.shape
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    close(loaded.generate(sketches), model.generate(sketches), 0)
+    assert loaded.feature_weight == 1
 
 
 @pytest.mark.once

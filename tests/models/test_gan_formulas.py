@@ -99,6 +99,28 @@ def test_a_step_is_gradient_descent_for_each_player(simultaneous):
     close(logs["fake_score"][0], (fake @ W).mean())
 
 
+@pytest.mark.parametrize("augmentation", [None, "identity"])
+def test_feature_matching_pulls_the_activations_toward_the_real_ones(augmentation):
+    x, c, hidden = keras.Input((2,)), keras.Input((3,)), normal(5, 4, seed=3)
+    features = layers.ReLU()(layers.Dense(4, use_bias=False)(layers.Concatenate()([x, c])))
+    judge = keras.Model([x, c], layers.Dense(1, use_bias=False)(features))
+    judge.set_weights([hidden, np.zeros((4, 1))])
+    game = ka.CGAN(
+        linear_game().generator, judge, None, augmentation=augmentation and layers.Identity()
+    )
+    game.compile(keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.0), feature_weight=2)
+    logs = game.fit(CONDITIONS, REAL, shuffle=False, verbose=0).history
+
+    real, fake = ((np.hstack([x, CONDITIONS]) @ hidden).clip(0) for x in (REAL, CONDITIONS @ A))
+    error = np.abs(fake - real).sum() / real.sum()
+    push = 2 * (np.sign(fake - real) * (fake > 0)) @ hidden[:2].T / real.sum()
+    close(logs["feature_loss"][0], error)
+    close(logs["generator_loss"][0], np.log(2) + 2 * error)
+    close(game.generator.get_weights()[0], A - 0.1 * CONDITIONS.T @ push)
+    with pytest.raises(ValueError, match="layers of its own"):
+        linear_game().compile(feature_weight=1)
+
+
 def test_generating_uses_the_moving_average():
     game, average = linear_game(average_decay=0.15), A
     game.compile("sgd", "sgd", "wasserstein")

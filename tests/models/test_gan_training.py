@@ -144,6 +144,7 @@ def test_float16_scales_both_losses():
         (lambda: plain(shared := optimizers.Adam(), shared), "of their own"),
         (lambda: plain(None, None, "hing"), "hinge"),
         (lambda: plain().compile(reconstruction_loss="mae"), "CGAN"),
+        (lambda: plain().compile(feature_weight=1), "CGAN"),
         (lambda: plain().fit(normal(8, 5)), r"\(2,\), but the data's are \(5,\)"),
         (lambda: plain().fit([[1, 2], [3, np.nan]]), "Sample 1 .* NaN"),
         (lambda: plain().generate(latents=normal(2, 5)), r"\(n, 3\)"),

@@ -56,8 +56,14 @@ class Round:
 
     def generator_loss(self, latents: Tensor) -> tuple[Tensor, Logs]:
         gan, fake, logs = self.gan, self.make(latents), {}
-        logits = self._judge(self._shown(fake), self.conditions, self.training)
+        if gan.feature_weight:
+            # Not augmented, for the two must line up.
+            pairs = ([samples, self.conditions] for samples in (fake, self.real))
+            logits, logs["feature_loss"] = gan.matching(*pairs, self.training)
+        if not gan.feature_weight or gan.augmentation is not None:
+            logits = self._judge(self._shown(fake), self.conditions, self.training)
         loss = gan.loss.during(ops.convert_to_tensor(gan.step)).generator(logits)
+        loss += gan.feature_weight * logs.get("feature_loss", 0)
         if gan.reconstruction_loss is not None:
             logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(self.real, fake))
             loss += gan.reconstruction_weight * logs["reconstruction_loss"]

@@ -8,6 +8,7 @@ from keras_attn import registry
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.adversarial import training as turns
 from keras_attn.models.adversarial.game import Round, pack
+from keras_attn.models.adversarial.matching import FeatureMatching
 from keras_attn.models.adversarial.optimizers import OptimizerPair, get_optimizers
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
@@ -28,7 +29,7 @@ class Adversarial(Generative):
     )
     _compile_settings = (
         *("generator_optimizer", "discriminator_optimizer", "loss", "penalty"),
-        *("reconstruction_loss", "reconstruction_weight", "steps_per_execution"),
+        *("reconstruction_loss", "reconstruction_weight", "feature_weight", "steps_per_execution"),
     )
 
     def __init__(
@@ -89,6 +90,7 @@ class Adversarial(Generative):
         *,
         reconstruction_loss: Any = None,
         reconstruction_weight: float = 1.0,
+        feature_weight: float = 0.0,
         run_eagerly: bool = False,
         steps_per_execution: int = 1,
         jit_compile: bool | str = "auto",
@@ -103,6 +105,8 @@ class Adversarial(Generative):
             reconstruction_loss: A Keras loss, such as `"mae"`, between each sample and what the
                 generator makes of its condition.
             reconstruction_weight: Multiplies it.
+            feature_weight: Multiplies the difference between those two in the discriminator's
+                activation layers, which asks for texture where a loss on pixels blurs.
             run_eagerly: As in Keras.
             steps_per_execution: As in Keras.
             jit_compile: As in Keras.
@@ -110,7 +114,8 @@ class Adversarial(Generative):
         loss = registry.get("gan_loss", loss)
         self.penalty = None if penalty is None else registry.get("gan_penalty", penalty)
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
-        self.reconstruction_weight = reconstruction_weight
+        self.reconstruction_weight, self.feature_weight = reconstruction_weight, feature_weight
+        self.matching = FeatureMatching(self.discriminator) if feature_weight else None
         networks = self.generator, self.discriminator
         first, second = get_optimizers(
             generator_optimizer,
@@ -122,7 +127,8 @@ class Adversarial(Generative):
         super().compile(pair, jit_compile=jit_compile, auto_scale_loss=False, **running)
         self.loss = loss
         logged = ["generator_loss", "discriminator_loss", "real_score", "fake_score"]
-        self.means = RunningMeans(logged + ["reconstruction_loss"] * bool(reconstruction_loss))
+        logged += ["reconstruction_loss"] * bool(reconstruction_loss)
+        self.means = RunningMeans(logged + ["feature_loss"] * bool(feature_weight))
         if self.built:
             pair.build()
 

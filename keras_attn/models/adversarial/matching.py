@@ -1,0 +1,36 @@
+"""Feature matching (Wang et al. 2018): a sample should stir the discriminator as its pair does."""
+
+import keras
+from keras import layers, ops
+
+from keras_attn.errors import InputError
+from keras_attn.types import Nest, Tensor
+
+_ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
+
+
+class FeatureMatching:
+    """Reads a discriminator's activation layers. Keras does not look inside, nor save it."""
+
+    def __init__(self, discriminator: keras.Layer) -> None:
+        inner = discriminator.layers if hasattr(discriminator, "outputs") else []
+        features = [layer.output for layer in inner if isinstance(layer, _ACTIVATIONS)]
+        if not features:
+            raise InputError(
+                "`feature_weight` needs a discriminator made by `keras.Model(inputs, output)`, "
+                "with `ReLU`, `LeakyReLU` or `Activation` layers of its own to compare."
+            )
+        self._reader = keras.Model(discriminator.input, [*features, *discriminator.outputs])
+
+    def __call__(self, fake: Nest, real: Nest, training: bool) -> tuple[Tensor, Tensor]:
+        """Give the fakes' logits, and the mean over the layers of their relative L1 error."""
+        *wanted, _ = self._read(real, training)
+        *found, logits = self._read(fake, training)
+        errors = [
+            ops.mean(ops.abs(x - target)) / (ops.mean(ops.abs(target)) + 1e-6)
+            for x, target in zip(found, map(ops.stop_gradient, wanted), strict=True)
+        ]
+        return logits, sum(errors) / len(errors)
+
+    def _read(self, inputs: Nest, training: bool) -> list[Tensor]:
+        return [ops.cast(x, "float32") for x in self._reader(inputs, training=training)]
