@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 import keras_attn as ka
 from keras_attn.data.caption_files import has_split
-from keras_attn.data.images import find_images, open_image
+from keras_attn.data.images import find_images
 from keras_attn.errors import check_positive
 from keras_attn.metrics.text import plain_words
 
@@ -47,7 +47,7 @@ class Options(Training):
     units: int = 256
     """Width of the decoder."""
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
-    """The decoder's."""
+    """The decoder's recurrent cell."""
     dropout: float = 0.3
     """Of the features, the embeddings and the decoder's output."""
     beam_size: int = 3
@@ -101,8 +101,7 @@ def caption(options: Options) -> None:
     if model.attention is not None:
         draw(model, shown, folder, options)
     say(f"wrote {folder.path}")
-    if skipped := len({problem for photos in sets.values() for problem in photos.problems}):
-        say(f"skipped {skipped:,} missing or unreadable photo{'s' * (skipped > 1)}")
+    program.count_skipped(problem for photos in sets.values() for problem in photos.problems)
 
 
 def list_photos(options: Options) -> dict[str, Listing]:
@@ -113,7 +112,7 @@ def list_photos(options: Options) -> dict[str, Listing]:
         raise ka.InputError(
             "--model needs --input to caption, or --test to be scored on."
             if options.model
-            else "Give --data: captioned photos, such as Flickr8k or COCO."
+            else "Give --data, captioned photos such as Flickr8k or COCO, or a trained --model."
         )
     find = partial(
         ka.data.find_captioned, images=options.images, encoding=options.encoding, missing_ok=True
@@ -209,8 +208,7 @@ def draw(model: ka.Captioner, photos: Photos, folder: RunFolder, options: Option
     _, gazes = describe(model, photos.features[rows], options, return_attention=True)
     for row, (tokens, weights) in zip(rows, gazes, strict=True):
         with folder.writing(f"attention/{row + 1}.png") as path:
-            photo = np.asarray(open_image(photos.images[row], 320))
-            ka.plotting.word_attention(photo, tokens[:-1], weights[:-1], path=path)
+            ka.plotting.word_attention(photos.images[row], tokens[:-1], weights[:-1], path=path)
 
 
 if __name__ == "__main__":

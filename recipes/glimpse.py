@@ -30,19 +30,19 @@ class Options(Training):
     data: str | None = None
     """A folder in MNIST's layout, a folder with one for each class, or tfds:NAME."""
     input: str | None = None
-    """Images to classify, as they are: a file or a folder."""
+    """A file or a folder of images to classify. Each is scaled and cropped to the model's shape."""
     task: Literal["plain", "translated", "cluttered"] = "plain"
     """Leave each image as it is, put it anywhere on a larger canvas, or add clutter too."""
     canvas: int | None = None
     """The canvas's side. By default 60 for images of 28 pixels, and in proportion for others."""
     image_size: int = 64
-    """Shrink images to at most this many pixels on a side."""
+    """The most pixels on a side. All images are scaled and cropped to the commonest shape."""
     glimpses: int = 6
     """How many it takes of each image."""
     size: int | None = None
-    """The side of a glimpse's sharp centre. By default 8, or 12 where it sees over 32 pixels."""
+    """The side of a glimpse's sharp centre. By default 8, and 12 in images over 32 pixels wide."""
     scales: int | None = None
-    """How many squares a glimpse has, each twice as wide. By default 2, or there 3."""
+    """A glimpse's squares, each twice as wide as the last. By default 2, and 3 over 32 pixels."""
     units: int = 256
     """Width of the glimpse network and of the core."""
     reward: Literal["final", "every_step"] = "every_step"
@@ -63,7 +63,13 @@ def main() -> None:
 def glimpse(options: Options) -> None:
     folder = begin("glimpse", options, ("glimpses.png",))
     check_positive(paths=options.paths, canvas=options.canvas, image_size=options.image_size)
-    reader, data = ka.data.Reader(kind="images", longest=options.image_size), None
+    skipped, data = [], None
+
+    def skip(problem: str) -> None:
+        say(f"skipping a photo: {problem}")
+        skipped.append(problem)
+
+    reader = ka.data.Reader(kind="images", longest=options.image_size, on_unreadable=skip)
     if options.model:
         model = program.load_model(options.model, ka.RecurrentAttentionModel)
         if not (options.input or options.test or options.validation):
@@ -105,6 +111,7 @@ def glimpse(options: Options) -> None:
         some = chosen_rows(len(shown[0]), 6, options.seed)
         ka.plotting.glimpse_paths(model, shown[0][some], np.take(shown[1], some), path=path)
     say(f"wrote {folder.path}")
+    program.count_skipped(skipped)
 
 
 def names_of(model: ka.RecurrentAttentionModel) -> list[str]:
@@ -114,6 +121,9 @@ def names_of(model: ka.RecurrentAttentionModel) -> list[str]:
 def build(data: ka.data.Examples, options: Options) -> ka.RecurrentAttentionModel:
     if len(classes := data.class_names) < 2:
         raise ka.InputError(f"{options.data} has no classes to tell apart. Give a folder for each.")
+    side = max(data.values.shape[1:3])
+    if side > (placing(options)[0] or side):
+        raise ka.InputError(f"The images have {side} pixels. Raise --canvas or lower --image-size.")
     shape = scenes((data.values[:1], np.zeros(1)), options)[0].shape
     is_large = max(shape[1:3]) > 32
     model = ka.RecurrentAttentionModel(

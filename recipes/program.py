@@ -6,7 +6,7 @@ import platform
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import keras
@@ -42,6 +42,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def count_skipped(problems: Iterable[str]) -> None:
+    if count := len({*problems}):
+        say(f"skipped {count:,} missing or unreadable photo{'s' * (count > 1)}")
+
+
 def announce(model: keras.Model) -> None:
     frozen = getattr(model, "backbone", None)
     say(
@@ -53,7 +58,7 @@ def announce(model: keras.Model) -> None:
 def load_model(path: Any, expected: type[Loaded]) -> Loaded:
     """Open a `.keras` file that must hold a model of one class."""
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Give --model the model.keras of a run.")
+        raise InputError(f"{path} is not a file. Give a saved model, such as a run's model.keras.")
     try:
         model = keras.saving.load_model(path, compile=False)
     except Exception as error:  # Keras wraps the cause in a dump of the whole config

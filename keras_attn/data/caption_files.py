@@ -118,7 +118,8 @@ def _from_coco(path: Path, encoding: str | None) -> _Rows:
     try:
         content = json.loads(text)
         names = {image["id"]: image["file_name"] for image in content["images"]}
-        return [(names[x["image_id"]], x["caption"], str(path)) for x in content["annotations"]]
+        notes = content["annotations"]
+        return [(names[x["image_id"]], str(x["caption"] or ""), str(path)) for x in notes]
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from error
     except (KeyError, TypeError) as error:

@@ -1,6 +1,6 @@
 """Whatever a user points at, as examples of one kind: numbers, documents or images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -70,6 +70,8 @@ class Reader:
             or else exactly the numbers that are needed.
         image_shape: The size of image that it needs.
         longest: Otherwise, the most pixels on a side. By default 32, but MNIST's layout is kept.
+        on_unreadable: If given, a folder's image that cannot be read is left out, and this is
+            called with the cause.
     """
 
     label: str | None = None
@@ -82,6 +84,7 @@ class Reader:
     table_width: int | None = None
     image_shape: Sequence[int] | None = None
     longest: int | None = None
+    on_unreadable: Callable[[str], None] | None = None
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
         path = Path(source)
@@ -164,18 +167,33 @@ class Reader:
                 f"{folder} holds no images and no .txt documents. For a table, name it."
             )
         has_images = pictures and (self.kind == "images" or 2 * len(pictures) > len(documents))
-        names = pictures if has_images else documents
+        pixels = self._open(folder, pictures) if has_images else {}
+        names = [*pixels] if has_images else documents
         classes = [name.rpartition("/")[0] for name in names]
         labels = classes if len({*classes}) > 1 or (self.kind and any(classes)) else None
         if has_images:
-            found = self._from_images(str(folder), [folder / name for name in names], labels, names)
+            found = self._from_images(str(folder), [*pixels.values()], labels, names)
         else:
             texts = np.array([read_text(folder / name, self.encoding) for name in names], object)
             found = Examples("documents", texts, *_listing(str(folder), names, labels))
-        if others := sorted({*files} - {*names}):
+        if others := sorted({*files} - {*(pictures if has_images else documents)}):
             found.notes.append(
                 f"leaving out files of other kinds, such as {others[0]}: {len(others)}"
             )
+        return found
+
+    def _open(self, folder: Path, names: list[str]) -> dict[str, Any]:
+        """Give each image's file or, where some may be left out, its pixels."""
+        if self.on_unreadable is None:
+            return {name: folder / name for name in names}
+        found, side = {}, max((self.image_shape or [self.longest or 32])[:2])
+        for name in names:
+            try:
+                found[name] = np.asarray(images.open_image(folder / name, 4 * side))
+            except InputError as error:
+                self.on_unreadable(str(error))
+        if not found:
+            raise InputError(f"No image in {folder} can be read.")
         return found
 
     def _from_images(

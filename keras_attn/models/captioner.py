@@ -21,6 +21,10 @@ from keras_attn.models.writing.writer import Writer
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
 
+_PAIR = (
+    "Expected `(features, ids so far)`. Use `batches` to train on texts, and `caption` to write."
+)
+
 
 @registry.register("model", "captioner")
 class Captioner(Captioning, Writer):
@@ -123,7 +127,7 @@ class Captioner(Captioning, Writer):
         if self.built:
             return
         if len(input_shape) != 2 or np.ndim(input_shape[0]) != 1:
-            raise InputError("Expected `(features, ids so far)`. For texts, use `batches`.")
+            raise InputError(_PAIR)
         units, features_shape = self.decoder.units, input_shape[0]
         self._check_features(features_shape)
         self.feature_projection.build(features_shape)
@@ -134,6 +138,8 @@ class Captioner(Captioning, Writer):
             self.projection.build((None, units))
 
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
+        if not isinstance(inputs, list | tuple):
+            raise InputError(_PAIR)
         features, ids = inputs
         self._check_features(features.shape)
         is_soft = self.attention is not None and self.hard_attention_loss is None

@@ -29,7 +29,7 @@ def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequen
     return classifier
 
 
-def pretrained_grid(preset: str = "hf://timm/resnet18.a1_in1k", size: int = 224) -> keras.Model:
+def pretrained_grid(preset: str = "hf://timm/resnet50.a1_in1k", size: int = 224) -> keras.Model:
     """Give the last grid of a keras-hub backbone, for images of `size` a side from 0 to 1."""
     try:
         import keras_hub

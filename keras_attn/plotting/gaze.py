@@ -1,13 +1,14 @@
 """Pictures of where a model looked in an image."""
 
-import textwrap
 from collections.abc import Sequence
 from math import ceil
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from keras import ops
 
+from keras_attn.data.images import open_image
 from keras_attn.errors import InputError
 from keras_attn.plotting.samples import as_colours
 from keras_attn.plotting.style import canvas
@@ -26,17 +27,19 @@ def glimpse_paths(
 
     Args:
         model: A `RecurrentAttentionModel`.
-        images: (n, height, width, channels), from 0 to 1.
+        images: As the model takes them. Of frames, the last is shown under the path.
         labels: Written left of the rows.
         path: Where to save the picture.
     """
     from matplotlib.patches import Rectangle
 
-    images, episode = as_colours(images), model.look(images)
+    episode, given = model.look(images), np.asarray(images)
+    frames = given.swapaxes(0, 1) if given.ndim == 5 else [given] * model.glimpses
+    images = as_colours(frames[-1])
     points = ((episode.locations + 1) / 2 * (np.array(images.shape[1:3]) - 1))[..., ::-1]
     sensor, names = model.glimpse_network.sensor, model.classes or range(model.num_classes)
-    tensor = ops.convert_to_tensor(images)
-    seen = [_retina(sensor(tensor, at)) for at in episode.locations.swapaxes(0, 1)]
+    steps = zip(frames, episode.locations.swapaxes(0, 1), strict=True)
+    seen = [_retina(sensor(ops.convert_to_tensor(as_colours(frame)), at)) for frame, at in steps]
     with canvas(model.glimpses + 1.4, 1.2 * len(images), path) as figure:
         grid = figure.subplots(len(images), model.glimpses + 1, squeeze=False)
         for row, (whole, *views) in enumerate(grid):
@@ -56,30 +59,35 @@ def glimpse_paths(
 def word_attention(
     image: Any, tokens: Sequence[str], weights: Any, *, path: FilePath | None = None
 ) -> "Figure":
-    """Draw the image, and then for each token light up the part that it attended to.
+    """Draw the image, and for each token light up and outline the part that it attended to.
 
     Args:
-        image: (height, width[, channels]).
+        image: A file, or (height, width[, channels]).
         tokens: Those of a `Gaze`.
         weights: (tokens, rows, columns), over a grid that spans the image.
         path: Where to save the picture.
     """
     from scipy.ndimage import zoom
 
+    image = open_image(image, 320) if isinstance(image, str | PathLike) else image
     (photo,), weights = as_colours([image]), np.asarray(weights, "float32")
     if weights.ndim != 3 or len(weights) != len(tokens):
         raise InputError(
             f"Expected weights of ({len(tokens)}, rows, columns). Received: {weights.shape}"
         )
     stretch = np.divide(photo.shape[:2], weights.shape[1:])
-    rows = ceil((len(tokens) + 1) / 6)
-    columns, height = ceil((len(tokens) + 1) / rows), 1.3 * photo.shape[0] / photo.shape[1]
-    with canvas(1.35 * columns, rows * (min(height, 3) + 0.3), path) as figure:
+    rows, proportion = ceil((len(tokens) + 1) / 6), photo.shape[0] / photo.shape[1]
+    columns, height = ceil((len(tokens) + 1) / rows), np.clip(proportion, 0.5, 2)
+    with canvas(1.35 * columns, rows * (1.3 * height + 0.3), path) as figure:
         first, *others = (figure.add_subplot(rows, columns, n + 1) for n in range(len(tokens) + 1))
         _show(first, photo, "")
         for axes, token, grid in zip(others, tokens, weights, strict=True):
             light = zoom(grid / max(grid.max(), 1e-9), stretch, mode="nearest", grid_mode=True)
-            _show(axes, photo * (0.15 + 0.85 * light.clip(0, 1)[..., None]), token.strip("￭"))
+            _show(axes, photo * (0.25 + 0.75 * light.clip(0, 1)[..., None]), token.strip("￭"))
+            if min(light.shape) > 1:  # an outline, for light does not show on what is dark
+                axes.contour(light, [0.5], colors=_MARK, linewidths=0.6)
+        for axes in figure.axes:
+            axes.set_aspect(height / proportion)
     return figure
 
 
@@ -102,4 +110,4 @@ def _show(axes: Any, image: np.ndarray, title: str) -> None:
 
 
 def _short(name: Any) -> str:
-    return textwrap.shorten(str(name).replace("_", " "), 12, placeholder="") or str(name)[:12]
+    return str(name) if len(str(name)) <= 14 else f"{str(name)[:7]}…{str(name)[-6:]}"

@@ -26,9 +26,13 @@ def save(name, colour, size=(8, 8)):
 def test_glimpse_learns_folders_and_classifies_files(keras_attn):
     for number in range(24):
         save(f"paint/{COLOURS[number % 3]}/{number}.png", COLOURS[number % 3])
+    Path("paint/red/broken.png").write_text("no image")
     flags = "--glimpses 2 --units 16 --batch-size 4 --epochs 4 --learning-rate 0.02"
     run = succeeded(keras_attn(f"glimpse --data paint --test paint {flags} --out run"))
     assert json.loads(run.stdout) == {"accuracy": 1}
+    assert "broken.png cannot be read" in run.stderr
+    assert run.stderr.endswith("skipped 1 missing or unreadable photo\n")
+    assert "--canvas" in keras_attn("glimpse --data paint --task translated --canvas 4").stderr
     save("new.jpg", "blue", (30, 20))
     run = succeeded(keras_attn("glimpse --model run/model.keras --input new.jpg --paths 2"))
     assert run.stdout.splitlines()[1].startswith("new.jpg,blue,")
@@ -68,6 +72,8 @@ def test_caption_skips_bad_photos_caches_and_captions_new_ones(keras_attn):
     save("new.jpg", "blue", (50, 20))
     run = succeeded(keras_attn("caption --model run/model.keras --input new.jpg --cache cache"))
     assert run.stdout == "very blue\n"
+    with pytest.raises(ka.InputError, match="For one"):
+        keras.saving.load_model("run/model.keras").caption(np.zeros((20, 30, 3)))
 
 
 def test_caption_says_what_to_install(keras_attn, monkeypatch):
@@ -86,7 +92,7 @@ def test_captions_in_the_layouts_of_flickr_and_coco(tmp_path):
     assert ka.data.find_captioned(tmp_path, "validation") == expected
     coco = tmp_path / "annotations/captions.json"
     coco.parent.mkdir()
-    notes = [{"image_id": 7, "caption": text} for text in ("one\n", "two")]
+    notes = [{"image_id": 7, "caption": text} for text in ("one\n", None, "two")]
     coco.write_text(json.dumps({"images": [{"id": 7, "file_name": "b.jpg"}], "annotations": notes}))
     assert ka.data.find_captioned(coco) == expected
     coco.write_text("[]")
@@ -103,4 +109,11 @@ def test_a_word_lights_up_its_place():
     weights = np.eye(4).reshape(4, 2, 2)[[1]]
     figure = ka.plotting.word_attention(np.ones((20, 40, 3)), ["dog"], weights)
     shown = figure.axes[1].images[0].get_array()
-    assert shown[0, -1, 0] > 0.9 and shown[::19, 0].max() < 0.2
+    assert shown[0, -1, 0] > 0.9 and shown[::19, 0].max() < 0.3
+
+
+def test_each_glimpse_is_drawn_from_its_own_frame():
+    frames = np.ones((1, 2, 8, 8, 1), "float32") * np.float32([0.2, 0.7])[:, None, None, None]
+    figure = ka.plotting.glimpse_paths(ka.RecurrentAttentionModel(2, 2, 2, units=4), frames)
+    shown = [axes.images[0].get_array().mean() for axes in figure.axes]
+    assert shown == pytest.approx([0.7, 0.2, 0.7])

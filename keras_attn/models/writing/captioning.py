@@ -12,6 +12,8 @@ from keras_attn.errors import InputError, check_positive
 from keras_attn.models.writing.search import power_of_two
 from keras_attn.types import Shape
 
+_ONE_IMAGE = "Expected a list of images. For one, give `[image]`."
+
 
 class Gaze(NamedTuple):
     """Where a caption looked.
@@ -33,6 +35,10 @@ class Captioning:
         if self.backbone is None:
             raise InputError("This model has no `backbone`, so it takes features, not images.")
         check_positive(batch_size=batch_size)
+        shape = getattr(images, "shape", ())
+        is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+        if is_one_array or isinstance(images, str | PathLike):
+            raise InputError(_ONE_IMAGE)
         shape = self.backbone.input.shape[1:]
         shape = (shape[0] or 224, shape[1] or 224, shape[2])
         return np.concatenate(
@@ -68,7 +74,7 @@ class Captioning:
         if return_attention and self.attention is None:
             raise InputError("This model has no attention, so it has no weights to return.")
         if isinstance(inputs, str | PathLike):
-            raise InputError("Expected a list of images. For one, give `[image]`.")
+            raise InputError(_ONE_IMAGE)
         if not len(inputs):
             return ([], []) if return_attention else []
         features = self.features(inputs) if self._are_images(inputs) else inputs

@@ -89,7 +89,9 @@ class Writer(Model):
             mean = ops.sum(losses * shares) / ops.maximum(ops.sum(shares), 1e-9)
             loss = with_own_losses(mean, self)
         if (maps := self._drawn.take()) is not None and self.hard_attention_loss is not None:
-            loss += self.hard_attention_loss(*maps, -losses, shares)
+            # Only its gradient matters. Without its value, `loss` compares with `val_loss`.
+            policy = self.hard_attention_loss(*maps, -losses, shares)
+            loss += policy - ops.stop_gradient(policy)
         return loss
 
     def compute_metrics(
