@@ -206,9 +206,11 @@ def describe(model: ka.Captioner, features: np.ndarray, options: Options, **kwar
 def draw(model: ka.Captioner, photos: Photos, folder: RunFolder, options: Options) -> None:
     rows = chosen_rows(len(photos.images), 8, options.seed)
     _, gazes = describe(model, photos.features[rows], options, return_attention=True)
+    offset = ka.networks.grid_offset(model.backbone)
     for row, (tokens, weights) in zip(rows, gazes, strict=True):
         with folder.writing(f"attention/{row + 1}.png") as path:
-            ka.plotting.word_attention(photos.images[row], tokens[:-1], weights[:-1], path=path)
+            photo = photos.images[row]
+            ka.plotting.word_attention(photo, tokens[:-1], weights[:-1], offset=offset, path=path)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,12 @@
 from keras_attn.networks.conditions import Classes, Condition, Image, Sentence, Vector
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
-from keras_attn.networks.features import pretrained_features, pretrained_grid, trained_classifier
+from keras_attn.networks.features import (
+    grid_offset,
+    pretrained_features,
+    pretrained_grid,
+    trained_classifier,
+)
 from keras_attn.networks.generative import (
     dcgan_discriminator,
     dcgan_generator,
@@ -22,6 +27,7 @@ __all__ = [
     "dcgan_discriminator",
     "dcgan_generator",
     "gaussian_encoder",
+    "grid_offset",
     "image_encoder",
     "mlp",
     "mlp_discriminator",

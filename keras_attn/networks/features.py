@@ -4,8 +4,9 @@ from math import ceil
 
 import keras
 import numpy as np
-from keras import layers
+from keras import layers, ops
 
+from keras_attn import backend
 from keras_attn.errors import InputError
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
@@ -48,6 +49,20 @@ def pretrained_grid(preset: str = "hf://timm/resnet50.a1_in1k", size: int = 224)
     x = layers.Normalization(mean=mean.tolist(), variance=(deviation**2).tolist())(images)
     # As a plain model, a saved ResNet opens without keras-hub.
     return keras.Model(images, keras.Model(backbone.input, backbone.output)(x))
+
+
+def grid_offset(backbone: keras.Model) -> np.ndarray:
+    """Measure how far, in (rows, columns), what a cell sees lies from where the cell is drawn.
+
+    Strided convolutions are lopsided: a ResNet's cells look a little up and to the left.
+    """
+    sides, cells = (np.array(x.shape[1:3]) for x in (backbone.input, backbone.output))
+    (row, column), shape = cells // 2, (2, *backbone.input.shape[1:])
+    noise = ops.convert_to_tensor(np.random.default_rng(0).random(shape, "float32"))
+    slopes = backend.input_gradient(lambda x: ops.sum(backbone(x)[:, row, column]), noise)
+    seen = np.square(ops.convert_to_numpy(slopes), dtype=float).sum(axis=(0, 3)) + 1e-30
+    centre = np.average(np.indices(sides).reshape(2, -1) + 0.5, axis=1, weights=seen.ravel())
+    return np.clip(centre * cells / sides - cells // 2 - 0.5, -0.5, 0.5)
 
 
 def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Model:

@@ -57,7 +57,12 @@ def glimpse_paths(
 
 
 def word_attention(
-    image: Any, tokens: Sequence[str], weights: Any, *, path: FilePath | None = None
+    image: Any,
+    tokens: Sequence[str],
+    weights: Any,
+    *,
+    offset: Any = (0, 0),
+    path: FilePath | None = None,
 ) -> "Figure":
     """Draw the image, and for each token light up and outline the part that it attended to.
 
@@ -65,9 +70,10 @@ def word_attention(
         image: A file, or (height, width[, channels]).
         tokens: Those of a `Gaze`.
         weights: (tokens, rows, columns), over a grid that spans the image.
+        offset: Moves the grid by (rows, columns). `networks.grid_offset` measures a backbone's.
         path: Where to save the picture.
     """
-    from scipy.ndimage import zoom
+    from scipy.ndimage import map_coordinates
 
     image = open_image(image, 320) if isinstance(image, str | PathLike) else image
     (photo,), weights = as_colours([image]), np.asarray(weights, "float32")
@@ -75,14 +81,15 @@ def word_attention(
         raise InputError(
             f"Expected weights of ({len(tokens)}, rows, columns). Received: {weights.shape}"
         )
-    stretch = np.divide(photo.shape[:2], weights.shape[1:])
+    pixels = np.moveaxis(np.indices(photo.shape[:2]), 0, -1) + 0.5
+    places = np.moveaxis(pixels / photo.shape[:2] * weights.shape[1:] - 0.5 - offset, -1, 0)
     rows, proportion = ceil((len(tokens) + 1) / 6), photo.shape[0] / photo.shape[1]
     columns, height = ceil((len(tokens) + 1) / rows), np.clip(proportion, 0.5, 2)
     with canvas(1.35 * columns, rows * (1.3 * height + 0.3), path) as figure:
         first, *others = (figure.add_subplot(rows, columns, n + 1) for n in range(len(tokens) + 1))
         _show(first, photo, "")
         for axes, token, grid in zip(others, tokens, weights, strict=True):
-            light = zoom(grid / max(grid.max(), 1e-9), stretch, mode="nearest", grid_mode=True)
+            light = map_coordinates(grid / max(grid.max(), 1e-9), places, mode="nearest")
             _show(axes, photo * (0.25 + 0.75 * light.clip(0, 1)[..., None]), token.strip("￭"))
             if min(light.shape) > 1:  # an outline, for light does not show on what is dark
                 axes.contour(light, [0.5], colors=_MARK, linewidths=0.6)

@@ -110,6 +110,17 @@ def test_a_word_lights_up_its_place():
     figure = ka.plotting.word_attention(np.ones((20, 40, 3)), ["dog"], weights)
     shown = figure.axes[1].images[0].get_array()
     assert shown[0, -1, 0] > 0.9 and shown[::19, 0].max() < 0.3
+    moved = ka.plotting.word_attention(np.ones((20, 40, 3)), ["dog"], weights, offset=(0, -0.5))
+    assert moved.axes[1].images[0].get_array()[0, 20, 0] > 0.9 > shown[0, 20, 0]
+
+
+@pytest.mark.parametrize("size, expected", [(1, -0.375), (4, 0)])
+def test_a_backbones_offset_is_measured(size, expected):
+    images = keras.Input((12, 16, 1))
+    backbone = keras.Model(
+        images, keras.layers.Conv2D(1, size, 4, kernel_initializer="ones")(images)
+    )
+    assert ka.networks.grid_offset(backbone) == pytest.approx([expected] * 2)
 
 
 def test_each_glimpse_is_drawn_from_its_own_frame():
