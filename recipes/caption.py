@@ -49,10 +49,10 @@ class Options(Training):
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
     """The decoder's recurrent cell."""
     dropout: float = 0.3
-    """Of the features, the embeddings and the decoder's output."""
+    """Of the embeddings, the decoder's output and, unless attention is hard, the features."""
     beam_size: int = 3
     """1 is greedy decoding."""
-    length_penalty: float = 0.0
+    length_penalty: float = 1.0
     """Captions rank by log-probability over their length to this power."""
     epochs: int = 10
     batch_size: int = 64
@@ -156,6 +156,7 @@ def build(training: Listing, options: Options) -> ka.Captioner:
         None if options.attention == "none" else options.attention,
         backbone,
         soft_share=0.5,
+        add_mean=options.attention == "hard",
         cell=options.cell,
         residual=True,
         dropout=options.dropout,
