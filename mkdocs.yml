@@ -6,6 +6,7 @@ nav:
   - Getting started: getting-started.md
   - Attention: attention.md
   - Translation: translation.md
+  - Copying: copying.md
   - Self-organizing maps: maps.md
   - How a map learns: map-formulas.md
   - GANs and VAEs: generating.md

@@ -29,6 +29,7 @@ from keras_attn.layers.attention_decoder import AttentionDecoder
 from keras_attn.layers.attention_pooling import AttentionPooling
 from keras_attn.layers.augmentation import DiffAugment
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
+from keras_attn.layers.copy_attention import CopyAttention
 from keras_attn.layers.gated_attention import GatedAttention
 from keras_attn.layers.glimpse_network import GlimpseNetwork
 from keras_attn.layers.glimpse_sensor import GlimpseSensor
@@ -63,6 +64,7 @@ __all__ = [
     "BahdanauAttention",
     "Captioner",
     "CompetitiveLearning",
+    "CopyAttention",
     "DeepSOM",
     "DiffAugment",
     "GatedAttention",

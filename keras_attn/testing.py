@@ -21,6 +21,7 @@ from keras import ops, tree
 from keras_attn import backend, registry
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.attention_decoder import AttentionDecoder
+from keras_attn.layers.copy_attention import CopyAttention
 from keras_attn.layers.som_layer import SOMLayer
 from keras_attn.types import Nest, Shape, Tensor
 
@@ -125,7 +126,7 @@ def check_layer(layer: Any, *input_shapes: Shape) -> None:
             By default a sequence, after a sequence of queries for a layer that attends.
     """
     layer = registry.get("layer", layer)
-    attends = isinstance(layer, Attention | AttentionDecoder)
+    attends = isinstance(layer, Attention | AttentionDecoder | CopyAttention)
     shapes = input_shapes or ((_QUERY, _VALUE) if attends else (_VALUE,))
     _check_config(layer)
     saved = keras.saving.serialize_keras_object(layer)
@@ -206,6 +207,9 @@ def _wrap(saved: dict[str, Any], shapes: Sequence[Shape]) -> keras.Model:
     masked = [
         keras.layers.Masking()(x) if x.ndim == 3 and layer.supports_masking else x for x in inputs
     ]
+    if isinstance(layer, CopyAttention):  # its further slots grow with the padding
+        ids = ops.cast(inputs[1][:, :, 0] > 0, "int32")
+        return keras.Model(inputs, ops.exp(layer(*masked, ids)[:, :, : layer.vocabulary_size]))
     return keras.Model(inputs, layer(*masked))
 
 

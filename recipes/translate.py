@@ -106,6 +106,12 @@ def make_attention(options: Options) -> ka.Attention | None:
     )
 
 
+def make_copying(size: int, options: Options) -> ka.CopyAttention | bool:
+    assert options.units
+    score = ka.scores.General(scale=options.units**-0.5)
+    return options.copy and ka.CopyAttention(size, score, options.copy_mode, options.coverage)
+
+
 def build(pairs: Pairs, options: Options) -> ka.Seq2Seq:
     assert options.tokens and options.units and options.dropout is not None
     attention = make_attention(options)
@@ -125,6 +131,7 @@ def build(pairs: Pairs, options: Options) -> ka.Seq2Seq:
         target,
         options.units,
         attention,
+        make_copying(len(target), options),
         input_feeding=options.input_feeding,
         cell=options.cell,
         num_layers=options.layers,
@@ -151,10 +158,13 @@ def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.P
     if len(rows) < len(pairs[0]):
         say(f"leaving out {len(pairs[0]) - len(rows):,} pairs over {options.max_length} tokens")
     buckets = min(7, 2 + tokens // 80_000)  # small data does not repay compiling many shapes
-    if options.batch_size is not None:
-        return model.batches(*unzip(rows), options.batch_size, buckets=buckets)
-    batch_tokens = min(1000, max(128, tokens // 100))
-    return model.batches(*unzip(rows), batch_tokens=batch_tokens, buckets=buckets)
+    return model.batches(
+        *unzip(rows),
+        1 if options.batch_size is None else options.batch_size,
+        batch_tokens=min(1000, max(128, tokens // 100)) if options.batch_size is None else None,
+        buckets=buckets,
+        word_dropout=options.word_dropout * options.copy,
+    )
 
 
 def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Options) -> ka.Seq2Seq:
@@ -212,6 +222,7 @@ def draw_alignments(
                 best.attention,
                 best.tokens,
                 best.source_tokens,
+                copied=best.copied,
                 query_label="translation",
                 key_label="source",
                 path=path,

@@ -74,7 +74,7 @@ class Options:
     """Hypotheses rank by log-probability over length to this power."""
 
     tokens: Annotated[Literal["word", "char", "subword"] | None, _by_task("tokens")] = None
-    """What a token is."""
+    """What a token is. With --copy, by default a word."""
     vocabulary_size: int | None = None
     """The most tokens on each side. By default 4,000 subwords, or all words or characters."""
     min_count: int = 1
@@ -90,6 +90,14 @@ class Options:
     """A registered alignment."""
     heads: int = 4
     """For --attention multi_head."""
+    copy: bool = False
+    """Let the model copy from the source, also words that it has never seen."""
+    copy_mode: Literal["shared", "gate"] = "shared"
+    """One softmax over the vocabulary and the source, or a gate between two."""
+    coverage: float = 0.0
+    """With --copy-mode gate, multiplies a loss for pointing at a word again."""
+    word_dropout: float = 0.1
+    """With --copy, the share of a source's words that training treats as unknown."""
     input_feeding: bool = False
     """In Luong's wiring, feed the attention's output to the next step."""
     cell: Literal["gru", "lstm", "rnn"] = "gru"
@@ -146,8 +154,11 @@ class Options:
             raise InputError("--attention none has no --score and no --alignment.")
         if self.attention == "bahdanau" and self.score not in (None, "concat"):
             raise InputError("--attention bahdanau always has the score 'concat'.")
+        if not self.copy and (self.coverage or self.copy_mode != "shared"):
+            raise InputError("--copy-mode and --coverage need --copy.")
         if self.learning_rate is not None and not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
         check_seed(self.seed)
         defaults = _FOR_TEXT if self.data else _FOR_DATES
+        defaults = defaults | ({"tokens": "word"} if self.copy and self.data else {})
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})

@@ -10,6 +10,7 @@ LAYER_ARGUMENTS = {
     "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
     "glimpse_sensor": lambda: {"size": 2, "scales": 2},
     "glimpse_network": lambda: {"size": 3, "units": 4},
+    "copy_attention": lambda: {"vocabulary_size": 3},
     "multi_head": lambda: {"num_heads": 2, "score": "general"},
     "attention_decoder": lambda: {
         "cell": keras.layers.LSTMCell(4),

@@ -1,6 +1,6 @@
 """Batches of sequences with little padding and few distinct shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import keras
 import numpy as np
@@ -16,6 +16,14 @@ def pad(rows: Ids, length: int | None = None, count: int | None = None) -> np.nd
     for index, row in enumerate(rows):
         padded[index, : len(row)] = row
     return padded
+
+
+def check_pairs(sources: Sized, targets: Sized) -> None:
+    if len(sources) != len(targets) or not sources:
+        raise InputError(
+            "Expected one target for each source, and at least one pair. "
+            f"Received: {len(sources)} sources and {len(targets)} targets"
+        )
 
 
 def bucket_limits(lengths: np.ndarray, count: int) -> np.ndarray:
@@ -66,11 +74,7 @@ class PairBatches(keras.utils.PyDataset):
     ) -> None:
         super().__init__()
         check_positive(batch_size=batch_size, batch_tokens=batch_tokens, buckets=buckets)
-        if len(sources) != len(targets) or not sources:
-            raise InputError(
-                "Expected one target for each source, and at least one pair. "
-                f"Received: {len(sources)} sources and {len(targets)} targets"
-            )
+        check_pairs(sources, targets)
         self.sources, self.targets = sources, targets
         self.shuffle, self.seed, self.buckets = shuffle, seed, buckets
         self._lengths = np.array([[len(s) for s in sources], [len(t) - 1 for t in targets]]).T

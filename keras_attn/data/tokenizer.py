@@ -139,7 +139,11 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         """Give the ids of a text, with no start or end token."""
-        return [self._ids.get(token, self.unknown_id) for token in self.tokenize(text)]
+        return [*map(self.id_of, self.tokenize(text))]
+
+    def id_of(self, token: str) -> int:
+        """Give a token's id, or the unknown one."""
+        return self._ids.get(token, self.unknown_id)
 
     def decode(self, ids: Iterable[int]) -> str:
         """Give the text of some ids, up to the first end token."""

@@ -9,15 +9,27 @@ from keras_attn.types import Tensor
 
 
 def token_losses(
-    ids: Tensor, log_probabilities: Tensor, sample_weight: Tensor = None, smoothing: float = 0.0
+    ids: Tensor,
+    log_probabilities: Tensor,
+    sample_weight: Tensor = None,
+    smoothing: float = 0.0,
+    has_unused: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Give each token's cross-entropy and its weight, which is 0 on padding. Both are (B, T)."""
+    """Give each token's cross-entropy and its weight, which is 0 on padding. Both are (B, T).
+
+    With `has_unused`, smoothing skips the slots that hold -1e9.
+    """
     ids = ops.cast(ids, "int32")
     # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
-    right = ops.equal(ops.arange(log_probabilities.shape[-1]), ids[..., None])
+    right = ops.equal(ops.arange(ops.shape(log_probabilities)[-1]), ids[..., None])
     losses = -ops.sum(ops.where(right, log_probabilities, 0), axis=-1)
     if smoothing:
-        losses = (1 - smoothing) * losses - smoothing * ops.mean(log_probabilities, axis=-1)
+        if has_unused:
+            used = ops.cast(log_probabilities > -1e8, log_probabilities.dtype)
+            mean = ops.sum(used * log_probabilities, axis=-1) / ops.sum(used, axis=-1)
+        else:
+            mean = ops.mean(log_probabilities, axis=-1)
+        losses = (1 - smoothing) * losses - smoothing * mean
     weights = ops.cast(ids > 0, losses.dtype)
     if sample_weight is not None:
         given = ops.cast(sample_weight, losses.dtype)

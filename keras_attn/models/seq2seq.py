@@ -8,15 +8,17 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend, registry
-from keras_attn.data.batching import PairBatches
+from keras_attn.data.batching import PairBatches, check_pairs
 from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
+from keras_attn.layers.copy_attention import CopyAttention
 from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.luong_attention import LuongAttention
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
 from keras_attn.models.translation import Translating, Translator
+from keras_attn.models.writing.copying import Copier, HidingBatches, known
 from keras_attn.models.writing.writer import Writer
 from keras_attn.scores import General
 from keras_attn.seeds import integer_seed
@@ -49,7 +51,8 @@ class Seq2Seq(Translating, Writer):
         units: Width of the decoder.
         attention: A layer, `"luong"`, `"bahdanau"`, the name of a score or an alignment for
             Luong's layer, or `None` for no attention.
-        copy: Must be false: the model writes only tokens of the target vocabulary.
+        copy: Let it copy from the source, also words that no vocabulary has. Give true, or a
+            `CopyAttention` for its options. The output then has a slot more for each source token.
         wiring: `"luong"` or `"bahdanau"`; `None` means Bahdanau's for his layer, else Luong's.
         input_feeding: In Luong's wiring, feed the attention's output to the next step.
         cell: `"lstm"`, `"gru"` or `"rnn"`.
@@ -77,7 +80,7 @@ class Seq2Seq(Translating, Writer):
         target_tokenizer: Tokenizer,
         units: int = 256,
         attention: keras.Layer | str | None = "luong",
-        copy: bool = False,
+        copy: bool | CopyAttention = False,
         *,
         wiring: str | None = None,
         input_feeding: bool = True,
@@ -104,8 +107,6 @@ class Seq2Seq(Translating, Writer):
         check_rate(dropout=dropout, label_smoothing=label_smoothing)
         if output_layers < 0:
             raise InputError(f"`output_layers` must not be negative. Received: {output_layers}")
-        if copy:
-            raise InputError("Seq2Seq does not support `copy=True`. Use subword tokens instead.")
         self.source_tokenizer = get_tokenizer(source_tokenizer)
         self.target_tokenizer = get_tokenizer(target_tokenizer)
         self.label_smoothing = label_smoothing
@@ -148,9 +149,12 @@ class Seq2Seq(Translating, Writer):
             name="encoder",
             **options,
         )
-        layer = _get_attention(
-            attention, self.encoder.output_width**-0.5 if residual else 1.0, **options
-        )
+        scale = self.encoder.output_width**-0.5 if residual else 1.0
+        layer = _get_attention(attention, scale, **options)
+        if copy:
+            given = CopyAttention(sizes[1], General(scale), **options) if copy is True else copy
+            tokenizers = self.source_tokenizer, self.target_tokenizer
+            self.copier = Copier(registry.get("layer", given), *tokenizers, name="copy", **options)
         wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
         self.decoder = DecoderStack(
             *(units, cell, layer, wiring, input_feeding, num_layers, output_layers),
@@ -158,7 +162,7 @@ class Seq2Seq(Translating, Writer):
             name="decoder",
             **options,
         )
-        self.encoder.junctions[-1].trainable = layer is not None  # only attention reads its output
+        self.encoder.junctions[-1].trainable = layer is not None or bool(copy)  # else it is unread
         self.tie_embeddings = tie_embeddings
         self.projection = None
         if not tie_embeddings or width != units:
@@ -182,6 +186,8 @@ class Seq2Seq(Translating, Writer):
         self.decoder.build(embedded, (None, None, width), (None, width))
         if self.projection is not None:
             self.projection.build((None, self.decoder.units))
+        if self.copier is not None:
+            self.copier.build(embedded, (None, None, self.decoder.units), (None, None, width))
 
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
@@ -197,9 +203,18 @@ class Seq2Seq(Translating, Writer):
     def read(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
         """Read (B, T) source ids. Gives the memory, its mask and a summary."""
         mask = ops.not_equal(source, Tokenizer.pad_id)
+        source = source if self.copier is None else known(source, self.source_tokenizer)
         embedded = self.source_embedding(source, training=training)
         memory, summary = self.encoder(embedded, mask=mask, training=training)
         return memory, mask, summary
+
+    def encode(self, source: str, target: str = "") -> tuple[list[int], list[int]]:
+        """Give the ids of a pair: the source's with an end token, the target's with a start too."""
+        if self.copier is None:
+            ids = self.source_tokenizer.encode(source), self.target_tokenizer.encode(target)
+        else:
+            ids = self.copier.encode(source, target)
+        return [*ids[0], Tokenizer.end_id], [Tokenizer.start_id, *ids[1], Tokenizer.end_id]
 
     def batches(
         self,
@@ -210,6 +225,7 @@ class Seq2Seq(Translating, Writer):
         batch_tokens: int | None = None,
         shuffle: bool = True,
         buckets: int = 7,
+        word_dropout: float = 0.0,
     ) -> PairBatches:
         """Turn pairs of texts into data for `fit` and `evaluate`, grouped by length.
 
@@ -220,23 +236,27 @@ class Seq2Seq(Translating, Writer):
             batch_tokens: If given, a batch has about this many target tokens instead.
             shuffle: Deal the pairs anew for each epoch.
             buckets: The most batch shapes, on a backend that compiles each shape.
+            word_dropout: For a model that copies: the share of a source's words to make unknown on
+                both sides, anew in each epoch. It learns from them to copy words it never saw.
         """
-        start, end = Tokenizer.start_id, Tokenizer.end_id
-        return PairBatches(
-            [[*self.source_tokenizer.encode(text), end] for text in as_texts(source)],
-            [[start, *self.target_tokenizer.encode(text), end] for text in as_texts(target)],
-            batch_size,
-            batch_tokens,
-            buckets if backend.compiles_each_shape() else None,
-            shuffle,
-            self.seed,
-        )
+        check_rate(word_dropout=word_dropout)
+        source, target = as_texts(source), as_texts(target)
+        check_pairs(source, target)
+        sources, targets = zip(*map(self.encode, source, target), strict=True)
+        shapes = buckets if backend.compiles_each_shape() else None
+        arguments = sources, targets, batch_size, batch_tokens, shapes, shuffle, self.seed
+        if not word_dropout:
+            return PairBatches(*arguments)
+        if self.copier is None:
+            raise InputError("`word_dropout` is for a model with `copy=True`.")
+        return HidingBatches(self.copier, word_dropout, *arguments)
 
     def get_config(self) -> Config:
         parts = {
             "source_tokenizer": self.source_tokenizer,
             "target_tokenizer": self.target_tokenizer,
             "attention": self.attention,
+            "copy": self.copier is not None and self.copier.attention,
         }
         saved = {name: keras.saving.serialize_keras_object(part) for name, part in parts.items()}
         return {**super().get_config(), **self._settings, **saved}

@@ -28,6 +28,8 @@ class Hypothesis:
         tokens: Its tokens, with the end token.
         source_tokens: Those of the source, with the end token.
         attention: If asked for, (tokens, source tokens), after a heads axis if there are heads.
+        copied: With it, from a model that copies: the share of each token's probability that came
+            from each source token, (tokens, source tokens). The rest was generated.
     """
 
     text: str
@@ -35,6 +37,7 @@ class Hypothesis:
     tokens: list[str]
     source_tokens: list[str]
     attention: np.ndarray | None
+    copied: np.ndarray | None = None
 
 
 class Translating:
@@ -127,7 +130,7 @@ class Translator:
         if return_attention and self.model.attention is None:
             raise InputError("This model has no attention, so it has no weights to return.")
         texts = as_texts(texts)
-        sources = [[*self.model.source_tokenizer.encode(text), _END] for text in texts]
+        sources = [self.model.encode(text)[0] for text in texts]
         # Lengths and counts are rounded up to powers of two, so that few shapes are compiled.
         by_length: dict[int, list[int]] = {}
         for index in sorted(range(len(texts)), key=lambda index: len(sources[index])):
@@ -157,19 +160,22 @@ class Translator:
     def _hypotheses(self, text: str, decoded: decoding.Decoded, row: int) -> list[Hypothesis]:
         source_tokens = [*self.model.source_tokenizer.tokenize(text), SPECIAL_TOKENS[_END]]
         tokenizer = self.model.target_tokenizer
-        hypotheses = []
+        vocabulary, hypotheses = [*tokenizer.vocabulary, *source_tokens], []
         for beam, (ids, score) in enumerate(
             zip(decoded.ids[row], decoded.scores[row], strict=True)
         ):
             if beam and not np.isfinite(score):
                 break
-            tokens = [tokenizer.vocabulary[i] for i in ids if i != Tokenizer.pad_id]
-            attention = None
-            if isinstance(decoded.extras, np.ndarray):
-                weights = decoded.extras[row, beam, : len(tokens), ..., : len(source_tokens)]
-                attention = np.moveaxis(weights, 0, -2).copy()
+            tokens = [vocabulary[i] for i in ids if i != Tokenizer.pad_id]
+            text = tokenizer.detokenize(vocabulary[i] for i in ids if i > _END)
+            attention = copied = None
+            if decoded.extras:
+                own = np.s_[row, beam, : len(tokens), ..., : len(source_tokens)]
+                attention = np.moveaxis(decoded.extras[0][own], 0, -2).copy()
+                if self.model.copier is not None:
+                    copied = decoded.extras[1][own] * np.equal.outer(tokens, source_tokens)
             hypotheses.append(
-                Hypothesis(tokenizer.decode(ids), float(score), tokens, source_tokens, attention)
+                Hypothesis(text, float(score), tokens, source_tokens, attention, copied)
             )
         return hypotheses
 

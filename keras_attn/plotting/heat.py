@@ -22,6 +22,7 @@ def heat_map(
     queries: Sequence[object] | None = None,
     keys: Sequence[object] | None = None,
     *,
+    copied: Any = None,
     title: str | None = None,
     query_label: str = "query",
     key_label: str = "key",
@@ -38,6 +39,7 @@ def heat_map(
         weights: (Tv,), (Tq, Tv), or (heads, Tq, Tv) for a panel a head.
         queries: A label for each row, such as the tokens written.
         keys: A label for each column, such as the tokens read.
+        copied: A `Hypothesis`'s. A token that was mostly copied gets a dot where it came from.
         title: Goes above the picture.
         query_label: What the rows are.
         key_label: What the columns are.
@@ -68,6 +70,10 @@ def heat_map(
             image = axes.imshow(
                 panels[head], cmap="Blues", vmin=0, vmax=panels.max() or 1, aspect=aspect
             )
+            if copied is not None:
+                (marked,) = np.nonzero(np.sum(copied, axis=1) > 0.5)
+                places = np.argmax(copied, axis=1)[marked]
+                axes.plot(places, marked, "o", color="#ff9f1c", markersize=5, label="copied")
             _label(axes.xaxis, keys, columns)
             _label(axes.yaxis, queries, rows)
             if keys is not None and any(len(str(key)) > 2 for key in keys[:-1]):
@@ -77,6 +83,8 @@ def heat_map(
             axes.set_title(f"head {head + 1}" if heads > 1 else title or "")
         bar = figure.colorbar(image, ax=figure.axes, label="weight", aspect=4 * down * height + 6)
         bar.outline.set_linewidth(0.6)
+        if copied is not None:
+            figure.legend(handles=grid[0, 0].lines, loc="outside upper right", frameon=False)
         if title and heads > 1:
             figure.suptitle(title)
     return figure

@@ -113,3 +113,13 @@ def test_help_does_not_import_keras(keras_attn):
     assert "keras" not in [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
     assert keras_attn("transalte").status == 2
     assert "score: concat, cosine" in keras_attn("list").stdout
+
+
+def test_copy_writes_unseen_words(keras_attn):
+    for name, start in {"a.txt": "greet", "b.txt": "hello"}.items():
+        Path(name).write_text("".join(f"{start} name{number}\n" for number in range(60)))
+    Path("new.txt").write_text("greet Zebedee\n")
+    flags = "--copy --min-count 2 --epochs 3 --batch-size 4 --learning-rate 0.03 --dropout 0"
+    done = keras_attn(f"{SMALL} {flags} --input new.txt --out run")
+    assert done.stdout == "hello Zebedee\n", done.stderr
+    assert "need --copy" in keras_attn(f"{SMALL} --coverage 1").stderr

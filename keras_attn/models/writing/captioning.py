@@ -87,12 +87,12 @@ class Captioning:
             rows = np.arange(start, start + count).clip(max=len(features) - 1)
             batch = features[rows].astype("float32"), np.full(count, max_length, "int32"), (0, 0)
             found = run(*map(ops.convert_to_tensor, batch))
-            ids, _, weights = tree.map_structure(lambda x: ops.convert_to_numpy(x)[:, 0], found)
+            ids, _, extras = tree.map_structure(lambda x: ops.convert_to_numpy(x)[:, 0], found)
             for row in range(min(count, len(features) - start)):
                 texts.append(self.tokenizer.decode(ids[row]))
                 if return_attention:
                     tokens = [self.tokenizer.vocabulary[i] for i in ids[row] if i]
-                    maps = weights[row, : len(tokens)].reshape(
+                    maps = extras[0][row, : len(tokens)].reshape(
                         len(tokens), -1, *features.shape[1:-1]
                     )
                     gazes.append(Gaze(tokens, maps.mean(axis=1)))

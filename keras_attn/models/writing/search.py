@@ -8,6 +8,7 @@ from keras import ops, tree
 
 from keras_attn import backend, decoding
 from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.layers.copy_attention import UNUSED, Source
 from keras_attn.types import Config, Nest, Tensor
 
 _END = Tokenizer.end_id
@@ -23,7 +24,8 @@ class Search:
     def compile(self, method: Config, steps: int, return_attention: bool) -> Callable[..., Nest]:
         """Give a function from sources, each one's most tokens and a seed to what is `Decoded`.
 
-        `method` holds the options of either `beam_search` or `sample`.
+        `method` holds the options of either `beam_search` or `sample`. With `return_attention`,
+        the extras are the weights and, from a model that copies, the shares that `_copy` gives.
         """
         key = (*method.items(), steps, return_attention)
         if key not in self._compiled:
@@ -41,31 +43,50 @@ class Search:
         seed: Tensor,
     ) -> decoding.Decoded:
         model = self.model
-        states = model.decoder.start(*model.read(source))
+        memory, mask, summary = model.read(source)
+        states, copiable, covered = model.decoder.start(memory, mask, summary), (), ()
+        if model.copier is not None:
+            copiable = model.copier.attention.prepare(memory, model.copier.target_ids(source), mask)
+            covered = ops.zeros_like(mask, "float32")
         # A sentence's hypotheses share its memory, so that stays out of the reordered state.
-        memories, beam_limits = tree.map_structure(
+        memories, copiable, beam_limits = tree.map_structure(
             lambda x: ops.repeat(x, method.get("beam_size", 1), axis=0),
-            ([state.memory for state in states], limits),
+            ([state.memory for state in states], copiable, limits),
         )
-        vocabulary = ops.arange(len(model.target_tokenizer))
 
         def step(ids: Tensor, carried: Nest) -> tuple[Tensor, Nest, Nest]:
-            time, moving = carried
+            time, moving, covered = carried
             states = [s._replace(memory=m) for s, m in zip(moving, memories, strict=True)]
-            output, states, weights = model.decoder.step(model.target_embedding(ids), states)
+            if model.copier is None:
+                output, states, weights = model.decoder.step(model.target_embedding(ids), states)
+                log_probabilities, shares = model.log_probabilities(output), ()
+            else:
+                inputs = model.embed(ids[:, None], copiable.ids, copiable.values)[:, 0]
+                output, states, weights = model.decoder.step(inputs, states)
+                log_probabilities, shares, covered = self._copy(output, copiable, covered)
             # No special token but the end, and nothing else once a row has reached its limit.
-            last_allowed = ops.where(time < beam_limits, len(model.target_tokenizer), _END)[:, None]
+            size = ops.shape(log_probabilities)[-1]
+            vocabulary = ops.arange(size)
+            last_allowed = ops.where(time < beam_limits, size, _END)[:, None]
             allowed = ops.logical_and(vocabulary >= _END, vocabulary <= last_allowed)
-            log_probabilities = ops.where(allowed, model.log_probabilities(output), float("-inf"))
-            extras = weights if return_attention else ()
-            return log_probabilities, (time + 1, _without_memory(states)), extras
+            log_probabilities = ops.where(allowed, log_probabilities, float("-inf"))
+            extras = (weights, shares) if return_attention else ()
+            return log_probabilities, (time + 1, _without_memory(states), covered), extras
 
-        carried = (ops.zeros_like(limits), _without_memory(states))
+        carried = (ops.zeros_like(limits), _without_memory(states), covered)
         arguments = (step, carried, Tokenizer.start_id, _END, steps)
         if "beam_size" in method:
             return decoding.beam_search(*arguments, **method)
         sampled = decoding.sample(*arguments, **method, seed=seed)
         return tree.map_structure(lambda x: x[:, None], sampled)
+
+    def _copy(self, output: Tensor, source: Source, covered: Tensor) -> tuple[Tensor, ...]:
+        """Give the log-probabilities, each position's share of its word's, and the coverage."""
+        logits = self.model.logits(output)[:, None]
+        found = self.model.copier.attention.point(output[:, None], source, logits, covered)
+        logs, copied, weights = (x[:, 0] for x in found)
+        shares = copied / ops.maximum(ops.exp(ops.take_along_axis(logs, source.ids, 1)), 1e-30)
+        return ops.where(logs > UNUSED, logs, float("-inf")), shares, covered + weights
 
 
 def _without_memory(states: list[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.token_embedding import TokenEmbedding
 from keras_attn.metrics.perplexity import Perplexity, token_losses
 from keras_attn.models.model import Model, with_own_losses
+from keras_attn.models.writing.copying import Copier, known
 from keras_attn.models.writing.search import Search
 from keras_attn.reinforce import Handover, HardAttentionLoss
 from keras_attn.types import Logs, Tensor
@@ -31,6 +32,7 @@ class Writer(Model):
         self.perplexity = Perplexity()
         self.search = Search(self)
         self._drawn = Handover()
+        self.copier: Copier | None = None
 
     @property
     def attention(self) -> keras.Layer | None:
@@ -53,26 +55,43 @@ class Writer(Model):
         """Give the log-probabilities of each next token, and any maps of `DecoderStack`."""
         memory, memory_mask, summary = self.read(source, training)
         is_rewarded = bool(training) and self.hard_attention_loss is not None
+        ids = None if self.copier is None else self.copier.target_ids(source)
+        is_real = ops.not_equal(target, Tokenizer.pad_id)
         states, *maps = self.decoder(
-            self.target_embedding(target, training=training),
+            self.embed(target, ids, memory, training),
             memory,
             summary,
             # Padding follows the text and has no loss, so training can do without its mask.
-            inputs_mask=None if training else ops.not_equal(target, Tokenizer.pad_id),
+            inputs_mask=None if training else is_real,
             memory_mask=memory_mask,
             return_maps=return_maps or is_rewarded,
             training=training,
         )
         self._drawn.held = [_by_head(x, memory) for x in maps] if is_rewarded else None
-        flat = self.log_probabilities(ops.reshape(states, (-1, self.decoder.units)))
-        return ops.reshape(flat, (*ops.shape(target), len(self.target_tokenizer))), *maps
+        flat = ops.reshape(states, (-1, self.decoder.units))
+        shape = (*ops.shape(target), len(self.target_tokenizer))
+        if self.copier is None:
+            return ops.reshape(self.log_probabilities(flat), shape), *maps
+        options = {"query_mask": is_real, "logits": ops.reshape(self.logits(flat), shape)}
+        return self.copier.attention(states, memory, ids, memory_mask, **options), *maps
+
+    def embed(
+        self, target: Tensor, source_ids: Tensor, memory: Tensor, training: bool | None = None
+    ) -> Tensor:
+        """Give the decoder's inputs. Only a model that copies reads the source for them."""
+        if self.copier is None:
+            return self.target_embedding(target, training=training)
+        vectors = self.target_embedding(known(target, self.target_tokenizer), training=training)
+        return vectors + self.copier.recall(target, source_ids, memory)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Score each token of the vocabulary against the decoder's (N, units) outputs."""
+        logits = states if self.projection is None else self.projection(states)
+        return self.target_embedding.logits(logits) if self.tie_embeddings else logits
 
     def log_probabilities(self, states: Tensor) -> Tensor:
-        """Turn the decoder's (N, units) outputs into float32 log-probabilities of tokens."""
-        logits = states if self.projection is None else self.projection(states)
-        if self.tie_embeddings:
-            logits = self.target_embedding.logits(logits)
-        return ops.log_softmax(ops.cast(logits, "float32"))
+        """Give the float32 log-softmax of `logits`."""
+        return ops.log_softmax(ops.cast(self.logits(states), "float32"))
 
     def compute_loss(
         self,
@@ -82,7 +101,8 @@ class Writer(Model):
         sample_weight: Tensor = None,
         training: bool = True,
     ) -> Tensor:
-        losses, shares = token_losses(y, y_pred, sample_weight, self.label_smoothing)
+        copies = self.copier is not None
+        losses, shares = token_losses(y, y_pred, sample_weight, self.label_smoothing, copies)
         if self.loss is not None:
             loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         else:
