@@ -61,7 +61,7 @@ def grid_offset(backbone: keras.Model) -> np.ndarray:
     noise = ops.convert_to_tensor(np.random.default_rng(0).random(shape, "float32"))
     slopes = backend.input_gradient(lambda x: ops.sum(backbone(x)[:, row, column]), noise)
     seen = np.square(ops.convert_to_numpy(slopes), dtype=float).sum(axis=(0, 3)) + 1e-30
-    centre = np.average(np.indices(sides).reshape(2, -1) + 0.5, axis=1, weights=seen.ravel())
+    centre = np.average(np.indices(seen.shape).reshape(2, -1) + 0.5, axis=1, weights=seen.ravel())
     return np.clip(centre * cells / sides - cells // 2 - 0.5, -0.5, 0.5)
 
 

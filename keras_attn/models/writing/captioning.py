@@ -35,7 +35,7 @@ class Captioning:
         if self.backbone is None:
             raise InputError("This model has no `backbone`, so it takes features, not images.")
         check_positive(batch_size=batch_size)
-        shape = getattr(images, "shape", ())
+        shape: Shape = getattr(images, "shape", ())
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
         if is_one_array or isinstance(images, str | PathLike):
             raise InputError(_ONE_IMAGE)
