@@ -35,6 +35,8 @@ class Options(Training):
     """Leave each image as it is, put it anywhere on a larger canvas, or add clutter too."""
     canvas: int | None = None
     """The canvas's side. By default 60 for images of 28 pixels, and in proportion for others."""
+    shift: int | None = None
+    """Move plain training images by up to so many pixels. By default a 14th of their side."""
     image_size: int = 64
     """The most pixels on a side. All images are scaled and cropped to the commonest shape."""
     glimpses: int = 6
@@ -170,7 +172,10 @@ def scenes(data: Labelled, options: Options) -> Labelled:
 
 
 def make_batches(data: Labelled, options: Options) -> ka.data.SceneBatches:
-    return ka.data.SceneBatches(*data, options.batch_size, *placing(options), seed=options.seed)
+    shift = min(data[0].shape[1:3]) // 14 if options.shift is None else options.shift
+    return ka.data.SceneBatches(
+        *data, options.batch_size, *placing(options), shift=shift, seed=options.seed
+    )
 
 
 def make_optimizer(rate: Any) -> keras.Optimizer:

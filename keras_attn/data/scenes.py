@@ -52,8 +52,9 @@ class SceneBatches(SampleBatches):
         images: (n, height, width, channels), from 0 to 1.
         labels: The number of each one's class.
         batch_size: The images in a batch.
-        side: As for `scatter`. With `None`, the images stay as they are.
+        side: As for `scatter`. With `None` there is no canvas.
         pieces: As for `scatter`.
+        shift: With no canvas, move each image by up to so many pixels each way.
         **kwargs: As for `SampleBatches`.
     """
 
@@ -64,13 +65,24 @@ class SceneBatches(SampleBatches):
         batch_size: int = 256,
         side: int | None = 60,
         pieces: int = 0,
+        *,
+        shift: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(images, labels, batch_size, **kwargs)
-        self.side, self.pieces = side, pieces
+        if shift < 0:
+            raise InputError(f"`shift` must not be negative. Received: {shift}")
+        self.side, self.pieces, self.shift = side, pieces, shift
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         labels, images = super().__getitem__(index)
         if self.side is None:
-            return images, labels
+            return _shifted(images, self.shift, self._seeds[index]), labels
         return scatter(images, self.side, self.pieces, seed=self._seeds[index]), labels
+
+
+def _shifted(images: np.ndarray, most: int, seed: int) -> np.ndarray:
+    padded = np.pad(images, [(0, 0), (most, most), (most, most), (0, 0)], "edge")
+    windows = sliding_window_view(padded, images.shape[1:3], axis=(1, 2))
+    corners = np.random.default_rng(seed).integers(2 * most + 1, size=(2, len(images)))
+    return np.ascontiguousarray(np.moveaxis(windows[np.arange(len(images)), *corners], 1, 3))

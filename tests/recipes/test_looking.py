@@ -53,6 +53,13 @@ def test_clutter_is_the_image_and_four_pieces_of_others():
     assert len(np.unique(moved, axis=0)) == 9
 
 
+def test_plain_images_are_shifted_each_way():
+    images = np.zeros((200, 5, 7, 1), "float32")
+    images[:, 2, 3] = 1
+    moved, _ = ka.data.SceneBatches(images, np.zeros(200), 200, None, shift=1)[0]
+    assert {*map(tuple, np.argwhere(moved)[:, 1:3] - [1, 2])} == {*np.ndindex(3, 3)}
+
+
 def test_caption_skips_bad_photos_caches_and_captions_new_ones(keras_attn):
     images = keras.Input((8, 8, 3))
     keras.Model(images, keras.layers.Conv2D(6, 4, 4)(images)).save("backbone.keras")
