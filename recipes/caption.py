@@ -49,7 +49,7 @@ class Options(Training):
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
     """The decoder's recurrent cell."""
     dropout: float = 0.3
-    """Of the embeddings, the decoder's output and, unless attention is hard, the features."""
+    """Of the features, the embeddings and the decoder's output."""
     beam_size: int = 3
     """1 is greedy decoding."""
     length_penalty: float = 1.0
@@ -156,7 +156,6 @@ def build(training: Listing, options: Options) -> ka.Captioner:
         None if options.attention == "none" else options.attention,
         backbone,
         soft_share=0.5,
-        add_mean=options.attention == "hard",
         cell=options.cell,
         residual=True,
         dropout=options.dropout,

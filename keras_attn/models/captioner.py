@@ -53,14 +53,11 @@ class Captioner(Captioning, Writer):
         policy_weight: Multiplies hard attention's REINFORCE term.
         entropy_weight: Multiplies the reward for its entropy.
         soft_share: As for `alignments.Hard`.
-        add_mean: Add the mean of the features to each place's. Hard attention gains by it, for one
-            place says little of the scene.
         cell: `"lstm"`, `"gru"` or `"rnn"`.
         num_layers: Recurrent layers, of which the last attends.
         residual: Add each layer's input to its output, and normalize the sum.
         embeddings: Pretrained vectors, as a dict by token or an array by id.
-        dropout: Of the embeddings and each layer's output. Also of the features, but not for hard
-            attention, which has no mean over places to even the noise out.
+        dropout: Of the features, the embeddings and each layer's output.
         label_smoothing: The share of each target that is spread over the whole vocabulary.
         seed: For dropout, hard attention and the order of `batches`.
     """
@@ -78,7 +75,6 @@ class Captioner(Captioning, Writer):
         policy_weight: float = 0.1,
         entropy_weight: float = 0.002,
         soft_share: float = 0.0,
-        add_mean: bool = False,
         cell: str = "lstm",
         num_layers: int = 1,
         residual: bool = False,
@@ -100,7 +96,7 @@ class Captioner(Captioning, Writer):
             **{"units": units, "cell": cell, "num_layers": num_layers, "residual": residual},
             **{"policy_weight": policy_weight, "entropy_weight": entropy_weight},
             **{"doubly_stochastic": doubly_stochastic, "label_smoothing": label_smoothing},
-            **{"embedding_dim": width, "dropout": dropout, "seed": self.seed, "add_mean": add_mean},
+            **{"embedding_dim": width, "dropout": dropout, "seed": self.seed},
         }
 
         seeds = np.random.default_rng(self.seed).integers(2**30, size=4).tolist()
@@ -157,10 +153,8 @@ class Captioner(Captioning, Writer):
         """Give the projected features as (B, places, units), no mask, and their mean."""
         places = ops.reshape(features, (ops.shape(features)[0], -1, features.shape[-1]))
         memory = self.feature_normalization(self.feature_projection(places))
-        if self.hard_attention_loss is None:
-            memory = self.feature_dropout(memory, training=training)
-        mean = ops.mean(memory, axis=1)
-        return memory + mean[:, None] if self._settings["add_mean"] else memory, None, mean
+        memory = self.feature_dropout(memory, training=training)
+        return memory, None, ops.mean(memory, axis=1)
 
     def batches(
         self,

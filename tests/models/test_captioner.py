@@ -77,15 +77,6 @@ def test_hard_attention_draws_one_place_by_its_probability(soft_share):
     close(drawn.mean(0), np.array([0.7, 0.2, 0.1]), 0.025)
 
 
-@pytest.mark.once
-def test_add_mean_gives_each_place_the_whole_scene():
-    model, _ = make("hard", add_mean=True, dropout=0.5)
-    memory, _, mean = numpy(model.read(ops.convert_to_tensor(FEATURES), training=True))
-    places = numpy(model.feature_normalization(model.feature_projection(FEATURES)))
-    close(mean, places.mean(axis=(1, 2)))
-    close(memory, places.reshape(memory.shape) + mean[:, None])
-
-
 def test_hard_attention_learns_by_reinforce_and_resumes_exactly(tmp_path):
     model, batch = make("hard", entropy_weight=0)
     before = [numpy(w).copy() for w in model.attention.weights]
