@@ -10,6 +10,7 @@ from keras_attn import backend, registry
 from keras_attn.alignments import masked_softmax
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers import arguments
+from keras_attn.layers.view import spread
 from keras_attn.parts import full_precision
 from keras_attn.types import Config, Shape, Tensor
 
@@ -186,10 +187,10 @@ class CopyAttention(keras.Layer):
 
     def _add(self, generated: Tensor, copied: Tensor, source: Source) -> Tensor:
         generated = ops.concatenate([generated, ops.full_like(copied, UNUSED)], axis=-1)
-        words = ops.arange(ops.shape(generated)[-1], dtype="int32")
-        holds = ops.logical_and(ops.equal(source.ids[..., None], words), source.mask[..., None])
-        both = ops.exp(generated) + ops.matmul(copied, ops.cast(holds, "float32"))
-        return ops.where(ops.any(holds, axis=1, keepdims=True), ops.log(both + 1e-30), generated)
+        ids, size = ops.where(source.mask, source.ids, 0)[:, None], ops.shape(generated)[-1]
+        is_held = spread(ops.cast(source.mask[:, None], "float32"), ids, size) > 0
+        both = ops.exp(generated) + spread(copied, ids, size)
+        return ops.where(is_held, ops.log(both + 1e-30), generated)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         return previous_mask

@@ -6,7 +6,7 @@ from keras import ops
 
 from keras_attn.alignments import Alignment, Focus
 from keras_attn.errors import InputError
-from keras_attn.layers.view import View, first_true, gather_steps
+from keras_attn.layers.view import View, first_true, gather_steps, spread
 from keras_attn.scores import Score
 from keras_attn.seeds import draw_uniform, split_seed
 from keras_attn.types import Tensor
@@ -69,7 +69,7 @@ def read(
     if not return_weights:
         return Reading(context, None, None)
     length = ops.shape(values)[1]
-    return Reading(context, *(_spread(x, indices, length) for x in (weights, probabilities)))
+    return Reading(context, *(spread(x, indices, length) for x in (weights, probabilities)))
 
 
 def _score(score: Score, query: Tensor, keys: Tensor) -> Tensor:
@@ -103,13 +103,3 @@ def _score_windows(score: Score, query: Tensor, keys: Tensor) -> Tensor:
         score, ops.reshape(query, (-1, 1, query.shape[-1])), ops.reshape(keys, (-1, size, width))
     )
     return ops.reshape(scores, (batch, steps, size))
-
-
-def _spread(weights: Tensor, indices: Tensor, length: Tensor) -> Tensor:
-    """Put each window's weights at their places among all positions: (B, Tq, length)."""
-    batch, steps = ops.shape(weights)[:2]
-    starts = length * ops.reshape(ops.arange(batch * steps, dtype="int32"), (batch, steps, 1))
-    flat = ops.segment_sum(
-        ops.reshape(weights, (-1,)), ops.reshape(indices + starts, (-1,)), batch * steps * length
-    )
-    return ops.reshape(flat, (batch, steps, length))

@@ -111,3 +111,13 @@ def gather_steps(sequences: Tensor, indices: Tensor) -> Tensor:
     batch, length = ops.shape(sequences)[:2]
     flat = ops.reshape(sequences, (-1, *sequences.shape[2:]))
     return ops.take(flat, indices + length * ops.arange(batch, dtype="int32")[:, None, None], 0)
+
+
+def spread(weights: Tensor, indices: Tensor, length: Tensor) -> Tensor:
+    """Add up (B, Tq, W) weights at their indices among all positions: (B, Tq, length)."""
+    batch, steps = ops.shape(weights)[:2]
+    starts = length * ops.reshape(ops.arange(batch * steps, dtype="int32"), (batch, steps, 1))
+    flat = ops.segment_sum(
+        ops.reshape(weights, (-1,)), ops.reshape(indices + starts, (-1,)), batch * steps * length
+    )
+    return ops.reshape(flat, (batch, steps, length))
