@@ -36,6 +36,7 @@ from keras_attn.layers.glimpse_sensor import GlimpseSensor
 from keras_attn.layers.inspection import attention_weights
 from keras_attn.layers.luong_attention import LuongAttention
 from keras_attn.layers.multi_head import MultiHead
+from keras_attn.layers.ntm_cell import NTMCell
 from keras_attn.layers.self_attention import SelfAttention
 from keras_attn.layers.som_layer import SOMLayer
 from keras_attn.models.captioner import Captioner
@@ -44,9 +45,12 @@ from keras_attn.models.competitive_learning import CompetitiveLearning
 from keras_attn.models.cvae import CVAE
 from keras_attn.models.deep_som import DeepSOM
 from keras_attn.models.gan import GAN
+from keras_attn.models.language_model import LanguageModel
 from keras_attn.models.recurrent_attention import RecurrentAttentionModel
 from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.models.som import SOM
+from keras_attn.models.tagger import Tagger
+from keras_attn.models.text_classifier import TextClassifier
 from keras_attn.models.vae import VAE
 from keras_attn.registry import available, get, register
 
@@ -71,12 +75,16 @@ __all__ = [
     "GlimpseNetwork",
     "GlimpseSensor",
     "InputError",
+    "LanguageModel",
     "LuongAttention",
     "MultiHead",
+    "NTMCell",
     "RecurrentAttentionModel",
     "SOMLayer",
     "SelfAttention",
     "Seq2Seq",
+    "Tagger",
+    "TextClassifier",
     "Tokenizer",
     "alignments",
     "attention_weights",

@@ -10,6 +10,7 @@ They need no test framework, and run on whichever backend is in use.
 
 import tempfile
 from collections.abc import Sequence
+from copy import deepcopy
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -121,11 +122,15 @@ def check_layer(layer: Any, *input_shapes: Shape) -> None:
     """Check a layer's shapes, masks, gradients, mixed precision, config, saving and loading.
 
     Args:
-        layer: A registered name or an instance. The checks run on a copy.
+        layer: A registered name or an instance. The checks run on a copy, and those of a
+            cell inside `keras.layers.RNN`.
         *input_shapes: One for each argument, with the batch. The last is padded to check masks.
             By default a sequence, after a sequence of queries for a layer that attends.
     """
     layer = registry.get("layer", layer)
+    if hasattr(layer, "state_size") and not isinstance(layer, keras.layers.RNN):
+        _check_config(layer)
+        layer = keras.layers.RNN(layer)
     attends = isinstance(layer, Attention | AttentionDecoder | CopyAttention)
     shapes = input_shapes or ((_QUERY, _VALUE) if attends else (_VALUE,))
     _check_config(layer)
@@ -202,7 +207,7 @@ def _check_mixed_precision(
 
 def _wrap(saved: dict[str, Any], shapes: Sequence[Shape]) -> keras.Model:
     """Make a model of a new layer from a saved config, in which steps of zeros are masked."""
-    layer = keras.saving.deserialize_keras_object({**saved, "build_config": None})
+    layer = keras.saving.deserialize_keras_object({**deepcopy(saved), "build_config": None})
     inputs = [keras.Input((None, s[-1]) if len(s) == 3 else s[1:]) for s in shapes]
     masked = [
         keras.layers.Masking()(x) if x.ndim == 3 and layer.supports_masking else x for x in inputs

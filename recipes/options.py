@@ -1,4 +1,4 @@
-"""The flags that the recipes for images share. A recipe adds its own, and changes defaults."""
+"""The flags that recipes share. A recipe adds its own, and changes defaults."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +9,7 @@ from keras_attn.errors import check_positive, check_seed
 
 
 @dataclass(frozen=True)
-class Training:
-    data: str | None = None
-    """The examples to learn from."""
-    validation: str | None = None
-    """Examples like --data, whose losses are logged after each epoch."""
-    test: str | None = None
-    """Examples to be scored on. A known layout brings its own."""
-    limit: int | None = None
-    """Train on this many examples, drawn at random."""
-
+class Run:
     out: Path | None = None
     """Folder for the model, the results and the pictures. By default a new one in runs/."""
     resume: bool = False
@@ -38,9 +29,28 @@ class Training:
     """Fixes every random choice."""
 
     def check(self) -> None:
-        check_positive(limit=self.limit, epochs=self.epochs, batch_size=self.batch_size)
+        check_positive(epochs=self.epochs, batch_size=self.batch_size)
         check_seed(self.seed)
         if not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
-        if self.model and (self.data or self.resume):
+        if self.model and (getattr(self, "data", None) or self.resume):
             raise InputError("--model skips training, so it goes with neither --data nor --resume.")
+
+
+@dataclass(frozen=True)
+class _Files:
+    data: str | None = None
+    """The examples to learn from."""
+    validation: str | None = None
+    """Examples like --data, whose losses are logged after each epoch."""
+    test: str | None = None
+    """Examples to be scored on. A known layout brings its own."""
+    limit: int | None = None
+    """Train on this many examples, drawn at random."""
+
+
+@dataclass(frozen=True)
+class Training(Run, _Files):
+    def check(self) -> None:
+        check_positive(limit=self.limit)
+        super().check()

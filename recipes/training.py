@@ -10,22 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from keras_attn_recipes.folder import CHECKSUM, Row, RunFolder
-from keras_attn_recipes.options import Training
+from keras_attn_recipes.options import Run
 from keras_attn_recipes.program import announce, load_model, say
 
 import keras
 import numpy as np
 from tqdm import tqdm
 
-from keras_attn import InputError, plotting
+from keras_attn import InputError, plotting, schedules
 
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
 # Flags that a resumed run may change.
 _FREE: tuple[str, ...] = ("out", "resume", "epochs", "test", "input")
 _FREE += ("beam_size", "length_penalty", "regions", "count", "features", "paths", "cache", "images")
+_FREE += ("test_length", "temperature", "top_k", "top_p")
 
 
-def begin(name: str, options: Training, results: Sequence[str]) -> RunFolder:
+def begin(name: str, options: Run, results: Sequence[str]) -> RunFolder:
     """Check the flags, seed, and give the folder, which must not hold the `results` yet."""
     options.check()
     keras.utils.set_random_seed(options.seed)
@@ -37,6 +38,14 @@ def begin(name: str, options: Training, results: Sequence[str]) -> RunFolder:
 def chosen_rows(count: int, limit: int | None, seed: int) -> np.ndarray:
     """Draw at most `limit` of `count` indices, in order."""
     return np.sort(np.random.default_rng(seed).permutation(count)[:limit])
+
+
+def adamw(peak: float, steps: int, weight_decay: float) -> keras.Optimizer:
+    """Give the text models' optimizer, whose rate rises briefly and falls over the last 70%."""
+    rate = schedules.Trapezoid(peak, steps, min(200, 1 + steps // 10), 1 + int(0.7 * steps))
+    optimizer = keras.optimizers.AdamW(rate, weight_decay, beta_2=0.98, global_clipnorm=1.0)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    return optimizer
 
 
 def report(metrics: dict[str, float], folder: RunFolder, has_other_output: bool) -> None:

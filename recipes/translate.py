@@ -6,7 +6,7 @@ import random
 from keras_attn_recipes import program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Record, settings_of
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Record, adamw, settings_of
 from keras_attn_recipes.translate_options import Options
 
 import keras
@@ -172,13 +172,7 @@ def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Option
     assert options.epochs and options.learning_rate
     model = build(training, options)
     batches = make_batches(model, training, options)
-    steps = options.epochs * len(batches)
-    rate = ka.schedules.Trapezoid(
-        options.learning_rate, steps, min(200, 1 + steps // 10), 1 + int(0.7 * steps)
-    )
-    optimizer = keras.optimizers.AdamW(rate, options.weight_decay, beta_2=0.98, global_clipnorm=1.0)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-    model.compile(optimizer)
+    model.compile(adamw(options.learning_rate, options.epochs * len(batches), options.weight_decay))
 
     folder.keep_settings(settings_of(options, data=training, validation=validation))
     record = Record(folder, lambda row: (row["val_bleu"], row["val_chrf"], -row["val_loss"]))

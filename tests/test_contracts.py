@@ -11,6 +11,7 @@ LAYER_ARGUMENTS = {
     "glimpse_sensor": lambda: {"size": 2, "scales": 2},
     "glimpse_network": lambda: {"size": 3, "units": 4},
     "copy_attention": lambda: {"vocabulary_size": 3},
+    "ntm_cell": lambda: {"units": 4, "memory_shape": (5, 3), "write_heads": 2},
     "multi_head": lambda: {"num_heads": 2, "score": "general"},
     "attention_decoder": lambda: {
         "cell": keras.layers.LSTMCell(4),
@@ -52,7 +53,8 @@ def test_gan_penalties(name):
 @pytest.mark.parametrize("name", ka.available("layer"))
 def test_layers(name):
     shapes = [(3, 5, 6, 2), (3, 2)] if name.startswith("glimpse") else []
-    ka.testing.check_layer(ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)()), *shapes)
+    layer = ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)())
+    ka.testing.check_layer(layer, *shapes)
 
 
 @keras.saving.register_keras_serializable("wrong")

@@ -1,21 +1,16 @@
 """Pairs of sentences, from two files, one file of pairs, or TensorFlow Datasets."""
 
-import csv
 import random
-import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from keras_attn.data import tfds
-from keras_attn.data.table import Table, read_table
-from keras_attn.data.text import read_lines
+from keras_attn.data.table import Table, is_table, read_table, split_at_tabs
+from keras_attn.data.text import read_some_lines
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
 Pairs: TypeAlias = tuple[list[str], list[str]]
-
-_QUOTED_LINE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+')
 
 
 def read_parallel(
@@ -44,7 +39,7 @@ def read_parallel(
     if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
         raise InputError(f"Expected two columns, the source and the target. Received: {columns}")
     if target is not None:
-        sources, targets = (_read_side(path, encoding) for path in (source, target))
+        sources, targets = (read_some_lines(path, encoding) for path in (source, target))
         sources, targets = _line_up(sources, targets, (source, target))
     elif tfds.is_tfds(source):
         sources, targets = _read_tfds(tfds.Dataset(str(source), split), columns)
@@ -69,13 +64,6 @@ def hold_out(source: Sequence[str], target: Sequence[str], count: int, seed: int
     return parts
 
 
-def _read_side(path: FilePath, encoding: str | None) -> list[str]:
-    lines = read_lines(path, encoding)
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{path} is empty.")
-    return lines
-
-
 def _line_up(sources: list[str], targets: list[str], names: tuple[FilePath, FilePath]) -> Pairs:
     shorter = min(len(sources), len(targets))
     if any(line.strip() for line in sources[shorter:] + targets[shorter:]):
@@ -92,12 +80,14 @@ def _read_pairs(
     path: FilePath, columns: Sequence[str | int] | None, encoding: str | None, header: bool | None
 ) -> Pairs:
     wanted = [str(column) for column in columns or (1, 2)]
-    if {".csv", ".xlsx"} & {suffix.lower() for suffix in Path(path).suffixes}:
+    if is_table(path):
         table = read_table(path, header, encoding, wanted)
         first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
     else:
         is_named = not all(map(str.isdigit, wanted))
-        table = _read_tabbed(path, encoding, is_named if header is None else header)
+        table = split_at_tabs(
+            path, read_some_lines(path, encoding), is_named if header is None else header
+        )
         first, second = map(table.find, wanted)
     for number, row in zip(table.lines, table.rows, strict=True):
         if len(row) <= max(first, second):
@@ -112,20 +102,6 @@ def _two_texts(table: Table) -> list[int] | None:
     """Find the first two columns that hold more than ids, if there are two."""
     texts = [i for i in range(len(table.columns)) if not all(map(str.isdigit, table.texts(i)))]
     return texts[:2] if len(texts) > 1 else None
-
-
-def _read_tabbed(path: FilePath, encoding: str | None, has_header: bool) -> Table:
-    """Split at tabs. Quotation marks are text, unless all stand as a spreadsheet puts them."""
-    lines = _read_side(path, encoding)
-    is_quoted = all(map(_QUOTED_LINE.fullmatch, lines))
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    rows = [
-        next(csv.reader([line], delimiter="\t")) if is_quoted and '"' in line else line.split("\t")
-        for line in lines
-        if line.strip()
-    ]
-    names = rows[0] if has_header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
-    return Table(str(path), names, rows[has_header:], numbers[has_header:], has_header)
 
 
 def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None) -> Pairs:

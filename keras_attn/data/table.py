@@ -21,6 +21,7 @@ _DIGITS = r"\d+[.,]?\d*|[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+
 _NUMBER = re.compile(rf"=?[-+\u2212]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|inf|infinity)%?", re.IGNORECASE)
 _GROUP_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
+_QUOTED_LINE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+')
 
 _Lines = list[tuple[int, list[str]]]
 
@@ -97,6 +98,10 @@ class Table:
         return values
 
 
+def is_table(path: FilePath) -> bool:
+    return bool({".csv", ".xlsx", ".xlsm"} & {suffix.lower() for suffix in Path(path).suffixes})
+
+
 def read_table(
     path: FilePath,
     header: bool | None = None,
@@ -142,6 +147,19 @@ def read_table(
     return Table(
         str(path), columns, rows[header:], [n for n, _ in lines[header:]], header, delimiter
     )
+
+
+def split_at_tabs(path: FilePath, lines: list[str], has_header: bool) -> Table:
+    """Split at tabs. Quotation marks are text, unless all stand as a spreadsheet puts them."""
+    is_quoted = all(map(_QUOTED_LINE.fullmatch, lines))
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    rows = [
+        next(csv.reader([line], delimiter="\t")) if is_quoted and '"' in line else line.split("\t")
+        for line in lines
+        if line.strip()
+    ]
+    names = rows[0] if has_header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
+    return Table(str(path), names, rows[has_header:], numbers[has_header:], has_header)
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:

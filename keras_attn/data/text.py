@@ -27,6 +27,14 @@ def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
     return lines[:-1] if lines[-1] == "" else lines
 
 
+def read_some_lines(path: FilePath, encoding: str | None) -> list[str]:
+    """Read the lines of a file that must not be blank."""
+    lines = read_lines(path, encoding)
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{path} is empty.")
+    return lines
+
+
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """Read a whole text file, with its accents composed. Arguments are as for `read_lines`."""
     data = read_bytes(path)

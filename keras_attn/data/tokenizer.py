@@ -49,7 +49,7 @@ class Tokenizer:
         reserved: Sequence[str] = (),
         subword_model: str | None = None,
     ) -> None:
-        check_choice("tokens", tokens, ("word", "char", "subword"))
+        check_choice("tokens", tokens, ("word", "char", "subword", "space"))
         self.vocabulary = list(dict.fromkeys([*SPECIAL_TOKENS, *reserved, *vocabulary]))
         self.tokens = tokens
         self.lowercase = lowercase
@@ -81,7 +81,8 @@ class Tokenizer:
 
         Args:
             texts: The training texts.
-            tokens: `"word"`, `"char"`, or `"subword"` for sentencepiece's byte-pair encoding.
+            tokens: `"word"`, `"char"`, `"subword"` for sentencepiece's byte-pair encoding, or
+                `"space"` for a text that is split at its spaces alone.
             vocabulary_size: The most tokens to keep, special ones included. By default all
                 words or characters, and 8,000 subwords.
             min_count: Leave out words or characters seen fewer times.
@@ -120,6 +121,8 @@ class Tokenizer:
             return self._subwords.encode(text, out_type=str)
         if self.tokens == "char":
             return self._characters.findall(text)
+        if self.tokens == "space":
+            return text.split()
         padded = f" {text} "
         return [
             match[0]
@@ -134,6 +137,8 @@ class Tokenizer:
         """Join tokens into a text."""
         if self.tokens == "word":
             return regex.sub(f" ?{_GLUE}+(?: {_GLUE}*)?", "", " ".join(tokens))
+        if self.tokens == "space":
+            return " ".join(tokens)
         text = "".join(tokens)
         return text if self.tokens == "char" else " ".join(text.replace(_SPACE, " ").split())
 
@@ -176,6 +181,11 @@ class Tokenizer:
     @classmethod
     def from_config(cls, config: Config) -> Self:
         return cls(**config)
+
+
+def without_marks(token: str) -> str:
+    """Leave out a token's marks of spacing."""
+    return token.strip(f"{_GLUE}{_SPACE} ")
 
 
 def get_tokenizer(tokenizer: Any) -> Tokenizer:

@@ -38,11 +38,8 @@ def sample(
         `ids` (B, max_length), `scores` (B,) and `extras`. The scores are the model's own
         log-probabilities, whatever the temperature and the cuts.
     """
-    check_positive(top_k=top_k, max_length=max_length)
-    if temperature < 0:
-        raise InputError(f"`temperature` must not be negative. Received: {temperature}")
-    if top_p is not None and not 0 < top_p <= 1:
-        raise InputError(f"`top_p` must be above 0 and at most 1. Received: {top_p}")
+    check_positive(max_length=max_length)
+    check_sampling(temperature, top_k, top_p)
     seeds = split_seed(integer_seed(seed), max_length)
 
     def pick(totals: Tensor, lengths: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,6 +51,14 @@ def sample(
         return ops.zeros_like(tokens), tokens
 
     return only_hypothesis(search(step, state, start_id, end_id, max_length, 1, pick)[0])
+
+
+def check_sampling(temperature: float, top_k: int | None, top_p: float | None) -> None:
+    check_positive(top_k=top_k)
+    if not temperature >= 0:
+        raise InputError(f"`temperature` must not be negative. Received: {temperature}")
+    if top_p is not None and not 0 < top_p <= 1:
+        raise InputError(f"`top_p` must be above 0 and at most 1. Received: {top_p}")
 
 
 def _cut(logits: Tensor, top_k: int | None, top_p: float | None) -> Tensor:

@@ -91,6 +91,19 @@ class RecurrentEncoder(keras.Layer):
             inputs = junction(outputs, inputs, training=training)
         return ops.swapaxes(inputs, 0, 1), summary
 
+    def start(self, batch_size: int) -> Nest:
+        """Give the first states of a stack that has one direction."""
+        return [cells.initial_states(cell, batch_size) for cell in self.cells]
+
+    def step(self, inputs: Tensor, states: Nest) -> tuple[Tensor, Nest]:
+        """Run such a stack for one step, on (B, 1, D) inputs."""
+        new_states = []
+        for cell, junction, state in zip(self.cells, self.junctions, states, strict=True):
+            outputs, state = cells.stepper(cell, False)(inputs[:, 0], None, state)
+            inputs = junction(outputs[:, None], inputs)
+            new_states.append(state)
+        return inputs, new_states
+
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None
 

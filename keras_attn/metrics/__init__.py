@@ -7,6 +7,7 @@ from keras_attn.metrics.samples import (
     mode_coverage,
     precision_recall,
 )
+from keras_attn.metrics.tags import tag_scores
 from keras_attn.metrics.text import bleu, caption_scores, chrf, exact_match, translation_scores
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "kernel_distance",
     "mode_coverage",
     "precision_recall",
+    "tag_scores",
     "translation_scores",
 ]

@@ -14,10 +14,12 @@ def token_losses(
     sample_weight: Tensor = None,
     smoothing: float = 0.0,
     has_unused: bool = False,
+    real: Tensor = None,
 ) -> tuple[Tensor, Tensor]:
     """Give each token's cross-entropy and its weight, which is 0 on padding. Both are (B, T).
 
-    With `has_unused`, smoothing skips the slots that hold -1e9.
+    With `has_unused`, smoothing skips the slots that hold -1e9. A mask, `real`, is for ids
+    among which 0 is not padding.
     """
     ids = ops.cast(ids, "int32")
     # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
@@ -30,10 +32,10 @@ def token_losses(
         else:
             mean = ops.mean(log_probabilities, axis=-1)
         losses = (1 - smoothing) * losses - smoothing * mean
-    weights = ops.cast(ids > 0, losses.dtype)
+    weights = ops.cast(ids > 0 if real is None else real, losses.dtype)
     if sample_weight is not None:
         given = ops.cast(sample_weight, losses.dtype)
-        weights = weights * (given[:, None] if given.ndim == 1 else given)
+        weights = weights * (given[:, None] if given.ndim < ids.ndim else given)
     return losses, weights
 
 

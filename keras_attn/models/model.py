@@ -4,8 +4,10 @@ import warnings
 from typing import Any
 
 import keras
-from keras import ops
+import numpy as np
+from keras import ops, tree
 
+from keras_attn.errors import InputError
 from keras_attn.seeds import random_states
 from keras_attn.types import Tensor
 
@@ -34,6 +36,27 @@ class Model(keras.Model):
         for index, state in enumerate(random_states(self)):
             if (key := f"random_state_{index}") in saved:
                 state.assign(store[key][...].astype(state.dtype))  # its dtype is the backend's
+
+
+class TakesIds(Model):
+    """Says so when `fit`, `evaluate` or `predict` gets strings, where Keras would be obscure."""
+
+    _EXPECTS: str
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        return super().fit(self._refuse_texts(x), *args, **kwargs)
+
+    def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().evaluate(self._refuse_texts(x), *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().predict(self._refuse_texts(x), *args, **kwargs)
+
+    def _refuse_texts(self, x: Any) -> Any:
+        first = (tree.flatten(x) or [None])[0]
+        if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
+            raise InputError(self._EXPECTS)
+        return x
 
 
 def with_own_losses(loss: Tensor, network: keras.Layer) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops, tree
+from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn.data.batching import PairBatches, check_pairs
@@ -14,9 +14,10 @@ from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.copy_attention import CopyAttention
 from keras_attn.layers.decoder_stack import DecoderStack
-from keras_attn.layers.luong_attention import LuongAttention
+from keras_attn.layers.naming import get_attention
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
+from keras_attn.models.model import TakesIds
 from keras_attn.models.translation import Translating, Translator
 from keras_attn.models.writing.copying import Copier, HidingBatches, known
 from keras_attn.models.writing.writer import Writer
@@ -24,13 +25,9 @@ from keras_attn.scores import General
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
 
-_EXPECTS_IDS = (
-    "Expected `(source ids, target ids so far)`. For texts, use `batches` or `translate`."
-)
-
 
 @registry.register("model", "seq2seq")
-class Seq2Seq(Translating, Writer):
+class Seq2Seq(Translating, TakesIds, Writer):
     """Translates one sequence of tokens into another.
 
     Called on `(source ids, target ids so far)`, it gives the log-probabilities of each next
@@ -73,6 +70,10 @@ class Seq2Seq(Translating, Writer):
         entropy_weight: Multiplies the reward for that alignment's entropy.
         seed: For dropout and for the order of `batches`.
     """
+
+    _EXPECTS = (
+        "Expected `(source ids, target ids so far)`. For texts, use `batches` or `translate`."
+    )
 
     def __init__(
         self,
@@ -150,7 +151,7 @@ class Seq2Seq(Translating, Writer):
             **options,
         )
         scale = self.encoder.output_width**-0.5 if residual else 1.0
-        layer = _get_attention(attention, scale, **options)
+        layer = get_attention(attention, scale, **options)
         if copy:
             given = CopyAttention(sizes[1], General(scale), **options) if copy is True else copy
             tokenizers = self.source_tokenizer, self.target_tokenizer
@@ -191,14 +192,8 @@ class Seq2Seq(Translating, Writer):
 
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
-            raise InputError(_EXPECTS_IDS)
+            raise InputError(self._EXPECTS)
         return self._write(inputs[0], inputs[1], training)[0]
-
-    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        return super().fit(_refuse_texts(x), *args, **kwargs)
-
-    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().predict(_refuse_texts(x), *args, **kwargs)
 
     def read(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
         """Read (B, T) source ids. Gives the memory, its mask and a summary."""
@@ -264,29 +259,3 @@ class Seq2Seq(Translating, Writer):
     @classmethod
     def from_config(cls, config: Config) -> "Seq2Seq":
         return cls(**config)
-
-
-def _refuse_texts(x: Any) -> Any:
-    first = (tree.flatten(x) or [None])[0]
-    if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
-        raise InputError(_EXPECTS_IDS)
-    return x
-
-
-def _get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer | None:
-    if attention == "bahdanau":
-        return BahdanauAttention(name="attention", **options)
-    if isinstance(attention, str):
-        scores, alignments = registry.available("score"), registry.available("alignment")
-        if attention not in (known := ["luong", "bahdanau", *scores, *alignments]):
-            raise InputError(
-                f"Unknown attention {attention!r}. Known: {', '.join(known)}. "
-                "For no attention give `None`, and for another layer an instance."
-            )
-        return LuongAttention(
-            score=attention if attention in scores and attention != "general" else General(scale),
-            alignment=attention if attention in alignments else "soft",
-            name="attention",
-            **options,
-        )
-    return attention if attention is None else registry.get("layer", attention)

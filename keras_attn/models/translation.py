@@ -9,9 +9,9 @@ from keras import ops, tree
 
 from keras_attn import decoding
 from keras_attn.data.batching import pad
+from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
 from keras_attn.errors import InputError, check_positive
-from keras_attn.models.writing.search import power_of_two
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config
 
@@ -131,30 +131,21 @@ class Translator:
             raise InputError("This model has no attention, so it has no weights to return.")
         texts = as_texts(texts)
         sources = [self.model.encode(text)[0] for text in texts]
-        # Lengths and counts are rounded up to powers of two, so that few shapes are compiled.
-        by_length: dict[int, list[int]] = {}
-        for index in sorted(range(len(texts)), key=lambda index: len(sources[index])):
-            by_length.setdefault(max(16, power_of_two(len(sources[index]))), []).append(index)
-
         found: list[list[Hypothesis]] = [[] for _ in texts]
-        for length, indices in by_length.items():
-            count = min(batch_size, power_of_two(len(indices)))
-            run = self.model.search.compile(
-                method, (max_length or _limit(length)) + 1, return_attention
-            )
-            for start in range(0, len(indices), count):
-                rows = indices[start : start + count]
-                limits = np.zeros(count, "int32")
-                limits[: len(rows)] = [
-                    (max_length or _limit(len(sources[row]) - 1)) * (len(sources[row]) > 1)
-                    for row in rows
-                ]
-                source = pad([sources[row] for row in rows], length, count)
-                batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2)
-                inputs = map(ops.convert_to_tensor, (source, limits, batch_seed.astype("int32")))
-                decoded = tree.map_structure(ops.convert_to_numpy, run(*inputs))
-                for place, row in enumerate(rows):
-                    found[row] = self._hypotheses(texts[row], decoded, place)
+        for rows, length, count in by_length([*map(len, sources)], batch_size):
+            steps = (max_length or _limit(length)) + 1
+            run = self.model.search.compile(method, steps, return_attention)
+            limits = np.zeros(count, "int32")
+            limits[: len(rows)] = [
+                (max_length or _limit(len(sources[row]) - 1)) * (len(sources[row]) > 1)
+                for row in rows
+            ]
+            source = pad([sources[row] for row in rows], length, count)
+            batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2)
+            inputs = map(ops.convert_to_tensor, (source, limits, batch_seed.astype("int32")))
+            decoded = tree.map_structure(ops.convert_to_numpy, run(*inputs))
+            for place, row in enumerate(rows):
+                found[row] = self._hypotheses(texts[row], decoded, place)
         return found
 
     def _hypotheses(self, text: str, decoded: decoding.Decoded, row: int) -> list[Hypothesis]:

@@ -1,7 +1,8 @@
-"""Pictures. Each function gives a matplotlib `Figure`, and saves it if given a `path`."""
+"""Pictures. Each function gives a matplotlib `Figure` or a page, and saves it to any `path`."""
 
 from keras_attn.plotting.curves import learning_curves
 from keras_attn.plotting.gaze import glimpse_paths, word_attention
+from keras_attn.plotting.heads import memory_heads
 from keras_attn.plotting.heat import heat_map
 from keras_attn.plotting.maps import (
     class_map,
@@ -11,6 +12,7 @@ from keras_attn.plotting.maps import (
     u_matrix,
     word_map,
 )
+from keras_attn.plotting.page import shaded_page
 from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_interpolation
 
 __all__ = [
@@ -23,7 +25,9 @@ __all__ = [
     "latent_arithmetic",
     "latent_interpolation",
     "learning_curves",
+    "memory_heads",
     "prototype_images",
+    "shaded_page",
     "u_matrix",
     "word_attention",
     "word_map",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_attn.data.tokenizer import without_marks
 from keras_attn.errors import InputError
 from keras_attn.plotting.style import canvas
 from keras_attn.types import FilePath
@@ -102,4 +103,4 @@ def _label(axis: Any, labels: Sequence[object] | None, count: int) -> None:
 
 def _readable(token: str) -> str:
     """Leave out the tokenizer's marks of spacing, and show a space."""
-    return token.strip("\uffed\u2581 ") or "\u2423"
+    return without_marks(token) or "\u2423"

@@ -91,8 +91,3 @@ class Search:
 
 def _without_memory(states: list[Any]) -> list[Any]:
     return [state._replace(memory=()) for state in states]
-
-
-def power_of_two(number: int) -> int:
-    """Round up, so that few shapes are compiled."""
-    return 1 << (number - 1).bit_length()

@@ -1,0 +1,47 @@
+"""Texts with no labels, from a file, a folder or TensorFlow Datasets."""
+
+import re
+from pathlib import Path
+
+from keras_attn.data import tfds
+from keras_attn.data.examples import Reader
+from keras_attn.data.table import is_table
+from keras_attn.data.text import read_lines
+from keras_attn.errors import InputError, check_choice
+from keras_attn.types import FilePath
+
+
+def read_corpus(
+    source: FilePath,
+    unit: str | None = "line",
+    *,
+    text: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    split: str = "train",
+) -> list[str]:
+    """Read texts.
+
+    Args:
+        source: A text file, a folder of `.txt` files, a `.csv` or `.xlsx` table, or `tfds:NAME`.
+        unit: Cut what is read at each `"line"` or `"paragraph"`, and leave out what is blank.
+            `None` gives a folder's files, a table's cells or a file's lines as they are.
+        text: A table's column of texts. By default the longest.
+        header: Whether a table's first row names its columns. By default it does if it looks so.
+        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        split: The split of a `tfds:NAME` or a folder that has several.
+    """
+    check_choice("unit", unit, ("line", "paragraph", None))
+    if tfds.is_tfds(source) or Path(source).is_dir() or is_table(source) or text:
+        reader = Reader(text=text, header=header, encoding=encoding, kind="documents")
+        documents = reader(source, split).values.tolist()
+    else:
+        lines = read_lines(source, encoding)
+        documents = lines if unit is None else ["\n".join(lines)]
+    if unit is None:
+        return documents
+    gap = re.compile(r"[\r\n]" if unit == "line" else r"\n\s*\n")
+    texts = [part.strip() for document in documents for part in gap.split(document)]
+    if not any(texts):
+        raise InputError(f"{source} is empty.")
+    return [*filter(None, texts)]

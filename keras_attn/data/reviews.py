@@ -1,0 +1,34 @@
+"""A generated task to classify and to tag, which needs no download."""
+
+import random
+
+_PRAISE = "fine great moving clever lovely gripping funny superb"
+_BLAME = "dull poor tedious clumsy awful flat bland weak"
+# Some words are both nouns and verbs, so that only their place tells.
+_WORDS = {
+    "DET": "the this its that",
+    "NOUN": "film plot cast score ending look sound feel script dialogue",
+    "VERB": "look sound feel seem appear",
+    "AUX": "can may will does",
+    "ADV": "rather quite really very often",
+    "ADP": "in of for with",
+    "PART": "not",
+    "PUNCT": ".",
+}
+
+
+def generate_reviews(
+    count: int, seed: int = 0
+) -> tuple[list[list[str]], list[list[str]], list[str]]:
+    """Give sentences as lists of words, their parts of speech, and `positive` or `negative`."""
+    generator = random.Random(seed)
+    sentences, tags, labels = [], [], []
+    for _ in range(count):
+        praises, denies, has_place, has_degree = (generator.random() < 0.5 for _ in range(4))
+        form = ["DET", "NOUN", *["ADP", "DET", "NOUN"] * has_place, "AUX", *["PART"] * denies]
+        form += ["VERB", *["ADV"] * has_degree, "ADJ", "PUNCT"]
+        words = {**_WORDS, "ADJ": _PRAISE if praises else _BLAME}
+        sentences.append([generator.choice(words[tag].split()) for tag in form])
+        tags.append(form)
+        labels.append("positive" if praises != denies else "negative")
+    return sentences, tags, labels

@@ -1,0 +1,181 @@
+"""A recurrent encoder over words and their spellings, with a tag for each (Plank et al. 2016)."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import regex
+from keras import ops
+
+from keras_attn import registry
+from keras_attn.data.batching import TextBatches, check_pairs
+from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn.errors import InputError, check_positive
+from keras_attn.layers.spelling import Spelling, spell
+from keras_attn.models.texts.labeller import Labeller
+from keras_attn.types import Config, Nest, Shape, Tensor
+
+Sentences: TypeAlias = Iterable[str | Sequence[str]]
+
+_PUNCTUATED = regex.compile(r"(\W*)(.*\w)(\W*)")
+
+
+@registry.register("model", "tagger")
+class Tagger(Labeller):
+    """Gives each word of a sentence a tag. A sentence is a list of words, or has spaces between.
+
+    Called on `(word ids, spellings)`, as `encode` gives them, it gives log-probabilities,
+    (B, T, tags). Given ids alone, it spells them as its vocabulary does. `compile` needs no loss.
+
+    ```python
+    sentences, tags = ["dogs bark", "cats nap"] * 16, [["NOUN", "VERB"]] * 32
+    model = ka.Tagger(ka.Tokenizer.from_texts(sentences, "space"), ["NOUN", "VERB"], units=8)
+    model.compile(keras.optimizers.Adam(0.02))
+    model.fit(model.batches(sentences, tags, 8), epochs=3, verbose=0)
+    assert model.tag([["cats", "sleep"]]) == [["NOUN", "VERB"]]
+    ```
+
+    Args:
+        tokenizer: Saved with the model. Words are looked up whole, so make it with `"space"`.
+        tags: The classes, as strings or integers. Repeats are left out.
+        units: Width of each direction of the encoder.
+        character_units: How many features a word's spelling gives; `None` for none.
+        cell: `"lstm"`, `"gru"` or `"rnn"`.
+        num_layers: Recurrent layers.
+        bidirectional: Read in both directions.
+        residual: Add each layer's input to its output, and normalize the sum.
+        embedding_dim: Width of the embeddings; `None` means that of `embeddings`, else `units`.
+        embeddings: Pretrained vectors, as a dict by token or an array by id.
+        dropout: After the embeddings and after each layer.
+        word_dropout: The share of the words that training treats as unknown, but still spells.
+        seed: For dropout and for the order of `batches`.
+
+    Attributes:
+        tags: The class of each output.
+    """
+
+    _EXPECTS = "Expected `(word ids, spellings)`. For words, use `batches` or `tag`."
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        tags: Iterable[Any],
+        units: int = 128,
+        *,
+        character_units: int | None = 128,
+        cell: str = "lstm",
+        num_layers: int = 1,
+        bidirectional: bool = True,
+        residual: bool = False,
+        embedding_dim: int | None = None,
+        embeddings: Any = None,
+        dropout: float = 0.0,
+        word_dropout: float = 0.1,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "units": units,
+            "character_units": character_units,
+            "cell": cell,
+            "num_layers": num_layers,
+            "bidirectional": bidirectional,
+            "residual": residual,
+            "embedding_dim": embedding_dim,
+            "dropout": dropout,
+            "word_dropout": word_dropout,
+            "seed": seed,
+        }
+        super().__init__(tokenizer, tags, settings, embeddings, **kwargs)
+        check_positive(character_units=character_units)
+        if self.tokenizer.tokens not in ("space", "word"):
+            raise InputError(
+                f"A tagger looks up whole words, not a {self.tokenizer.tokens}. "
+                'Make its tokenizer with `tokens="space"`.'
+            )
+        self.tags = self._names
+        self.spelling = character_units and Spelling(
+            character_units, dropout, self._seed(3), name="spelling", dtype=self.dtype_policy
+        )
+        self.build()
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if self.built:
+            return
+        spelled = self._settings["character_units"] or 0
+        self.encoder.build((None, None, self.embedding_dim + spelled))
+        self.head.build((None, None, self.encoder.output_width))
+
+    def call(self, inputs: Nest, training: bool | None = None) -> Tensor:
+        ids, spellings = inputs if isinstance(inputs, list | tuple) else (inputs, None)
+        vectors = self._embed(ids, training)
+        if self.spelling:
+            if spellings is None:
+                table = ops.convert_to_tensor(spell(self.tokenizer.vocabulary))
+                spellings = ops.take(table, ops.cast(ids, "int32"), axis=0)
+            vectors = ops.concatenate([vectors, self.spelling(spellings, training=training)], -1)
+        mask = ops.not_equal(ids, Tokenizer.pad_id)
+        return ops.log_softmax(self.head(self.encoder(vectors, mask=mask, training=training)[0]))
+
+    def encode(self, sentence: str | Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Give the ids of a sentence's words, (T,), and of their characters, (T, 16)."""
+        words = sentence.split() if isinstance(sentence, str) else as_texts(sentence)
+        return np.array([*map(self._id_of, words)], "int32"), spell(words)
+
+    def batches(
+        self,
+        sentences: Sentences,
+        tags: Iterable[Sequence[Any]],
+        batch_size: int = 32,
+        *,
+        shuffle: bool = True,
+        buckets: int = 5,
+    ) -> TextBatches:
+        """Turn tagged sentences into data for `fit` and `evaluate`. See `Seq2Seq.batches`."""
+        inputs = self._encode(sentences)
+        numbers = [self._numbers(own.split() if isinstance(own, str) else own) for own in tags]
+        check_pairs(inputs, numbers)
+        for index, ((ids, _), own) in enumerate(zip(inputs, numbers, strict=True)):
+            if len(ids) != len(own):
+                raise InputError(f"Sentence {index} has {len(ids)} words and {len(own)} tags.")
+        inputs, numbers = [x for x in inputs if len(x[0])], [y for y in numbers if len(y)]
+        return self._batches(inputs, numbers, batch_size, shuffle, buckets)
+
+    def tag(self, sentences: Sentences) -> list[list[Any]]:
+        """Give the likeliest tag of each word."""
+        found = self._infer(self.call, inputs := self._encode(sentences))
+        return [
+            [self.tags[index] for index in logs[: len(ids)].argmax(axis=-1)]
+            for logs, (ids, _) in zip(found, inputs, strict=True)
+        ]
+
+    def split(self, text: str) -> list[str]:
+        """Cut running text into words as the vocabulary has them, such as `do`, `n't` and `.`."""
+        return [word for chunk in text.split() for word in self._split(chunk)]
+
+    def _split(self, chunk: str) -> list[str]:
+        if self._knows(chunk) or not (parts := _PUNCTUATED.fullmatch(chunk)):
+            return [chunk]
+        before, word, after = parts.groups()
+        words = [word]
+        if not self._knows(word) and (mark := regex.search("['\u2019]", word)):
+            ends = (word[mark.start() - 1 :], word[mark.start() :])
+            for end in (end for end in ends if self._knows(end.replace("\u2019", "'"))):
+                words = [word.removesuffix(end), end]
+                break
+        marks = [[side] if self._knows(side) else [*side] for side in (before, after)]
+        return [*marks[0], *filter(None, words), *marks[1]]
+
+    def _knows(self, word: str) -> bool:
+        return self._id_of(word) != Tokenizer.unknown_id
+
+    def _id_of(self, word: str) -> int:
+        return self.tokenizer.id_of(word.lower() if self.tokenizer.lowercase else word)
+
+    def _encode(self, sentences: Sentences) -> list[tuple[np.ndarray, np.ndarray]]:
+        if isinstance(sentences, str):
+            raise InputError(f"Expected a list of sentences. Received the one {sentences[:40]!r}")
+        return [*map(self.encode, sentences)]
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "tags": list(self.tags)}

@@ -1,0 +1,172 @@
+"""A recurrent encoder, and attention that sums its states into one vector to classify."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn import registry
+from keras_attn.data.batching import TextBatches
+from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn.errors import InputError, check_positive
+from keras_attn.layers.attention_pooling import AttentionPooling
+from keras_attn.layers.naming import get_self_attention
+from keras_attn.models.texts.labeller import Labeller
+from keras_attn.types import Config, Shape, Tensor
+
+
+@registry.register("model", "text_classifier")
+class TextClassifier(Labeller):
+    """Gives a text one of some labels.
+
+    Called on (B, T) token ids, it gives log-probabilities, (B, labels). `compile` needs no loss.
+
+    ```python
+    texts, labels = ["a fine film", "a dull film"] * 16, ["good", "bad"] * 16
+    model = ka.TextClassifier(ka.Tokenizer.from_texts(texts), ["bad", "good"], units=8)
+    model.compile(keras.optimizers.Adam(0.02))
+    model.fit(model.batches(texts, labels, 8), epochs=4, verbose=0)
+    assert model.classify(["so dull"]) == ["bad"]
+    ```
+
+    Args:
+        tokenizer: Saved with the model.
+        labels: The classes, as strings or integers. Repeats are left out.
+        units: Width of each direction of the encoder.
+        attention: `"pooling"` scores each state alone. With `"multi_head"`, `"luong"`,
+            `"bahdanau"`, a score's or an alignment's name, the states attend to each other, and
+            the results are averaged. Or give a layer, or `None` to use the last states.
+        num_heads: For a named self-attention but Luong's and Bahdanau's.
+        cell: `"lstm"`, `"gru"` or `"rnn"`.
+        num_layers: Recurrent layers.
+        bidirectional: Read in both directions.
+        residual: Add each layer's input to its output, and normalize the sum.
+        embedding_dim: Width of the embeddings; `None` means that of `embeddings`, else `units`.
+        embeddings: Pretrained vectors, as a dict by token or an array by id.
+        dropout: After the embeddings and after each layer.
+        word_dropout: The share of the tokens that training treats as unknown.
+        max_length: A text is cut after so many tokens, with a warning.
+        seed: For dropout and for the order of `batches`.
+
+    Attributes:
+        labels: The class of each output.
+    """
+
+    _EXPECTS = "Expected token ids. For texts, use `batches` or `classify`."
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        labels: Iterable[Any],
+        units: int = 128,
+        attention: keras.Layer | str | None = "pooling",
+        *,
+        num_heads: int = 4,
+        cell: str = "lstm",
+        num_layers: int = 1,
+        bidirectional: bool = True,
+        residual: bool = False,
+        embedding_dim: int | None = None,
+        embeddings: Any = None,
+        dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        max_length: int = 2048,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "units": units,
+            "cell": cell,
+            "num_layers": num_layers,
+            "bidirectional": bidirectional,
+            "residual": residual,
+            "embedding_dim": embedding_dim,
+            "dropout": dropout,
+            "word_dropout": word_dropout,
+            "max_length": max_length,
+            "seed": seed,
+        }
+        super().__init__(tokenizer, labels, settings, embeddings, **kwargs)
+        check_positive(max_length=max_length)
+        self.labels, self.max_length = self._names, max_length
+        options, width = {"dtype": self.dtype_policy}, self.encoder.output_width
+        if attention == "pooling":
+            attention = AttentionPooling(units, name="attention", **options)
+        self.attention = attention and get_self_attention(
+            attention, width, num_heads, "pooling", **options
+        )
+        self.encoder.junctions[-1].trainable = attention is not None  # else it is unread
+        self.build()
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if self.built:
+            return
+        self.encoder.build((None, None, self.embedding_dim))
+        if self.attention and not self.attention.built:
+            self.attention.build((None, None, self.encoder.output_width))
+        self.head.build((None, (self.attention or self.encoder).output_width))
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return self._weigh(inputs, training)[0]
+
+    def _weigh(self, ids: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+        """Give the log-probabilities, and any attention's weight for each token."""
+        mask = ops.not_equal(ids, Tokenizer.pad_id)
+        states, summary = self.encoder(self._embed(ids, training), mask=mask, training=training)
+        if not self.attention:
+            return (ops.log_softmax(self.head(summary)),)
+        pooled, weights = self.attention(
+            states, mask=mask, return_attention_scores=True, training=training
+        )
+        if self.attention.return_sequences:  # a masked query has given zeros
+            count = ops.maximum(ops.sum(ops.cast(mask, "float32"), axis=1, keepdims=True), 1)
+            pooled = ops.sum(ops.cast(pooled, "float32"), axis=1) / count
+            weights = ops.sum(weights, axis=-2) / (count if weights.ndim == 3 else count[:, None])
+        weights = weights if weights.ndim == 2 else ops.mean(weights, axis=1)
+        return ops.log_softmax(self.head(pooled)), weights
+
+    def batches(
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Any],
+        batch_size: int = 32,
+        *,
+        shuffle: bool = True,
+        buckets: int = 3,
+    ) -> TextBatches:
+        """Turn labelled texts into data for `fit` and `evaluate`. See `Seq2Seq.batches`."""
+        numbers = self._numbers(list(labels))
+        return self._batches(self._encode(texts), numbers, batch_size, shuffle, buckets)
+
+    def classify(self, texts: Iterable[str], *, return_attention: bool = False) -> Any:
+        """Give each text's likeliest label. A blank text is read as one unknown word.
+
+        With `return_attention`, also give for each text an array with the weight of each token.
+        """
+        if return_attention and not self.attention:
+            raise InputError("This model has no attention, so it has no weights to return.")
+        found = self._infer(self._weigh, ids := self._encode(texts))
+        labels = [self.labels[row[0].argmax()] for row in found]
+        if not return_attention:
+            return labels
+        return labels, [row[1][: len(own)] for row, own in zip(found, ids, strict=True)]
+
+    def probabilities(self, texts: Iterable[str]) -> np.ndarray:
+        """Give each text's probability of each of `labels`."""
+        found = [row[0] for row in self._infer(self._weigh, self._encode(texts))]
+        return np.exp(np.reshape(found, (-1, len(self.labels))))
+
+    def _encode(self, texts: Iterable[str]) -> list[np.ndarray]:
+        ids = [self.tokenizer.encode(text) or [Tokenizer.unknown_id] for text in as_texts(texts)]
+        if count := sum(len(own) > self.max_length for own in ids):
+            message = (
+                f"Only the first {self.max_length:,} tokens are read of {count:,} long text(s)."
+            )
+            warnings.warn(message, stacklevel=3)
+        return [np.array(own[: self.max_length], "int32") for own in ids]
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "labels": list(self.labels)}

@@ -1,0 +1,1 @@
+"""What the models that read one text share."""

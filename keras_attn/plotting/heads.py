@@ -1,0 +1,59 @@
+"""Where a neural Turing machine read and wrote."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_attn.errors import InputError
+from keras_attn.plotting.style import canvas
+from keras_attn.types import FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def memory_heads(
+    inputs: Any, outputs: Any, reads: Any, writes: Any, *, path: FilePath | None = None
+) -> "Figure":
+    """Draw one sequence over time, above the weights of each head on the rows that were used.
+
+    Args:
+        inputs: (T, D), from 0 to 1.
+        outputs: (T, D), from 0 to 1. NaN is left blank.
+        reads: One sequence's part of `NTMCell.trace`: (T, heads, rows).
+        writes: Likewise.
+        path: Where to save the picture.
+    """
+    if np.ndim(reads) != 3 or np.ndim(writes) != 3:
+        raise InputError(
+            f"Expected one sequence's weights, (T, heads, rows). Received: {np.shape(reads)}"
+        )
+    heads = {
+        f"{name} head {number if np.shape(weights)[1] > 1 else ''}".strip(): head
+        for name, weights in (("write", writes), ("read", reads))
+        for number, head in enumerate(np.swapaxes(weights, 0, 1), 1)
+    }
+    rows = _used_rows(np.max([*heads.values()], axis=(0, 1)))
+    panels = {"input": np.asarray(inputs), "output": np.asarray(outputs)}
+    panels |= {f"{name}\nmemory row": head[:, rows] for name, head in heads.items()}
+    heights = [1 if name in ("input", "output") else 2.4 for name in panels]
+    with canvas(7, 0.7 * sum(heights) + 0.6, path) as figure:
+        grid = figure.subplots(len(panels), sharex=True, height_ratios=heights)
+        for index, (axes, (name, values)) in enumerate(zip(grid, panels.items(), strict=True)):
+            colours = "Greys" if index < 2 else "Blues"
+            image = axes.imshow(values.T, colours, vmin=0, vmax=1, aspect="auto", origin="lower")
+            places = range(0, len(rows) if index > 1 else 0, -(-len(rows) // 5))
+            axes.set_yticks(places, rows[places])
+            axes.set_ylabel(name)
+        grid[-1].set_xlabel("step")
+        figure.align_ylabels()
+        figure.colorbar(image, ax=grid[2:], label="weight", aspect=30, pad=0.02)
+    return figure
+
+
+def _used_rows(peaks: np.ndarray) -> np.ndarray:
+    """Give the shortest run of rows around the ring that has all those with much weight."""
+    (used,) = np.nonzero(peaks >= 0.1 * peaks.max())
+    gaps = np.diff(used, append=used[0] + len(peaks))
+    first = used[(gaps.argmax() + 1) % len(used)]
+    return (first - 1 + np.arange(min(len(peaks), len(peaks) - gaps.max() + 3))) % len(peaks)

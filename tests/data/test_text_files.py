@@ -1,0 +1,97 @@
+from collections import Counter
+
+import pytest
+
+import keras_attn as ka
+
+pytestmark = pytest.mark.once
+
+TEXTS = ["Très bien, merci", "so dull", "a fine film", "never again"]
+LABELS = ["good", "bad", "good", "bad"]
+
+
+def written(folder, name, text):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text(text, "utf-8")
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    "name, head, row",
+    [
+        ("a.txt", "", "{label} {text}\n\n"),
+        ("a.txt", "", "__label__{label} {text}\n"),
+        ("a.label", "", "{label}:very {text}\r\n"),
+        ("a.txt", "", "{text}\t{label}\n"),
+        ("a.tsv", "Sentence\tLabel\n", "{text}\t{label}\n"),
+        ("a.csv", "", '{label},"{text}"\n'),
+        ("a.csv", "id;Urteil;Satz\n", "{id};{label};{text}\n"),
+        ("a.csv", "stars,text,category\n", '{stars},"{text}",{label}\n'),
+    ],
+)
+def test_labelled_forms(tmp_path, name, head, row):
+    rows = enumerate(zip(TEXTS, LABELS, strict=True))
+    lines = [row.format(id=i, stars=i // 2, text=t, label=c) for i, (t, c) in rows]
+    assert ka.data.read_labelled(written(tmp_path, name, head + "".join(lines))) == (TEXTS, LABELS)
+
+
+def test_a_folder_for_each_class(tmp_path):
+    for index, (text, label) in enumerate(zip(TEXTS, LABELS, strict=True)):
+        written(tmp_path, f"{label}/{index}.txt", text)
+    found = zip(*ka.data.read_labelled(tmp_path), strict=True)
+    assert {*found} == {*zip(TEXTS, LABELS, strict=True)}
+
+
+@pytest.mark.parametrize(
+    "name, text, message",
+    [
+        ("a.csv", "a,b,text\n" + "x,1,one two\ny,2,three\n" * 2, "a, b. Name it with --label"),
+        ("a.txt", "".join(f"w{i} is a word\n" for i in range(100)), "they are not labels"),
+        ("a.txt", "x\tone\ny\ttwo\nthree\n", "line 3"),
+        ("a.txt", "__label__a __label__b text\n", "only one label"),
+    ],
+)
+def test_what_is_not_labelled_is_refused(tmp_path, name, text, message):
+    with pytest.raises(ka.InputError, match=message):
+        ka.data.read_labelled(written(tmp_path, name, text))
+
+
+def test_tagged_forms(tmp_path):
+    rows = [("1-2", "don't", "_"), ("1", "do", "AUX"), ("2", "n't", "PART"), ("2.1", "go", "VERB")]
+    conllu = "".join(f"{i}\t{word}\t_\t{tag}\tX" + "\t_" * 5 + "\n" for i, word, tag in rows)
+    path = written(tmp_path, "a.txt", f"# text = don't\n{conllu}\n\n{conllu}")
+    assert ka.data.read_tagged(path) == ([["do", "n't"]] * 2, [["AUX", "PART"]] * 2)
+    assert ka.data.read_tagged(path, "XPOS")[1] == [["X", "X"]] * 2
+    path = written(tmp_path, "b.txt", "-DOCSTART- -X- O\n\n# SYM O\nEU NNP B-ORG\n \nno DT O")
+    assert ka.data.read_tagged(path) == ([["#", "EU"], ["no"]], [["O", "B-ORG"], ["O"]])
+    with pytest.raises(ka.InputError, match="line 2: expected 2 columns"):
+        ka.data.read_tagged(written(tmp_path, "c.txt", "a X\nb\n"))
+
+
+def test_lines_and_paragraphs(tmp_path):
+    path = written(tmp_path, "a.txt", "one\ntwo\n \nthree\n")
+    assert ka.data.read_corpus(path) == ["one", "two", "three"]
+    assert ka.data.read_corpus(tmp_path, "paragraph") == ["one\ntwo", "three"]
+    assert ka.data.read_corpus(path, None) == ["one", "two", " ", "three"]
+
+
+def test_no_held_out_sum_is_trained_on_in_either_order():
+    parts = [dict(zip(*part, strict=True)) for part in ka.data.generate_arithmetic()]
+    answers = parts[0] | parts[1] | parts[2]
+    assert len(answers) == sum(map(len, parts)) == 10_000 + 5050 + 1900
+    assert answers["two times three equals"] == "six"
+    assert answers["ninety nine times nine equals"] == "eight hundred ninety one"
+    assert answers["forty minus twenty one equals"] == "nineteen"
+    for first, plus, second in (q.removesuffix(" equals").partition(" plus ") for q in parts[2]):
+        assert not plus or f"{second} plus {first} equals" in parts[2]
+
+
+def test_the_real_sets_have_their_stated_counts(real_data):
+    questions = Counter(ka.data.read_labelled(real_data / "trec/train_5500.label")[1])
+    assert (len(questions), questions.total(), questions["ABBR"]) == (6, 5452, 86)
+    reviews = Counter(ka.data.read_labelled(real_data / "sst2/stsa.binary.train")[1])
+    assert reviews == {"1": 3610, "0": 3310}
+    news = Counter(ka.data.read_labelled(next(real_data.glob("bbc_news/*.gz")))[1])
+    assert (news.total(), news["sport"]) == (1809, 417)
+    words, _ = ka.data.read_tagged(next(real_data.glob("ud_english/*test*")))
+    assert (len(words), sum(map(len, words))) == (2077, 25_094)

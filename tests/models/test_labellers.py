@@ -1,0 +1,91 @@
+import keras
+import numpy as np
+import pytest
+
+import keras_attn as ka
+from helpers import close, numpy
+
+SENTENCES, TAGS, LABELS = ka.data.generate_reviews(200)
+TEXTS = [*map(" ".join, SENTENCES)]
+TOKENIZER = ka.Tokenizer.from_texts([*TEXTS, "do n't 's , ..."], "space")
+
+
+def reloaded(model, folder):
+    model.save(folder / "model.keras")
+    return keras.saving.load_model(folder / "model.keras")
+
+
+def test_the_classifier_learns_where_to_look_and_reloads(tmp_path):
+    labels = np.array([int("not" in words) for words in SENTENCES])
+    model = ka.TextClassifier(TOKENIZER, labels, 8, word_dropout=0.01, seed=0)
+    model.compile(keras.optimizers.Adam(0.02))
+    model.fit(model.batches(TEXTS, labels, 16, buckets=1), epochs=3, verbose=0)
+    loaded = reloaded(model, tmp_path)
+    assert loaded.classify(TEXTS) == labels.tolist()
+    close(loaded.probabilities(TEXTS[:2]), model.probabilities(TEXTS[:2]))
+    # One label of seven is wrong. The row that fills the second batch must not count.
+    labels[0] = 1 - labels[0]
+    logs = loaded.evaluate(
+        model.batches(TEXTS[:7], labels[:7], 4, buckets=1), return_dict=True, verbose=0
+    )
+    close(logs["accuracy"], 6 / 7)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("attention", ["pooling", "multi_head", "luong", "sparsemax", None])
+def test_a_text_is_classified_alike_in_any_batch(attention, tmp_path):
+    model = ka.TextClassifier(TOKENIZER, {*LABELS}, 4, attention, num_layers=2, max_length=40)
+    texts = [TEXTS[0], "", "Zed Zed", "film " * 5000]
+    with pytest.warns(UserWarning, match="first 40 tokens"):
+        found = reloaded(model, tmp_path).probabilities(texts)
+    close(found.sum(axis=1), 1)
+    close(found[0], np.exp(numpy(model(np.array([TOKENIZER.encode(TEXTS[0])])))[0]))
+    if attention:
+        weights = model.classify(texts[:3], return_attention=True)[1]
+        assert [*map(len, weights)] == [len(SENTENCES[0]), 1, 2]
+        close([own.sum() for own in weights], 1)
+
+
+def test_the_tagger_reads_the_spelling_of_new_words_and_reloads(tmp_path):
+    stems = ["".join(x) for x in np.random.default_rng(0).choice([*"abkoprtu"], (200, 3))]
+    words = [
+        [a + "ing", b + "ly"][:: (-1) ** i]
+        for i, (a, b) in enumerate(zip(stems, stems[::-1], strict=True))
+    ]
+    tags = [["V" if word.endswith("g") else "R" for word in own] for own in words]
+    model = ka.Tagger(TOKENIZER, ["R", "V"], 4, character_units=16, seed=0)
+    model.compile(keras.optimizers.Adam(0.02))
+    model.fit(model.batches([*words, []], [*tags, []], 20), epochs=3, verbose=0)
+    found = reloaded(model, tmp_path).tag(["zzzly zzzly", [], ["zzzing", "x" * 40 + "ing"]])
+    assert found == [["R", "R"], [], ["V", "V"]]
+
+
+@pytest.mark.once
+def test_ids_alone_are_spelled_from_the_vocabulary():
+    model = ka.Tagger(TOKENIZER, TAGS[0], 4)
+    ids, spellings = (x[None] for x in model.encode(SENTENCES[0]))
+    padded = model.predict(np.pad(ids, ((0, 0), (0, 3))), verbose=0)
+    close(padded[:, :-3], model((ids, spellings)))
+    words = model.split("\"Zed's plot,\" I don't...")
+    assert " ".join(words) == "\" Zed 's plot , \" I do n't ..."
+
+
+@pytest.mark.once
+def test_misuse_is_named():
+    classifier, tagger = ka.TextClassifier(TOKENIZER, LABELS, 4), ka.Tagger(TOKENIZER, TAGS[0], 4)
+    with pytest.raises(ka.InputError, match="no class 'so-so'"):
+        classifier.batches(["a"], ["so-so"])
+    with pytest.raises(ka.InputError, match="use `batches`"):
+        classifier.fit(TEXTS, LABELS)
+    with pytest.raises(ka.InputError, match="2 words and 1 tags"):
+        tagger.batches(["the film"], [["DET"]])
+    with pytest.raises(ka.InputError, match="two classes"):
+        ka.TextClassifier(TOKENIZER, ["one"])
+
+
+@pytest.mark.once
+def test_spans_are_scored_whole():
+    right = [["B-PER", "I-PER", "O", "B-LOC", "B-LOC"], ["I-ORG"]]
+    found = [["B-PER", "O", "O", "B-LOC", "I-LOC"], ["B-ORG"]]
+    assert ka.metrics.tag_scores(found, right) == {"accuracy": 0.5, "f1": 2 * 1 / (3 + 4)}
+    assert ka.metrics.tag_scores([["X"]], [["NOUN"]]) == {"accuracy": 0}
