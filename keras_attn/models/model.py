@@ -59,6 +59,10 @@ class TakesIds(Model):
         return x
 
 
+def weighted_mean(losses: Tensor, weights: Tensor) -> Tensor:
+    return ops.sum(losses * weights) / ops.maximum(ops.sum(weights), 1e-9)
+
+
 def with_own_losses(loss: Tensor, network: keras.Layer) -> Tensor:
     """Add what a network's regularizers and `add_loss` ask for."""
     return sum((ops.cast(ops.sum(own), "float32") for own in network.losses), loss)

@@ -10,10 +10,10 @@ from keras import ops
 from keras_attn import registry
 from keras_attn.data.batching import TextBatches, check_pairs
 from keras_attn.data.tokenizer import Tokenizer, as_texts
-from keras_attn.errors import InputError, check_positive
-from keras_attn.layers.spelling import Spelling, spell
+from keras_attn.errors import InputError
+from keras_attn.layers.spelling import spell
 from keras_attn.models.texts.labeller import Labeller
-from keras_attn.types import Config, Nest, Shape, Tensor
+from keras_attn.types import Config, Tensor
 
 Sentences: TypeAlias = Iterable[str | Sequence[str]]
 
@@ -48,6 +48,8 @@ class Tagger(Labeller):
         embeddings: Pretrained vectors, as a dict by token or an array by id.
         dropout: After the embeddings and after each layer.
         word_dropout: The share of the words that training treats as unknown, but still spells.
+        adversarial: Also train on each text's vectors moved this far in the direction that
+            raises its loss most. It curbs overfitting, and a step takes about twice as long.
         seed: For dropout and for the order of `batches`.
 
     Attributes:
@@ -71,6 +73,7 @@ class Tagger(Labeller):
         embeddings: Any = None,
         dropout: float = 0.0,
         word_dropout: float = 0.1,
+        adversarial: float = 0.0,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -84,38 +87,20 @@ class Tagger(Labeller):
             "embedding_dim": embedding_dim,
             "dropout": dropout,
             "word_dropout": word_dropout,
+            "adversarial": adversarial,
             "seed": seed,
         }
         super().__init__(tokenizer, tags, settings, embeddings, **kwargs)
-        check_positive(character_units=character_units)
         if self.tokenizer.tokens not in ("space", "word"):
             raise InputError(
                 f"A tagger looks up whole words, not a {self.tokenizer.tokens}. "
                 'Make its tokenizer with `tokens="space"`.'
             )
         self.tags = self._names
-        self.spelling = character_units and Spelling(
-            character_units, dropout, self._seed(3), name="spelling", dtype=self.dtype_policy
-        )
         self.build()
 
-    def build(self, input_shape: Shape | None = None) -> None:
-        if self.built:
-            return
-        spelled = self._settings["character_units"] or 0
-        self.encoder.build((None, None, self.embedding_dim + spelled))
-        self.head.build((None, None, self.encoder.output_width))
-
-    def call(self, inputs: Nest, training: bool | None = None) -> Tensor:
-        ids, spellings = inputs if isinstance(inputs, list | tuple) else (inputs, None)
-        vectors = self._embed(ids, training)
-        if self.spelling:
-            if spellings is None:
-                table = ops.convert_to_tensor(spell(self.tokenizer.vocabulary))
-                spellings = ops.take(table, ops.cast(ids, "int32"), axis=0)
-            vectors = ops.concatenate([vectors, self.spelling(spellings, training=training)], -1)
-        mask = ops.not_equal(ids, Tokenizer.pad_id)
-        return ops.log_softmax(self.head(self.encoder(vectors, mask=mask, training=training)[0]))
+    def _label(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
+        return (ops.log_softmax(self.head(self.encoder(vectors, mask=mask, training=training)[0])),)
 
     def encode(self, sentence: str | Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Give the ids of a sentence's words, (T,), and of their characters, (T, 16)."""

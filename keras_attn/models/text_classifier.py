@@ -9,13 +9,14 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
-from keras_attn.data.batching import TextBatches
-from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn.data.batching import TextBatches, length_of
+from keras_attn.data.tokenizer import Tokenizer, as_texts, without_marks
 from keras_attn.errors import InputError, check_positive
 from keras_attn.layers.attention_pooling import AttentionPooling
 from keras_attn.layers.naming import get_self_attention
+from keras_attn.layers.spelling import spell
 from keras_attn.models.texts.labeller import Labeller
-from keras_attn.types import Config, Shape, Tensor
+from keras_attn.types import Config, Nest, Tensor
 
 
 @registry.register("model", "text_classifier")
@@ -40,6 +41,7 @@ class TextClassifier(Labeller):
             `"bahdanau"`, a score's or an alignment's name, the states attend to each other, and
             the results are averaged. Or give a layer, or `None` to use the last states.
         num_heads: For a named self-attention but Luong's and Bahdanau's.
+        character_units: How many features a token's spelling gives; `None` for none.
         cell: `"lstm"`, `"gru"` or `"rnn"`.
         num_layers: Recurrent layers.
         bidirectional: Read in both directions.
@@ -49,6 +51,8 @@ class TextClassifier(Labeller):
         dropout: After the embeddings and after each layer.
         word_dropout: The share of the tokens that training treats as unknown.
         max_length: A text is cut after so many tokens, with a warning.
+        adversarial: Also train on each text's vectors moved this far in the direction that
+            raises its loss most. It curbs overfitting, and a step takes about twice as long.
         seed: For dropout and for the order of `batches`.
 
     Attributes:
@@ -65,6 +69,7 @@ class TextClassifier(Labeller):
         attention: keras.Layer | str | None = "pooling",
         *,
         num_heads: int = 4,
+        character_units: int | None = None,
         cell: str = "lstm",
         num_layers: int = 1,
         bidirectional: bool = True,
@@ -74,11 +79,13 @@ class TextClassifier(Labeller):
         dropout: float = 0.0,
         word_dropout: float = 0.0,
         max_length: int = 2048,
+        adversarial: float = 0.0,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         settings = {
             "units": units,
+            "character_units": character_units,
             "cell": cell,
             "num_layers": num_layers,
             "bidirectional": bidirectional,
@@ -87,6 +94,7 @@ class TextClassifier(Labeller):
             "dropout": dropout,
             "word_dropout": word_dropout,
             "max_length": max_length,
+            "adversarial": adversarial,
             "seed": seed,
         }
         super().__init__(tokenizer, labels, settings, embeddings, **kwargs)
@@ -101,21 +109,17 @@ class TextClassifier(Labeller):
         self.encoder.junctions[-1].trainable = attention is not None  # else it is unread
         self.build()
 
-    def build(self, input_shape: Shape | None = None) -> None:
-        if self.built:
-            return
-        self.encoder.build((None, None, self.embedding_dim))
+    def _build_reading(self, width: int) -> int:
         if self.attention and not self.attention.built:
-            self.attention.build((None, None, self.encoder.output_width))
-        self.head.build((None, (self.attention or self.encoder).output_width))
+            self.attention.build((None, None, width))
+        return self.attention.output_width if self.attention else width
 
-    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        return self._weigh(inputs, training)[0]
+    def _weigh(self, inputs: Nest) -> tuple[Tensor, ...]:
+        return self._label(*self._embed(inputs), False)
 
-    def _weigh(self, ids: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+    def _label(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
         """Give the log-probabilities, and any attention's weight for each token."""
-        mask = ops.not_equal(ids, Tokenizer.pad_id)
-        states, summary = self.encoder(self._embed(ids, training), mask=mask, training=training)
+        states, summary = self.encoder(vectors, mask=mask, training=training)
         if not self.attention:
             return (ops.log_softmax(self.head(summary)),)
         pooled, weights = self.attention(
@@ -152,21 +156,23 @@ class TextClassifier(Labeller):
         labels = [self.labels[row[0].argmax()] for row in found]
         if not return_attention:
             return labels
-        return labels, [row[1][: len(own)] for row, own in zip(found, ids, strict=True)]
+        return labels, [row[1][: length_of(own)] for row, own in zip(found, ids, strict=True)]
 
     def probabilities(self, texts: Iterable[str]) -> np.ndarray:
         """Give each text's probability of each of `labels`."""
         found = [row[0] for row in self._infer(self._weigh, self._encode(texts))]
         return np.exp(np.reshape(found, (-1, len(self.labels))))
 
-    def _encode(self, texts: Iterable[str]) -> list[np.ndarray]:
-        ids = [self.tokenizer.encode(text) or [Tokenizer.unknown_id] for text in as_texts(texts)]
-        if count := sum(len(own) > self.max_length for own in ids):
-            message = (
-                f"Only the first {self.max_length:,} tokens are read of {count:,} long text(s)."
-            )
+    def _encode(self, texts: Iterable[str]) -> list[Nest]:
+        split = [self.tokenizer.tokenize(text) or [""] for text in as_texts(texts)]
+        if any(len(tokens) > self.max_length for tokens in split):
+            message = f"Only the first {self.max_length:,} tokens of a longer text are read."
             warnings.warn(message, stacklevel=3)
-        return [np.array(own[: self.max_length], "int32") for own in ids]
+        split = [tokens[: self.max_length] for tokens in split]
+        ids = [np.array([*map(self.tokenizer.id_of, tokens)], "int32") for tokens in split]
+        if not self.spelling:
+            return ids
+        return [*zip(ids, (spell([*map(without_marks, own)]) for own in split), strict=True)]
 
     def get_config(self) -> Config:
         return {**super().get_config(), "labels": list(self.labels)}

@@ -7,19 +7,23 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from keras_attn.data.tokenizer import Tokenizer
-from keras_attn.errors import InputError, check_rate
+from keras_attn import backend
+from keras_attn.data.tokenizer import Tokenizer, without_marks
+from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
+from keras_attn.layers.spelling import Spelling, spell
 from keras_attn.metrics.perplexity import token_losses
+from keras_attn.models.model import weighted_mean
 from keras_attn.models.texts.model import TextModel
+from keras_attn.reinforce import Handover
 from keras_attn.seeds import draw_uniform
-from keras_attn.types import Config, Logs, Nest, Tensor
+from keras_attn.types import Config, Logs, Nest, Shape, Tensor
 
 _ENCODER = ("units", "cell", "num_layers", "bidirectional", "residual", "dropout")
 
 
 class Labeller(TextModel):
-    """Has the encoder, the output layer and the accuracy. A subclass joins and builds them."""
+    """Has the embeddings, the encoder, the output layer and the loss. A subclass joins them."""
 
     def __init__(
         self,
@@ -30,6 +34,9 @@ class Labeller(TextModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(tokenizer, settings, *args, **kwargs)
+        check_positive(character_units=settings["character_units"])
+        if not settings["adversarial"] >= 0:
+            raise InputError(f"`adversarial` must not be negative: {settings['adversarial']}")
         check_rate(word_dropout=settings["word_dropout"])
         # A set has no order of its own, and JSON holds no NumPy number.
         listed = sorted(names) if isinstance(names, set | frozenset) else names
@@ -43,16 +50,76 @@ class Labeller(TextModel):
             name="encoder",
             **options,
         )
+        self.spelling = settings["character_units"] and Spelling(
+            settings["character_units"],
+            settings["dropout"],
+            self._seed(3),
+            name="spelling",
+            **options,
+        )
+        self._embedded = Handover()
         self.head = keras.layers.Dense(len(self._names), name="output", dtype="float32")
         self.seed_generator = keras.random.SeedGenerator(self._seed(2))
         self.accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
 
-    def _embed(self, ids: Tensor, training: bool | None) -> Tensor:
+    def build(self, input_shape: Shape | None = None) -> None:
+        if not self.built:
+            spelled = self._settings["character_units"] or 0
+            self.encoder.build((None, None, self.embedding_dim + spelled))
+            self.head.build((None, self._build_reading(self.encoder.output_width)))
+
+    def _build_reading(self, width: int) -> int:
+        """Build whatever stands between the encoder and the output layer, and give its width."""
+        return width
+
+    def call(self, inputs: Nest, training: bool | None = None) -> Tensor:
+        vectors, mask = self._embed(inputs, training)
+        if training and self._settings["adversarial"]:
+            self._embedded.held = vectors, mask
+        return self._label(vectors, mask, training)[0]
+
+    def _embed(self, inputs: Nest, training: bool | None = None) -> tuple[Tensor, Tensor]:
+        ids, spellings = inputs if isinstance(inputs, list | tuple) else (inputs, None)
+        mask, known = ops.not_equal(ids, Tokenizer.pad_id), ids
         if training and (rate := self._settings["word_dropout"]):
-            ids = ops.where(
-                draw_uniform(ids, self.seed_generator) < rate, Tokenizer.unknown_id, ids
-            )
-        return self.embedding(ids, training=training)
+            is_dropped = draw_uniform(ids, self.seed_generator) < rate
+            known = ops.where(is_dropped, Tokenizer.unknown_id, ids)
+        vectors = self.embedding(known, training=training)
+        if not self.spelling:
+            return vectors, mask
+        if spellings is None:
+            table = ops.convert_to_tensor(spell([*map(without_marks, self.tokenizer.vocabulary)]))
+            spellings = ops.take(table, ops.cast(ids, "int32"), axis=0)
+        return ops.concatenate([vectors, self.spelling(spellings, training=training)], -1), mask
+
+    def _label(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
+        """Give the log-probabilities, and anything that explains them."""
+        raise NotImplementedError
+
+    def compute_loss(
+        self,
+        x: Nest = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        if (embedded := self._embedded.take()) is None:
+            return loss
+        vectors, mask = embedded
+
+        def loss_at(moved: Tensor) -> Tensor:
+            logs = self._label(moved, mask, False)[0]
+            return weighted_mean(*self._cross_entropies(x, y, logs, sample_weight))
+
+        # Each text is moved a fixed length in the direction that harms most (Miyato et al. 2017).
+        slope = ops.stop_gradient(backend.input_gradient(loss_at, ops.stop_gradient(vectors)))
+        slope = ops.cast(slope, "float32")
+        length = ops.sqrt(ops.sum(slope * slope, axis=(1, 2), keepdims=True))
+        push = self._settings["adversarial"] * slope / ops.maximum(length, 1e-20)
+        harder = loss_at(vectors + ops.cast(push, vectors.dtype))
+        return loss + harder - ops.stop_gradient(harder)  # so that it compares with `val_loss`
 
     def _numbers(self, names: Sequence[Any]) -> np.ndarray:
         try:

@@ -13,7 +13,7 @@ from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import Tokenizer, get_tokenizer
 from keras_attn.errors import check_positive, check_rate
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import TakesIds, with_own_losses
+from keras_attn.models.model import TakesIds, weighted_mean, with_own_losses
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Nest, Tensor
 
@@ -96,8 +96,7 @@ class TextModel(TakesIds):
         losses, weights = self._cross_entropies(x, y, y_pred, sample_weight)
         if self.loss is not None:
             return super().compute_loss(x, y, y_pred, weights, training)
-        mean = ops.sum(losses * weights) / ops.maximum(ops.sum(weights), 1e-9)
-        return with_own_losses(mean, self)
+        return with_own_losses(weighted_mean(losses, weights), self)
 
     def get_config(self) -> Config:
         parts = {"tokenizer": self.tokenizer}

@@ -9,7 +9,7 @@ from keras_attn.data.tokenizer import Tokenizer
 from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.token_embedding import TokenEmbedding
 from keras_attn.metrics.perplexity import Perplexity, token_losses
-from keras_attn.models.model import Model, with_own_losses
+from keras_attn.models.model import Model, weighted_mean, with_own_losses
 from keras_attn.models.writing.copying import Copier, known
 from keras_attn.models.writing.search import Search
 from keras_attn.reinforce import Handover, HardAttentionLoss
@@ -106,8 +106,7 @@ class Writer(Model):
         if self.loss is not None:
             loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         else:
-            mean = ops.sum(losses * shares) / ops.maximum(ops.sum(shares), 1e-9)
-            loss = with_own_losses(mean, self)
+            loss = with_own_losses(weighted_mean(losses, shares), self)
         if (maps := self._drawn.take()) is not None and self.hard_attention_loss is not None:
             # Only its gradient matters. Without its value, `loss` compares with `val_loss`.
             policy = self.hard_attention_loss(*maps, -losses, shares)
