@@ -7,6 +7,10 @@ nav:
   - Attention: attention.md
   - Translation: translation.md
   - Copying: copying.md
+  - Language models: language-models.md
+  - Classifying texts: classifying.md
+  - Tagging words: tagging.md
+  - A neural Turing machine: memory.md
   - Self-organizing maps: maps.md
   - How a map learns: map-formulas.md
   - GANs and VAEs: generating.md
@@ -18,6 +22,7 @@ nav:
   - API reference:
       - Attention: api/attention.md
       - Translation: api/translation.md
+      - Texts and memory: api/texts.md
       - Maps: api/maps.md
       - GANs and VAEs: api/generating.md
       - Glimpses and captions: api/looking.md

@@ -50,7 +50,13 @@ class Options(texts.TextOptions):
     """For --attention multi_head."""
     word_dropout: float = 0.1
     """The share of the tokens that training treats as unknown."""
+    character_units: int = 64
+    """How many features a token's spelling gives. 0 is none."""
+    adversarial: float = 3.0
+    """Also train on each text's vectors moved this far in the worst direction. 0 is faster."""
     dropout: float = 0.5
+    min_count: int = 2
+    cell: Literal["lstm", "gru", "rnn"] = "gru"
 
 
 def main() -> None:
@@ -124,6 +130,8 @@ def build(training: Examples, options: Options) -> ka.TextClassifier:
         options.tokenizer(sentences, options.tokens),
         {*labels},
         attention=attention,
+        character_units=options.character_units or None,
+        adversarial=options.adversarial,
         word_dropout=options.word_dropout,
         max_length=options.max_length,
         **options.sizes(),

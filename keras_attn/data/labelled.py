@@ -52,6 +52,12 @@ def read_labelled(
     labels = [name for _, name in rows]
     if not fine and all(re.fullmatch(r"[A-Za-z]+:[A-Za-z]+", name) for name in {*labels}):
         labels = [name.partition(":")[0] for name in labels]
+    spellings: dict[str, str] = {}
+    for name in sorted({*labels}):
+        if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+            warnings.warn(f"{source} has two classes, {other!r} and {name!r}.", stacklevel=2)
+    if not any(value.strip() for value, _ in rows):
+        raise InputError(f"{source} has labels, but all its texts are empty.")
     return [value for value, _ in rows], labels
 
 
@@ -59,32 +65,41 @@ def _read(path: FilePath, names: list[str], header: bool | None, encoding: str |
     if is_table(path):
         return read_table(path, header, encoding, names)
     lines = read_some_lines(path, encoding)
-    numbered = {number: line for number, line in enumerate(lines, 1) if line.strip()}
-    if 2 * sum("\t" in line for line in numbered.values()) > len(numbered):
-        table = split_at_tabs(path, lines, False)
-        first = [cell.strip().lower() for cell in table.rows[0]]
-        is_named = any(name.lower() in first for name in names if not is_number(name))
-        table = split_at_tabs(path, lines, is_named if header is None else header)
-        usual = sorted(map(len, table.rows))[len(table.rows) // 2] if table.rows else 0
-        for number, row in zip(table.lines, table.rows, strict=True):
-            if len(row) != usual:
-                raise InputError(
-                    f"{path}, line {number}: expected {usual} cells between tabs, found {len(row)}."
-                )
-        return table
-    rows = [
-        [*line.strip().removeprefix(_FASTTEXT).split(maxsplit=1), ""][:2]
-        for line in numbered.values()
-    ]
-    for number, (_, rest) in zip(numbered, rows, strict=True):
-        if rest.startswith(_FASTTEXT):
-            raise InputError(f"{path}, line {number}: a text can have only one label.")
-    if len(rows) > 20 and 4 * (count := len({row[0] for row in rows})) > len(rows) + 200:
+    filled = [line for line in lines if line.strip()]
+    if 2 * sum("\t" in line for line in filled) > len(filled):
+        return _from_tabbed(path, lines, names, header)
+    if re.match(r"\S*[,;]", filled[0]):  # no label has these, so it is a table by another name
+        return read_table(path, header, encoding, names)
+    return _from_lines(path, lines)
+
+
+def _from_tabbed(path: FilePath, lines: list[str], names: list[str], header: bool | None) -> Table:
+    start = next((index for index, line in enumerate(lines) if "\t" in line.strip()), 0)
+    first = [cell.strip(' "').lower() for cell in lines[start].split("\t")]
+    if header is None:
+        header = any(name.lower() in first for name in names if not is_number(name))
+    table = split_at_tabs(path, [""] * start + lines[start:] if header else lines, header)
+    for number, row in zip(table.lines, table.rows, strict=True):
+        if len(row) != len(first):
+            raise InputError(
+                f"{path}, line {number}: expected {len(first)} cells between tabs, not {len(row)}."
+            )
+    return table
+
+
+def _from_lines(path: FilePath, lines: list[str]) -> Table:
+    rows = {}
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            rows[number] = [*line.strip().removeprefix(_FASTTEXT).split(maxsplit=1), "", ""][:2]
+            if rows[number][1].startswith(_FASTTEXT):
+                raise InputError(f"{path}, line {number}: a text can have only one label.")
+    if (count := len({label for label, _ in rows.values()})) > max(10, len(rows) // 4):
         raise InputError(
             f"{path} has {count:,} different first words on {len(rows):,} lines, so they are not "
-            "labels. Start each line with its label and a space, or name a table's file .csv."
+            "labels. Start each line with its label and a space, or put a tab between the two."
         )
-    return Table(str(path), ["label", "text"], rows, [*numbered])
+    return Table(str(path), ["label", "text"], [*rows.values()], [*rows])
 
 
 def _from_table(table: Table, label: str | None, text: str | None) -> Examples:

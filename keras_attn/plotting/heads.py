@@ -37,12 +37,13 @@ def memory_heads(
     panels = {"input": np.asarray(inputs), "output": np.asarray(outputs)}
     panels |= {f"{name}\nmemory row": head[:, rows] for name, head in heads.items()}
     heights = [1 if name in ("input", "output") else 2.4 for name in panels]
+    tick = 10 * (1 + len(rows) // 80) if len(rows) > 20 else 4
     with canvas(7, 0.7 * sum(heights) + 0.6, path) as figure:
         grid = figure.subplots(len(panels), sharex=True, height_ratios=heights)
         for index, (axes, (name, values)) in enumerate(zip(grid, panels.items(), strict=True)):
             colours = "Greys" if index < 2 else "Blues"
             image = axes.imshow(values.T, colours, vmin=0, vmax=1, aspect="auto", origin="lower")
-            places = range(0, len(rows) if index > 1 else 0, -(-len(rows) // 5))
+            (places,) = np.nonzero((rows % tick == 0) & (index > 1))
             axes.set_yticks(places, rows[places])
             axes.set_ylabel(name)
         grid[-1].set_xlabel("step")
