@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import keras_attn as ka
 from helpers import close, numpy
@@ -17,7 +18,7 @@ def reloaded(model, folder):
 
 def test_the_classifier_learns_where_to_look_and_reloads(tmp_path):
     labels = np.array([int("not" in words) for words in SENTENCES])
-    model = ka.TextClassifier(TOKENIZER, labels, 8, word_dropout=0.01, seed=0)
+    model = ka.TextClassifier(TOKENIZER, labels, 8, word_dropout=0.01, character_units=4, seed=0)
     model.compile(keras.optimizers.Adam(0.02))
     model.fit(model.batches(TEXTS, labels, 16, buckets=1), epochs=3, verbose=0)
     loaded = reloaded(model, tmp_path)
@@ -89,3 +90,21 @@ def test_spans_are_scored_whole():
     found = [["B-PER", "O", "O", "B-LOC", "I-LOC"], ["B-ORG"]]
     assert ka.metrics.tag_scores(found, right) == {"accuracy": 0.5, "f1": 2 * 1 / (3 + 4)}
     assert ka.metrics.tag_scores([["X"]], [["NOUN"]]) == {"accuracy": 0}
+
+
+def test_adversarial_training_adds_the_gradient_at_the_worst_nearby_text():
+    model = ka.TextClassifier(TOKENIZER, LABELS, 2, None, cell="rnn", adversarial=0.5, seed=0)
+    model.compile(keras.optimizers.SGD(1.0))
+    table, (kernel, bias) = numpy(model.embedding.table), model.head.get_weights()
+    cells = [numpy(cell.weights) for cell in model.encoder.cells]
+    into, offset = (np.concatenate([cell[i] for cell in cells], axis=-1) for i in (0, 2))
+
+    def errors(vector):  # of a text of one word: the gradients at the logits and at the vector
+        state = np.tanh(vector @ into + offset)
+        error = softmax(state @ kernel + bias) - [1, 0]
+        return error, into @ (kernel @ error * (1 - state**2))
+
+    clean, slope = errors(vector := table[5] * 2**0.5)
+    moved = errors(vector + 0.5 * slope / np.linalg.norm(slope))[0]
+    model.train_on_batch(np.array([[5]]), np.array([0]))
+    close(bias - numpy(model.head.bias), clean + moved)
