@@ -52,8 +52,11 @@ class Options(texts.TextOptions):
     """The share of the tokens that training treats as unknown."""
     character_units: int = 64
     """How many features a token's spelling gives. 0 is none."""
-    adversarial: float = 3.0
-    """Also train on each text's vectors moved this far in the worst direction. 0 is faster."""
+    adversarial: float = 6.0
+    """Also train on each text's vectors moved up to this far in the worst direction."""
+    units: int = 64
+    """Width of each direction of a layer. The embeddings are twice as wide."""
+    epochs: int = 8
     dropout: float = 0.5
     min_count: int = 2
     cell: Literal["lstm", "gru", "rnn"] = "gru"
@@ -130,6 +133,7 @@ def build(training: Examples, options: Options) -> ka.TextClassifier:
         options.tokenizer(sentences, options.tokens),
         {*labels},
         attention=attention,
+        embedding_dim=2 * options.units,
         character_units=options.character_units or None,
         adversarial=options.adversarial,
         word_dropout=options.word_dropout,

@@ -48,8 +48,9 @@ class Tagger(Labeller):
         embeddings: Pretrained vectors, as a dict by token or an array by id.
         dropout: After the embeddings and after each layer.
         word_dropout: The share of the words that training treats as unknown, but still spells.
-        adversarial: Also train on each text's vectors moved this far in the direction that
-            raises its loss most. It curbs overfitting, and a step takes about twice as long.
+        adversarial: Also train on each text's vectors moved in the direction that raises its
+            loss most: not at all while the model guesses, and this far as the loss nears 0. It
+            curbs overfitting, and a step takes about twice as long.
         seed: For dropout and for the order of `batches`.
 
     Attributes:

@@ -51,8 +51,9 @@ class TextClassifier(Labeller):
         dropout: After the embeddings and after each layer.
         word_dropout: The share of the tokens that training treats as unknown.
         max_length: A text is cut after so many tokens, with a warning.
-        adversarial: Also train on each text's vectors moved this far in the direction that
-            raises its loss most. It curbs overfitting, and a step takes about twice as long.
+        adversarial: Also train on each text's vectors moved in the direction that raises its
+            loss most: not at all while the model guesses, and this far as the loss nears 0. It
+            curbs overfitting, and a step takes about twice as long.
         seed: For dropout and for the order of `batches`.
 
     Attributes:

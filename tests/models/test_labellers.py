@@ -95,6 +95,7 @@ def test_spans_are_scored_whole():
 def test_adversarial_training_adds_the_gradient_at_the_worst_nearby_text():
     model = ka.TextClassifier(TOKENIZER, LABELS, 2, None, cell="rnn", adversarial=0.5, seed=0)
     model.compile(keras.optimizers.SGD(1.0))
+    model.head.bias.assign([1.0, 0.0])
     table, (kernel, bias) = numpy(model.embedding.table), model.head.get_weights()
     cells = [numpy(cell.weights) for cell in model.encoder.cells]
     into, offset = (np.concatenate([cell[i] for cell in cells], axis=-1) for i in (0, 2))
@@ -105,6 +106,8 @@ def test_adversarial_training_adds_the_gradient_at_the_worst_nearby_text():
         return error, into @ (kernel @ error * (1 - state**2))
 
     clean, slope = errors(vector := table[5] * 2**0.5)
-    moved = errors(vector + 0.5 * slope / np.linalg.norm(slope))[0]
+    skill = 1 + np.log2(1 + clean[0])
+    assert skill > 0.2
+    moved = errors(vector + 0.5 * skill * slope / np.linalg.norm(slope))[0]
     model.train_on_batch(np.array([[5]]), np.array([0]))
     close(bias - numpy(model.head.bias), clean + moved)

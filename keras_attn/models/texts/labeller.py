@@ -1,5 +1,6 @@
 """What the classifier and the tagger share: a text in, one of some names out."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -113,11 +114,14 @@ class Labeller(TextModel):
             logs = self._label(moved, mask, False)[0]
             return weighted_mean(*self._cross_entropies(x, y, logs, sample_weight))
 
-        # Each text is moved a fixed length in the direction that harms most (Miyato et al. 2017).
+        # Each text is moved in the direction that harms most (Miyato et al. 2017).
         slope = ops.stop_gradient(backend.input_gradient(loss_at, ops.stop_gradient(vectors)))
         slope = ops.cast(slope, "float32")
         length = ops.sqrt(ops.sum(slope * slope, axis=(1, 2), keepdims=True))
-        push = self._settings["adversarial"] * slope / ops.maximum(length, 1e-20)
+        # Pushed fully from the start, a model can settle for guessing, which no push harms.
+        clean = weighted_mean(*self._cross_entropies(x, y, y_pred, sample_weight))
+        skill = ops.relu(1 - ops.stop_gradient(clean) / math.log(len(self._names)))
+        push = self._settings["adversarial"] * skill * slope / ops.maximum(length, 1e-20)
         harder = loss_at(vectors + ops.cast(push, vectors.dtype))
         return loss + harder - ops.stop_gradient(harder)  # so that it compares with `val_loss`
 
