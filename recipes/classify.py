@@ -1,6 +1,7 @@
 """Train a text classifier, or classify with a saved one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from keras_attn_recipes import program, texts
@@ -68,6 +69,9 @@ def main() -> None:
 
 def classify(options: Options) -> None:
     folder = begin("classify", options, ("attention.html", "predictions.csv"))
+    if options.model:
+        model = program.load_model(options.model, ka.TextClassifier)
+        options = replace(options, fine=any(":" in str(label) for label in model.labels))
     test = read(options.test or find_split(options.data, "test"), "test", options)
     validation = options.validation or find_split(options.data, "validation")
     held = read(validation, "validation", options)
@@ -77,9 +81,7 @@ def classify(options: Options) -> None:
         inputs = ka.data.read_corpus(
             options.input, None, text=options.text, header=header, encoding=options.encoding
         )
-    if options.model:
-        model = program.load_model(options.model, ka.TextClassifier)
-    else:
+    if not options.model:
         training, held = texts.split(read(options.data, "train", options) or demo(), held, options)
         model = build(training, options)
         say(f"{len(model.labels)} classes: {', '.join(model.labels[:20])}")
@@ -123,11 +125,12 @@ def demo() -> Examples:
 def build(training: Examples, options: Options) -> ka.TextClassifier:
     sentences, labels = texts.parts(training)
     if len({*labels}) < 2:
-        raise ka.InputError(f"{options.data} has only the class {labels[0]!r} to train on.")
+        raise ka.InputError(f"{options.data} leaves only the class {labels[0]!r} to train on.")
     attention: ka.Attention | None = None
     if options.attention == "pooling":
         attention = ka.AttentionPooling(options.units, alignment=options.alignment)
     elif options.attention == "multi_head":
+        texts.check_heads(2 * options.units, options.heads)
         attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
     return ka.TextClassifier(
         options.tokenizer(sentences, options.tokens),
@@ -155,7 +158,13 @@ def write(
         (model.labels[row.argmax()], f"{row.max():.4f}", text) if text.strip() else ("", "", "")
         for row, text in zip(probabilities, shown, strict=True)
     ]
-    folder.write_text("predictions.csv", as_csv([("class", "probability", "text"), *rows]))
+    columns = dict(zip(("class", "probability", "text"), texts.parts(rows), strict=False))
+    if right:
+        columns = {"right": right, **columns}
+    elif Path(options.input or "-").is_dir():
+        reader = ka.data.Reader(encoding=options.encoding, kind="documents")
+        columns = {"file": reader(str(options.input)).table.texts(0), **columns}
+    folder.write_text("predictions.csv", as_csv([[*columns], *zip(*columns.values(), strict=True)]))
     if model.attention:
         filled = [index for index, text in enumerate(shown) if text.strip()]
         some = [filled[index] for index in chosen_rows(len(filled), 300, options.seed)]

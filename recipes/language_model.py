@@ -42,7 +42,10 @@ def language_model(options: Options) -> None:
         training, held = texts.split(training, held, options)
         model = build(training, options)
         examples, batches = (training, held), partial(make_batches, model)
-        model = texts.train(model, batches, examples, folder, options, lambda row: -row["val_loss"])
+        fixed = replace(options, max_length=0)  # a resumed run may write another length
+        model = texts.train(
+            model, batches, examples, folder, fixed, lambda row: -row["val_perplexity"]
+        )
 
     if scored := test or held:
         metrics, lines = measure(model, scored, options)
@@ -50,8 +53,9 @@ def language_model(options: Options) -> None:
     if prompts is not None:
         lines = write(model, prompts, options)
         print("".join(f"{line}\n" for line in lines), end="")
-    folder.write_text("samples.txt", "".join(f"{line}\n" for line in lines))
-    say(f"wrote {folder.path}")
+    if texts.keeps_files(options):
+        folder.write_text("samples.txt", "".join(f"{line}\n" for line in lines))
+        say(f"wrote {folder.path}")
 
 
 def pairs(sources: list[str], targets: list[str]) -> Examples:
@@ -83,6 +87,7 @@ def build(training: Examples, options: Options) -> ka.LanguageModel:
     tokenizer = options.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
     attention = None
     if options.attention != "none":
+        texts.check_heads(options.units or 0, options.heads)
         attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
     sizes = options.sizes() | ({"cell": None} if options.cell == "none" else {})
     return ka.LanguageModel(
@@ -130,7 +135,10 @@ def measure(
     first, answers = texts.parts(examples)
     if not separator(model):
         return {"perplexity": model.perplexity(first)}, write(model, [""] * 20, options)
-    found = write(model, first, options)
+    longest = max(len(model.tokenizer.encode(answer)) for answer in answers)
+    found = write(
+        model, first, replace(options, max_length=min(options.max_length, 2 * longest + 1))
+    )
     scores = ka.metrics.translation_scores(found, answers, lowercase=model.tokenizer.lowercase)
     if separator(model) == SEPARATORS["arithmetic"]:
         scores = dict.fromkeys(("accuracy", "exact_match"), scores["exact_match"])

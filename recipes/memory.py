@@ -60,9 +60,18 @@ def memory(options: Options) -> None:
     if options.model:
         model = program.load_model(options.model, keras.Sequential)
         if model.name != options.task:
-            raise ka.InputError(f"{options.model} was not trained for --task {options.task}.")
+            advice = f" Add --task {model.name}." * (model.name in ("copy", "recall"))
+            raise ka.InputError(
+                f"{options.model} was not trained for --task {options.task}.{advice}"
+            )
     else:
-        model = train(build(validation, options), length, validation, folder, options)
+        model = build(validation, options)
+    cell = model.layers[0].cell
+    needed = max(length, longer) * {"copy": 1, "recall": 4}[options.task]
+    if isinstance(cell, ka.NTMCell) and cell.memory_shape[0] < needed:
+        say(f"warning: the memory's {cell.memory_shape[0]} rows cannot hold {needed} vectors")
+    if not options.model:
+        model = train(model, length, validation, folder, options)
     errors = {
         name: test.bit_error(model.predict(test.inputs, batch_size=100, verbose=0))
         for name, test in tests.items()

@@ -71,8 +71,9 @@ def tag(options: Options) -> None:
         split = str.split if options.pretokenized else model.split
         sentences = [split(line) if isinstance(line, str) else line for line in inputs]
         print(as_columns(sentences, found := model.tag(sentences)), end="")
-    folder.write_text("tags.tsv", as_columns(sentences, found))
-    say(f"wrote {folder.path}")
+    if texts.keeps_files(options):
+        folder.write_text("tags.tsv", as_columns(sentences, found))
+        say(f"wrote {folder.path}")
 
 
 def read(path: str | None, options: Options) -> Examples | None:

@@ -72,6 +72,16 @@ class TextOptions(Training):
         return {"num_layers": self.layers, **{name: getattr(self, name) for name in names}}
 
 
+def check_heads(width: int, heads: int) -> None:
+    if heads > 0 and width % heads:
+        raise ka.InputError(f"--heads {heads} must divide the states' width, which is {width}.")
+
+
+def keeps_files(options: TextOptions) -> bool:
+    """Tell whether to write a folder: not when a saved model only answers --input."""
+    return bool(options.out or options.test or options.validation or not options.model)
+
+
 def split(
     examples: list[Example], validation: list[Example] | None, options: TextOptions
 ) -> tuple[list[Example], list[Example]]:
@@ -79,9 +89,7 @@ def split(
     if validation is None:
         distinct = sorted({str(example[0]) for example in examples})
         if len(distinct) < 2:
-            raise ka.InputError(
-                f"{options.data} has too few examples to train on: {len(distinct)}."
-            )
+            raise ka.InputError("--data has only one distinct example, so none can be held out.")
         count = min(1000, max(1, min(len(distinct), options.limit or len(distinct)) // 10))
         held = {*random.Random(options.seed).sample(distinct, count)}
         validation = [example for example in examples if str(example[0]) in held]
@@ -100,6 +108,8 @@ def note_new_classes(found: set[Any], known: Sequence[Any], source: str | None) 
         say(
             f"{source or 'the held-out part'} has {names}, which training has not: counted as wrong"
         )
+        if 2 * len(new) > len(found):
+            say("if training had a --label, give the same one")
 
 
 def train(
@@ -125,7 +135,7 @@ def train(
     say(f"{len(training):,} examples to train on, {len(validation):,} to validate on")
     say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part)}")
     if steps < 200:
-        say(f"that makes only {steps} steps: it may need more --epochs or a lower --batch-size")
+        say("that makes few steps: it may need more --epochs or a lower --batch-size")
     record = Record(folder, merit)
     record.fit(model, batches, held, options.epochs)
     record.draw(*sorted({"loss", "accuracy", "perplexity"} & {*record.best}))

@@ -156,6 +156,8 @@ class Options:
             raise InputError("--attention bahdanau always has the score 'concat'.")
         if not self.copy and (self.coverage or self.copy_mode != "shared"):
             raise InputError("--copy-mode and --coverage need --copy.")
+        if self.coverage and self.copy_mode != "gate":
+            raise InputError("--coverage needs --copy-mode gate.")
         if self.learning_rate is not None and not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
         check_seed(self.seed)

@@ -101,7 +101,9 @@ class Tokenizer:
         counts = Counter(token for text in texts for token in splitter.tokenize(text))
         frequent = [token for token, count in counts.most_common() if count >= min_count]
         if not frequent:
-            raise InputError(f"No token occurs {min_count} times, as `min_count` asks.")
+            raise InputError(
+                f"No token occurs {min_count} times, as `min_count` asks. Lower it (--min-count)."
+            )
         kept = list(dict.fromkeys([*splitter.vocabulary, *frequent]))[:vocabulary_size]
         return cls(kept, tokens, lowercase, reserved)
 

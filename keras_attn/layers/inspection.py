@@ -40,7 +40,9 @@ def attention_weights(model: keras.Layer, x: Any) -> dict[str, np.ndarray]:
         calls[path] = calls.get(path, 0) + 1
         found[path if calls[path] == 1 else f"{path}:{calls[path]}"] = ops.convert_to_numpy(weights)
     if not found:
-        raise InputError(f"{model.name} called no attention layer of keras_attn.")
+        raise InputError(
+            f"{model.name} called no attention layer of keras_attn. An `NTMCell` has its `trace`."
+        )
     return found
 
 

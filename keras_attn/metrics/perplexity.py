@@ -47,7 +47,9 @@ class Perplexity(keras.metrics.Mean):
         super().__init__(name=name, **kwargs)
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
-        super().update_state(*token_losses(y_true, y_pred, sample_weight))
+        # Flat, or Keras would average each row first, and long batches would count for less.
+        found = token_losses(y_true, y_pred, sample_weight)
+        super().update_state(*(ops.reshape(x, (-1,)) for x in found))
 
     def result(self) -> Tensor:
         return ops.exp(super().result())

@@ -180,4 +180,5 @@ class LanguageModel(Scoring, Generating):
         self, x: Nest, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
     ) -> Logs:
         self.perplexity_metric.update_state(y, y_pred, sample_weight)
-        return super().compute_metrics(x, y, y_pred, sample_weight)
+        weights = self._cross_entropies(x, y, y_pred, sample_weight)[1]
+        return super().compute_metrics(x, y, y_pred, weights)

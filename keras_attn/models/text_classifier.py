@@ -168,7 +168,7 @@ class TextClassifier(Labeller):
         split = [self.tokenizer.tokenize(text) or [""] for text in as_texts(texts)]
         if any(len(tokens) > self.max_length for tokens in split):
             message = f"Only the first {self.max_length:,} tokens of a longer text are read."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=1)
         split = [tokens[: self.max_length] for tokens in split]
         ids = [np.array([*map(self.tokenizer.id_of, tokens)], "int32") for tokens in split]
         if not self.spelling:

@@ -100,3 +100,21 @@ def test_misuse_is_named():
         make(attention="self")
     with pytest.raises(ka.InputError, match="width of 4"):
         make(attention=ka.LuongAttention(4))
+
+
+def test_padding_counts_in_no_loss_and_no_metric():
+    model = make(cell="rnn")
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    x, y = (np.pad(ids, ((0, 0), (0, 4))) for ids in model.batches(TEXTS[:3])[0])
+    logs, is_real = numpy(model(x)), y > 0
+    y = np.where(is_real, logs[..., 1:].argmax(axis=-1) + 1, 0)
+    found = model.evaluate(x, y, return_dict=True, verbose=0)
+    close(found["loss"], -logs[..., 1:].max(axis=-1)[is_real].mean())
+    close(found["accuracy"], (logs.argmax(axis=-1) == y)[is_real].mean())
+
+
+def test_perplexity_weighs_every_token_alike():
+    metric = ka.metrics.Perplexity()
+    for length, chance in ((1, 0.5), (3, 0.125)):
+        metric.update_state(np.ones((1, length)), np.log(np.full((1, length, 2), chance, "f4")))
+    close(metric.result(), (2 * 8**3) ** 0.25)

@@ -71,13 +71,14 @@ def test_memory(keras_attn):
     assert 0.4 < json.loads(succeeded(done).stdout)["bit_error"] < 0.6
     assert Path("run/heads.png").exists()
     assert keras_attn(f"memory {flags} --model run/model.keras").stdout == done.stdout
-    assert "--task copy" in keras_attn("memory --model run/model.keras").stderr
+    assert "Add --task recall" in keras_attn("memory --model run/model.keras").stderr
 
 
 @pytest.mark.parametrize(
     "line, message",
     [
         ("classify --data one.txt", "only the class 'a'"),
+        ("language-model --heads 3 --cell none", "--heads 3 must divide"),
         ("classify --model odd.txt", "needs --input"),
         ("tag --data odd.txt", "line 3"),
         ("language-model --task text", "needs --data"),

@@ -11,7 +11,7 @@ from keras_attn import backend
 from keras_attn.data.batching import TextBatches, length_of, stack
 from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import Tokenizer, get_tokenizer
-from keras_attn.errors import check_positive, check_rate
+from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
 from keras_attn.models.model import TakesIds, weighted_mean, with_own_losses
 from keras_attn.seeds import integer_seed
@@ -85,6 +85,21 @@ class TextModel(TakesIds):
         """Give the cross-entropy of each target, and its weight, which is 0 on padding."""
         raise NotImplementedError
 
+    def compile(
+        self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """As in Keras. No `loss` is needed, and any loss and `metrics` pass over the padding."""
+        if loss == "sparse_categorical_crossentropy":  # by name, it would expect probabilities
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        if metrics := kwargs.pop("metrics", None):
+            kwargs["weighted_metrics"] = [*metrics, *(kwargs.get("weighted_metrics") or ())]
+        super().compile(optimizer, loss, *args, **kwargs)
+
+    def compile_from_config(self, config: Config) -> None:  # Keras' skips a custom `compile`
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
     def compute_loss(
         self,
         x: Nest = None,
@@ -93,8 +108,11 @@ class TextModel(TakesIds):
         sample_weight: Tensor = None,
         training: bool = True,
     ) -> Tensor:
+        if y is None:
+            raise InputError("Expected targets beside the ids. `batches` makes both from texts.")
         losses, weights = self._cross_entropies(x, y, y_pred, sample_weight)
-        if self.loss is not None:
+        if self.loss is not None:  # Keras' mean would count the padding
+            weights /= ops.maximum(ops.mean(weights), 1e-9)
             return super().compute_loss(x, y, y_pred, weights, training)
         return with_own_losses(weighted_mean(losses, weights), self)
 
