@@ -57,7 +57,8 @@ class Options(texts.TextOptions):
     """Also train on each text's vectors moved up to this far in the worst direction."""
     units: int = 64
     """Width of each direction of a layer. The embeddings are twice as wide."""
-    epochs: int = 8
+    epochs: int = 12
+    weight_decay: float = 1.0
     dropout: float = 0.5
     min_count: int = 2
     cell: Literal["lstm", "gru", "rnn"] = "gru"
@@ -86,7 +87,9 @@ def classify(options: Options) -> None:
         model = build(training, options)
         say(f"{len(model.labels)} classes: {', '.join(model.labels[:20])}")
         known = [example for example in held if example[1] in model.labels]
-        model = texts.train(model, model.batches, (training, known), folder, options)
+        model = texts.train(  # accuracy on a few hundred texts is too noisy to rank epochs
+            model, model.batches, (training, known), folder, options, lambda row: -row["val_loss"]
+        )
 
     if scored := test or held:
         shown, right = texts.parts(scored)
