@@ -30,8 +30,8 @@ class Options(Run):
     """The machine, or an LSTM with no memory beside it, to compare."""
     units: int = 100
     """Width of the controller, or of the LSTM."""
-    controller: Literal["dense", "lstm", "gru", "rnn"] = "dense"
-    """The network that moves the heads."""
+    controller: Literal["dense", "lstm", "gru", "rnn"] | None = None
+    """The network that moves the heads. By default dense to copy, and an LSTM to recall."""
     memory_shape: tuple[int, int] = (64, 20)
     """The memory's rows, and their width."""
     heads: int = 1
@@ -91,7 +91,8 @@ def build(example: ka.data.Episodes, options: Options) -> keras.Model:
         cell = keras.layers.LSTMCell(options.units)
     else:
         heads = options.heads, options.heads
-        cell = ka.NTMCell(options.units, options.memory_shape, options.controller, *heads)
+        controller = options.controller or {"copy": "dense", "recall": "lstm"}[options.task]
+        cell = ka.NTMCell(options.units, options.memory_shape, controller, *heads)
     layers = [
         keras.Input((None, example.inputs.shape[-1])),
         keras.layers.RNN(cell, return_sequences=True),

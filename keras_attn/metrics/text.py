@@ -15,7 +15,8 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenize: str = "
     from sacrebleu import BLEU
 
     _check(hypotheses, references)
-    return BLEU(tokenize=tokenize, force=True).corpus_score(hypotheses, [references]).score
+    found = BLEU(tokenize=tokenize, force=True).corpus_score(hypotheses, [references])
+    return min(found.score, 100.0)  # rounding takes a perfect score past it
 
 
 def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
