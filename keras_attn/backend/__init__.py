@@ -7,7 +7,8 @@ Each backend's module gives the same names:
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
-  current weights. `loops` says that it is a long loop of small steps, which repays a full compiler.
+  current weights. It takes tensors or arrays. `loops` says that it is a long loop of small steps,
+  which repays a full compiler.
 - `differentiate(function, variables, state=())`: where `function()` gives `(loss, extras)`, gives
   the extras and the loss's gradient at each variable. `state` lists every other variable that it
   reads or assigns inside a step.

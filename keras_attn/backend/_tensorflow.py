@@ -4,6 +4,7 @@ import keras
 import tensorflow as tf
 from keras import tree
 
+from keras_attn.backend._arrays import taking_arrays
 from keras_attn.backend._stateful import Stepping as Stepping
 from keras_attn.types import Nest, Tensor, Variables
 
@@ -49,7 +50,8 @@ def scan(
 def compile_inference(
     function: Callable[..., Nest], layer: keras.Layer, loops: bool = False
 ) -> Callable[..., Nest]:
-    return tf.function(function, autograph=False, jit_compile=loops or compiles_each_shape())
+    uses_xla = loops or compiles_each_shape()
+    return taking_arrays(tf.function(function, autograph=False, jit_compile=uses_xla))
 
 
 def differentiate(

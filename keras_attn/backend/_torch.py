@@ -4,6 +4,7 @@ import keras
 import torch
 from keras import tree
 
+from keras_attn.backend._arrays import taking_arrays
 from keras_attn.backend._stateful import Stepping as Stepping
 from keras_attn.types import Nest, Tensor, Variables
 
@@ -25,7 +26,7 @@ def scan(
 def compile_inference(
     function: Callable[..., Nest], layer: keras.Layer, loops: bool = False
 ) -> Callable[..., Nest]:
-    return torch.no_grad()(function)
+    return torch.no_grad()(taking_arrays(function))
 
 
 def differentiate(

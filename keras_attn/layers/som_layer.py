@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attn import registry
@@ -76,14 +77,9 @@ class SOMLayer(keras.Layer):
         self.points = self.lattice.positions(self.shape).reshape(-1, 2).astype("float32")
 
     def build(self, inputs_shape: Shape) -> None:
-        self.codebook = self.add_weight(
-            name="codebook",
-            shape=(*self.shape, inputs_shape[-1]),
-            initializer=keras.initializers.RandomNormal(stddev=0.05, seed=self.seed),
-        )
-        self.step = self.add_weight(
-            name="step", shape=(), dtype="int32", initializer="zeros", trainable=False
-        )
+        first = np.random.default_rng(self.seed).normal(0, 0.05, (*self.shape, inputs_shape[-1]))
+        self.codebook = add_array(self, "codebook", first.astype("float32"), trainable=True)
+        self.step = add_array(self, "step", np.zeros((), "int32"))
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: inputs_shape[-1]})
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
@@ -92,7 +88,7 @@ class SOMLayer(keras.Layer):
         if self.loss_weight:
             step = ops.convert_to_tensor(self.step)
             sigma = self.sigma(step) if callable(self.sigma) else self.sigma
-            damping = ops.relu(self.damping(ops.argmin(costs, axis=-1), sigma))
+            damping = ops.relu(self.damping(least(costs)[0], sigma))
             self.add_loss(self.loss_weight * ops.mean(ops.sum(damping * costs, axis=-1)))
         if training and self.trainable:
             self.step.assign_add(1)
@@ -108,8 +104,8 @@ class SOMLayer(keras.Layer):
 
         `x` is 0 where `seen` is. With no missing value, `seen` may be None, which is faster.
         """
-        squares = ops.transpose(prototypes * prototypes)
-        theirs = ops.sum(squares, axis=0) if seen is None else ops.matmul(seen, squares)
+        squares = prototypes * prototypes
+        theirs = ops.sum(squares, -1) if seen is None else ops.einsum("bd,kd->bk", seen, squares)
         ours = ops.sum(x * x, axis=-1, keepdims=True)
         products = ops.einsum("bd,kd->bk", x, prototypes)
         if self.distance == "cosine":
@@ -140,6 +136,22 @@ class SOMLayer(keras.Layer):
             "distance": self.distance,
             "seed": self.seed,
         }
+
+
+def add_array(
+    layer: keras.Layer, name: str, first: np.ndarray, trainable: bool = False
+) -> keras.Variable:
+    """Add a weight that starts as an array. Compiling initializers can outlast a map's training."""
+    return layer.add_weight(
+        first.shape, lambda *_, **__: first, first.dtype.name, trainable=trainable, name=name
+    )
+
+
+def least(costs: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the first index of the least cost, and that cost. Two minima beat one `argmin`."""
+    lowest, last = ops.min(costs, axis=-1), costs.shape[-1] - 1
+    indices = ops.where(costs <= lowest[..., None], ops.arange(last + 1, dtype="float32"), last)
+    return ops.cast(ops.min(indices, axis=-1), "int32"), lowest
 
 
 def split_missing(x: Tensor) -> tuple[Tensor, Tensor]:

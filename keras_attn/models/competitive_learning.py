@@ -10,7 +10,7 @@ from keras_attn.errors import check_positive
 from keras_attn.layers.som_layer import SOMLayer
 from keras_attn.models.maps.competition import Competition
 from keras_attn.registry import register
-from keras_attn.types import Config
+from keras_attn.types import Config, Tensor
 
 
 @register("model", "competitive_learning")
@@ -62,8 +62,9 @@ class CompetitiveLearning(Competition):
     def _cell_axes(self) -> tuple[int, ...]:
         return (self.units,)
 
-    def _note_errors(self, block: Block, errors: np.ndarray) -> None:
+    def _note_errors(self, block: Block, errors: Tensor) -> None:
         if self.reseed:
+            errors = ops.convert_to_numpy(errors)[: len(block.values)]
             parts = [Block(block.values, errors), *([self._worst] if self._worst else [])]
             values, errors = (np.concatenate(side) for side in zip(*parts, strict=True))
             # Rows with equal errors are mostly repeats, which would crowd out other candidates.

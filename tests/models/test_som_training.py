@@ -62,6 +62,21 @@ def test_the_online_rule_step_for_step(lattice, neighborhood):
     close(som.codebook.reshape(20, 3), w, 1e-4)
 
 
+def test_wide_rows_follow_the_online_rule_too():
+    """They take another path, many at a time."""
+    x, w, weights = normal(150, 70), normal(20, 70).astype(float), np.arange(150) % 3
+    som = ka.SOM((4, 5), algorithm="online", sigma=(1.5, 1.5), alpha=(0.5, 0.5))
+    som.set_codebook(w.reshape(4, 5, 70))
+    logs = som.fit(x, epochs=1, shuffle=False, sample_weight=weights, batch_size=100, verbose=0)
+    damping, errors = DAMPINGS["gaussian"](lattice_distances("rectangular"), 1.5), []
+    for row, weight in zip(x, weights, strict=True):
+        distances = np.linalg.norm(row - w, axis=1)
+        errors.append(distances.min())
+        w = w + 0.5 * weight * damping[distances.argmin(), :, None] * (row - w)
+    close(som.codebook.reshape(20, 70), w, 1e-4)
+    close(logs.history["loss"][0], np.average(errors, weights=weights), 1e-4)
+
+
 @pytest.mark.parametrize("lattice, neighborhood", PAIRINGS)
 def test_the_batch_rule_with_weights_and_gaps(lattice, neighborhood):
     som, x, weights = (

@@ -11,10 +11,11 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend, registry
+from keras_attn.data.buckets import power_of_two
 from keras_attn.data.rows import Block, Rows, as_numbers
 from keras_attn.data.tfidf import TfIdf
 from keras_attn.errors import InputError
-from keras_attn.layers.som_layer import SOMLayer, split_missing
+from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
 from keras_attn.models.maps.survey import Survey, refuse_infinity, survey
 from keras_attn.models.model import Model
 from keras_attn.types import Config, Nest, Shape, Tensor
@@ -54,11 +55,10 @@ class Coded(Model):
         self.width = prod(self.row_shape)
         if self.columns is not None and len(self.columns) != self.width:
             raise InputError(f"`columns` has {len(self.columns)} names for {self.width} columns.")
-        fixed = {"trainable": False, "dtype": "float32"}
         # Three float32 terms hold a float64, which not every backend has.
-        self.offset = self.add_weight((3, self.width), "zeros", name="offset", **fixed)
-        self.scale = self.add_weight((self.width,), "ones", name="scale", **fixed)
-        self.adapted = self.add_weight((), "zeros", name="adapted", **fixed)
+        self.offset = add_array(self, "offset", np.zeros((3, self.width), "float32"))
+        self.scale = add_array(self, "scale", np.ones(self.width, "float32"))
+        self.adapted = add_array(self, "adapted", np.zeros((), "float32"))
         self._build_map()
 
     def adapt(self, x: Any, sample_weight: Any = None) -> None:
@@ -175,18 +175,19 @@ class Coded(Model):
 
         return scaled
 
-    def _tensors(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, Tensor, Tensor, bool]]:
+    def _padded(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, Block, bool]]:
         """Give each block, its scaled rows and weights in a few fixed shapes, and any gaps."""
-        scaled = self._scaler()
+        scaled, size = self._scaler(), 1
         for block in blocks:
             x, weights = scaled(block.values), block.weights
             has_gaps = not np.isfinite(x.sum())
             if has_gaps:
                 refuse_infinity(x, self.columns)
                 weights = weights * ~np.isnan(x).all(axis=1)
-            if spare := (1 << (len(x) - 1).bit_length()) - len(x):
+            size = max(size, power_of_two(len(x)))
+            if spare := size - len(x):
                 x, weights = np.pad(x, ((0, spare), (0, 0))), np.pad(weights, (0, spare))
-            yield block, ops.convert_to_tensor(x), ops.convert_to_tensor(weights), has_gaps
+            yield block, Block(x, weights), has_gaps
 
     def _costs(self, scaled: Tensor, has_gaps: bool) -> tuple[Tensor, Tensor, Tensor]:
         """Give the costs (B, cells), the codes with 0 for a gap, and where they have values."""
@@ -207,7 +208,7 @@ class Coded(Model):
         self._require_training()
         parts = []
         rows = x if isinstance(x, Rows) else self._rows(x)
-        for block, scaled, _, has_gaps in self._tensors(rows.blocks(self._block_size)):
+        for block, (scaled, _), has_gaps in self._padded(rows.blocks(self._block_size)):
             results = _numpy(self._run(function, has_gaps, scaled))
             parts.append(tree.map_structure(itemgetter(slice(len(block.weights))), results))
         return tree.map_structure(lambda *ys: np.concatenate(ys), *parts)

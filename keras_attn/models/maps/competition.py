@@ -14,7 +14,7 @@ from keras_attn.models.maps import rules
 from keras_attn.models.maps.decay import check_decay, decayed
 from keras_attn.models.maps.prototypes import Prototypes
 from keras_attn.models.maps.survey import Survey, distinct_rows, principal_plane
-from keras_attn.types import Config
+from keras_attn.types import Config, Logs, Tensor
 
 _ALPHA = (0.5, 0.01)
 
@@ -126,57 +126,52 @@ class Competition(Prototypes):
                 order = generator.permutation(rows.count)
             elif self.algorithm == "batch" and (wanted := self._rows_needed(rows.count, step)):
                 order = rows.draw(wanted, generator)
-        total = np.zeros(2)
-
-        def logs() -> dict[str, float]:
-            return dict.fromkeys(("loss", "quantization_error"), total[0] / (total[1] or 1))
+        logs: Logs = {}
 
         def blocks() -> Iterator[Block]:
             for index, block in enumerate(rows.blocks(size, order)):
                 hooks.on_train_batch_begin(index)
                 yield block
-                hooks.on_train_batch_end(index, logs())
+                hooks.on_train_batch_end(index, dict(logs))
 
-        def report(block: Block, weights: Any, errors: Any) -> None:
-            weights, errors = (ops.convert_to_numpy(x)[: len(block[1])] for x in (weights, errors))
-            total[:] += weights @ errors, weights.sum()
-            self._note_errors(block, errors * (weights > 0))
+        def report(block: Block, tally: rules.Tally, errors: Tensor) -> None:
+            logs.update(loss=tally.error, quantization_error=tally.error)
+            self._note_errors(block, errors)
 
         rule = self._batch_epoch if self.algorithm == "batch" else self._online_epoch
-        self._end_epoch(rule(blocks(), step, report))
-        return logs()
+        self._end_epoch(ops.convert_to_numpy(rule(blocks(), step, report).wins))
+        return {name: float(value) for name, value in logs.items()}
 
-    def _batch_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> np.ndarray:
-        sums = counts = 0
-        for block, x, weights, has_gaps in self._tensors(blocks):
-            block_sums, block_counts, errors = self._run(rules.tally, has_gaps, x, weights)
-            sums, counts = sums + block_sums, counts + block_counts
-            report(block, weights, errors)
+    def _batch_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> rules.Tally:
+        cells, tally = self.map.cells, rules.Tally.empty(self.map.cells)
+        sums = [np.zeros((cells, self.width), "float32")] * 2
+        for block, (x, weights), has_gaps in self._padded(blocks):
+            sums, tally, errors = self._run(rules.gather, has_gaps, x, weights, sums, tally)
+            report(block, tally, errors)
         # A few cells at a time: a table of all pairs is 400 MB for a map of 100x100.
-        sigma, cells = ops.convert_to_tensor(self._sigmas(np.array([step]))[0]), self.map.cells
         parts = np.array_split(np.arange(cells, dtype="int32"), -(-(cells**2) // 2**22))
-        means = [
-            self._run(rules.spread, False, ops.convert_to_tensor(part), sums, counts, sigma)
-            for part in parts
-        ]
-        self._assign(ops.concatenate(means), step + 1)
-        return ops.convert_to_numpy(counts).max(axis=1)
+        sigma = self._sigmas(np.array([step]))[0]
+        means = [self._run(rules.spread, False, part, sums, sigma) for part in parts]
+        self._assign(np.concatenate([ops.convert_to_numpy(part) for part in means]), step + 1)
+        return tally
 
-    def _online_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> np.ndarray:
-        wins = np.zeros(self.map.cells)
-        for block, x, weights, has_gaps in self._tensors(blocks):
-            steps, shares = step + np.arange(x.shape[0]), ops.convert_to_numpy(weights)
-            alphas = np.minimum(1, shares * decayed(self.alpha, _ALPHA, steps, self._length))
-            rates = map(ops.convert_to_tensor, (alphas, self._sigmas(steps)))
-            prototypes, winners, errors = self._run(rules.online, has_gaps, x, *rates)
+    def _online_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> rules.Tally:
+        tally = rules.Tally.empty(self.map.cells)
+        for block, (x, weights), has_gaps in self._padded(blocks):
+            steps = step + np.arange(len(x))
+            alphas = np.minimum(1, weights * decayed(self.alpha, _ALPHA, steps, self._length))
+            inputs = x, weights, alphas, self._sigmas(steps), tally
+            codebook, tally, errors = self._run(rules.online, has_gaps, *inputs)
             step += len(block.weights)
-            self._assign(prototypes, step)
-            wins += np.bincount(ops.convert_to_numpy(winners), shares, len(wins))
-            report(block, weights, errors)
-        return wins
+            self._assign(codebook, step)
+            report(block, tally, errors)
+        return tally
 
     def _assign(self, prototypes: Any, step: int) -> None:
-        self.map.codebook.assign(ops.reshape(prototypes, self.map.codebook.shape))
+        shape = tuple(self.map.codebook.shape)
+        self.map.codebook.assign(
+            prototypes.reshape(shape) if len(prototypes.shape) == 2 else prototypes
+        )
         self.map.step.assign(step)
 
     @property
@@ -192,7 +187,7 @@ class Competition(Prototypes):
             first = principal_plane(sample, found.weights, self.map.points, generator)
         else:
             first = distinct_rows(sample, self.map.cells)
-        self._assign(ops.convert_to_tensor(first.astype("float32")), 0)
+        self._assign(first.astype("float32"), 0)
 
     # What a subclass changes.
 
@@ -203,7 +198,7 @@ class Competition(Prototypes):
         """Give how many rows a step of the batch rule should see, if not all."""
         return None
 
-    def _note_errors(self, block: Block, errors: np.ndarray) -> None:
+    def _note_errors(self, block: Block, errors: Tensor) -> None:
         """Hear how far each row of a block was from its winner."""
 
     def _end_epoch(self, wins: np.ndarray) -> None:

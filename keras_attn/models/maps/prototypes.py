@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn.errors import InputError
-from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.layers.som_layer import SOMLayer, least
 from keras_attn.models.maps.coded import Coded
 from keras_attn.types import Config, Tensor
 
@@ -28,7 +28,7 @@ class Prototypes(Coded):
         return self._places(self._costs(self._scale_tensor(x), True)[0])
 
     def _places(self, distances: Tensor) -> Tensor:
-        winners = ops.cast(ops.argmin(distances, axis=-1), "int32")
+        winners = least(distances)[0]
         if len(self._cell_axes) == 1:
             return winners
         return ops.stack([winners // self.map.shape[1], winners % self.map.shape[1]], axis=-1)
@@ -195,10 +195,10 @@ def _distances(model: Coded, has_gaps: bool, scaled: Tensor) -> Tensor:
 
 def _nearest(model: Coded, has_gaps: bool, scaled: Tensor) -> tuple[Tensor, Tensor]:
     costs, codes, seen = model._costs(scaled, has_gaps)
-    winners = ops.argmin(costs, axis=-1)
-    if model.map.distance == "cosine":
-        errors = ops.min(costs, axis=-1)
-    else:  # from the difference itself, which keeps its precision near 0
+    winners, errors = least(costs)
+    if (
+        model.map.distance != "cosine"
+    ):  # from the difference itself, which keeps its precision near 0
         gaps = codes - ops.take(model.map.prototypes, winners, axis=0)
         errors = ops.sqrt(ops.sum(gaps * (gaps if seen is None else gaps * seen), axis=-1))
     return winners, ops.where(is_blank(model, scaled, codes), float("nan"), errors)
