@@ -1,5 +1,6 @@
 """Scores: how well each query matches each key."""
 
+from math import prod
 from typing import Any
 
 from keras import ops
@@ -7,7 +8,10 @@ from keras import ops
 from keras_attn.errors import InputError, check_positive
 from keras_attn.parts import Part
 from keras_attn.registry import contract, register
+from keras_attn.slicing import concat_in_slices
 from keras_attn.types import Config, Shape, Tensor
+
+_MOST_HIDDEN = 2**23
 
 
 @contract("score")
@@ -123,6 +127,9 @@ class General(Score):
 class Concat(Score):
     """v' tanh(W [k; q]) (Bahdanau et al. 2015), with W kept as its two halves.
 
+    A large hidden layer, (B, Tq, Tv, units), is never held whole: it is computed a few units at a
+    time, and again for the gradient.
+
     Args:
         units: Width of the hidden layer; `None` means the query's.
     """
@@ -142,8 +149,12 @@ class Concat(Score):
         return ops.matmul(key, self.key_kernel)
 
     def call(self, query: Tensor, key: Tensor) -> Tensor:
-        hidden = ops.tanh(ops.matmul(query, self.query_kernel)[:, :, None] + key[:, None])
-        return ops.squeeze(ops.matmul(hidden, self.vector), axis=-1)
+        query, vector = ops.matmul(query, self.query_kernel), ops.convert_to_tensor(self.vector)
+        # A graph may not know its sizes yet, so those are guessed.
+        size = prod(n or 64 for n in (*query.shape, key.shape[1]))
+        if query.shape[1] != 1 and size > _MOST_HIDDEN:
+            return concat_in_slices(query, key, vector, min(32, -(-size // _MOST_HIDDEN)))
+        return ops.squeeze(ops.matmul(ops.tanh(query[:, :, None] + key[:, None]), vector), axis=-1)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units}

@@ -11,6 +11,7 @@ They need no test framework, and run on whichever backend is in use.
 import tempfile
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -193,16 +194,24 @@ def _check_masks(model: keras.Model, inputs: list[Tensor], output: np.ndarray) -
 def _check_mixed_precision(
     saved: dict[str, Any], shapes: Sequence[Shape], weights: list[np.ndarray], inputs: list[Tensor]
 ) -> None:
-    def in_half(config: Any) -> Any:
+    def under(policy: str, config: Any) -> Any:
         if isinstance(config, dict):
-            return {k: "mixed_float16" if k == "dtype" else in_half(v) for k, v in config.items()}
-        return [in_half(item) for item in config] if isinstance(config, list) else config
+            return {k: policy if k == "dtype" else under(policy, v) for k, v in config.items()}
+        return [under(policy, item) for item in config] if isinstance(config, list) else config
 
-    model = _wrap(in_half(saved), shapes)
-    model.set_weights(weights)
-    for scale in (1, 100):
-        output = _numpy(model([scale * x for x in inputs]))
-        _require(np.isfinite(output).all(), "The output must be finite under mixed_float16.")
+    def total(model: keras.Model, variables: list[keras.Variable]) -> tuple[Tensor, Nest]:
+        output = model([ops.convert_to_tensor(variable) for variable in variables])
+        return ops.mean(ops.cast(output, "float32")), ()
+
+    for policy in ("mixed_float16", "mixed_bfloat16"):
+        model = _wrap(under(policy, saved), shapes)
+        model.set_weights(weights)
+        large = ops.cast(model([100 * x for x in inputs]), "float32")
+        variables = [keras.Variable(_numpy(x)) for x in inputs]
+        found = backend.differentiate(
+            partial(total, model, variables), variables + model.trainable_variables
+        )
+        _require_finite((large, found), f"under {policy}")
 
 
 def _wrap(saved: dict[str, Any], shapes: Sequence[Shape]) -> keras.Model:

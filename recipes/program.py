@@ -1,8 +1,6 @@
 """What makes a recipe a program: flags in, messages out, and an exit status."""
 
-import ctypes
 import io
-import platform
 import re
 import sys
 import warnings
@@ -23,7 +21,6 @@ ANSWERS = {"auto": None, "yes": True, "no": False}
 def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
     """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
     parsed = tyro.cli(options)
-    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
@@ -72,11 +69,3 @@ def load_model(path: Any, expected: type[Loaded]) -> Loaded:
     if not isinstance(model, expected):
         raise InputError(f"{path} holds a {type(model).__name__}, which is for another recipe.")
     return model
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's buffers back, which costs a page fault for each page."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for setting, value in ((mmap_max, 0), (arena_max, 1), (trim_threshold, 2**31 - 1)):
-            ctypes.CDLL(None).mallopt(setting, value)

@@ -68,6 +68,8 @@ def settings_of(options: Any, **data: Any) -> dict[str, Any]:
 class Progress(keras.callbacks.Callback):
     """A bar for each epoch, on standard error. Keras' own writes to standard output."""
 
+    async_safe = True  # or each step would wait for the device to give its loss
+
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.title = f"epoch {epoch + 1}/{self.params['epochs']}"
         self.bar = tqdm(desc=self.title, total=self.params["steps"], leave=False, disable=None)

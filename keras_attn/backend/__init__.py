@@ -4,6 +4,7 @@ Each backend's module gives the same names:
 
 - `SEED_DTYPE`: the dtype of a seed tensor.
 - `HAS_XLA`: whether `jit_compile=True` means XLA, which needs no C compiler on the machine.
+- `FUSED_DTYPES`: those in which `ops.dot_product_attention` keeps its scores in float32.
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
@@ -36,6 +37,7 @@ _module = import_module(f"{__name__}._{_NAME}")
 
 SEED_DTYPE = _module.SEED_DTYPE
 HAS_XLA = _module.HAS_XLA
+FUSED_DTYPES = _module.FUSED_DTYPES
 scan = _module.scan
 compile_inference = _module.compile_inference
 differentiate = _module.differentiate

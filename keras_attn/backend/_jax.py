@@ -8,6 +8,7 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True
+FUSED_DTYPES = ("float32", "bfloat16", "float16")
 
 scan = jax.lax.scan
 

@@ -10,6 +10,7 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = True
+FUSED_DTYPES = ("float32",)
 
 
 def scan(

@@ -3,6 +3,7 @@ from collections.abc import Callable
 import keras
 import torch
 from keras import tree
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from keras_attn.backend._arrays import taking_arrays
 from keras_attn.backend._stateful import Stepping as Stepping
@@ -10,6 +11,7 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = False
+FUSED_DTYPES = ("float32", "bfloat16", "float16")
 
 
 def scan(
@@ -39,7 +41,8 @@ def differentiate(
 
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    with torch.enable_grad():  # `evaluate` may have turned it off
+    # `evaluate` may have turned gradients off, and fused attention has no second derivative.
+    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
         x = x.detach().requires_grad_()
         return torch.autograd.grad(function(x), x, create_graph=True, materialize_grads=True)[0]
 

@@ -91,6 +91,14 @@ def blank(x: Tensor, mask: Tensor) -> Tensor:
     return ops.where(mask[(..., *[None] * (x.ndim - mask.ndim))], x, ops.zeros((), x.dtype))
 
 
+def clean_memory(value: Tensor, key: Tensor, mask: Tensor, dtype: str) -> tuple[Tensor, Tensor]:
+    """Check values and any keys, and zero their padding: a weight of 0 would not cancel NaN."""
+    check_mask("value", mask, value.shape[:-1])
+    check_shapes(value.shape, value.shape, (value if key is None else key).shape)
+    value = blank(ops.cast(value, dtype), mask)
+    return value, value if key is None else blank(ops.cast(key, dtype), mask)
+
+
 def flatten_steps(x: Tensor) -> Tensor:
     """Make a sequence (B, T, D) of one vector (B, D) or of a grid (B, H, W, D)."""
     if x.ndim == 4:

@@ -118,9 +118,13 @@ class Attention(keras.Layer):
         given = arguments.sort_arguments(
             query, value, key, (mask, query_mask), value_mask, key_mask
         )
-        memory = self._prepare(given.value, given.key, given.value_mask)
         query, query_mask = blank(given.query, given.query_mask), given.query_mask
         causal = use_causal_mask or self.causal
+        wanted = return_attention_scores or is_recording()
+        if not wanted and query_positions is None and self._can_fuse(given, training):
+            return blank(self._fused(query, given, attention_mask, causal), query_mask)
+
+        memory = self._prepare(given.value, given.key, given.value_mask)
         self._check_query(query, memory, query_positions, causal)
         view = make_view(query, memory.mask, query_mask, attention_mask, query_positions, causal)
         if not self.return_sequences and query.ndim > 2:
@@ -129,7 +133,6 @@ class Attention(keras.Layer):
             if query_mask is not None:
                 query_mask = ops.any(query_mask, axis=tuple(range(1, query_mask.ndim)))
 
-        wanted = return_attention_scores or is_recording()
         output, weights, _ = self._attend(query, memory, view, seed, training, wanted)
         output = blank(output, query_mask)
         if wanted:
@@ -152,11 +155,7 @@ class Attention(keras.Layer):
 
     def _prepare(self, value: Tensor, key: Tensor, value_mask: Tensor) -> Memory:
         mask = arguments.both(value_mask)
-        arguments.check_mask("value", mask, value.shape[:-1])
-        # Padding may hold NaN, which a weight of 0 would not cancel.
-        value = blank(ops.cast(value, self.compute_dtype), mask)
-        key = value if key is None else blank(ops.cast(key, self.compute_dtype), mask)
-        arguments.check_shapes(value.shape, value.shape, key.shape)
+        value, key = arguments.clean_memory(value, key, mask, self.compute_dtype)
         self._refuse_window_on_grid(value.ndim)
         if mask is None:
             mask = ops.ones(ops.shape(value)[:-1], "bool")
@@ -226,6 +225,15 @@ class Attention(keras.Layer):
             seed=seed,
             return_weights=return_weights,
         )
+
+    def _can_fuse(self, given: arguments.Arguments, training: bool | None) -> bool:
+        """Say whether `_fused` can stand in for a call that wants no weights."""
+        return False
+
+    def _fused(
+        self, query: Tensor, given: arguments.Arguments, attention_mask: Tensor, causal: bool
+    ) -> Tensor:
+        raise NotImplementedError
 
     def _get_part(self, kind: str, identifier: Any) -> Any:
         part = registry.get(kind, identifier)

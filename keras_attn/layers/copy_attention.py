@@ -98,6 +98,7 @@ class CopyAttention(keras.Layer):
         query_mask: Tensor = None,
         logits: Tensor = None,
         return_attention_scores: bool = False,
+        training: bool | None = None,
     ) -> Tensor:
         """Give the log-probability of each word.
 
@@ -110,8 +111,9 @@ class CopyAttention(keras.Layer):
             query_mask: (B, Tq). A masked query adds nothing to the coverage.
             logits: (B, Tq, vocabulary_size), to use in place of the layer's own, in every call.
             return_attention_scores: Also give each position's probability, (B, Tq, Tv).
+            training: If true the ids' range is not checked, for that would wait for the device.
         """
-        source = self.prepare(value, source_ids, value_mask)
+        source = (self._prepare if training else self.prepare)(value, source_ids, value_mask)
         real = ops.ones(ops.shape(query)[:2], "bool") if query_mask is None else query_mask
         real = ops.cast(real, "bool")
         query = ops.where(real[..., None], query, 0)
@@ -125,6 +127,14 @@ class CopyAttention(keras.Layer):
 
     def prepare(self, value: Tensor, source_ids: Tensor, value_mask: Tensor = None) -> Source:
         """Do the work that needs no query, once for a sequence."""
+        source = self._prepare(value, source_ids, value_mask)
+        if not backend.is_traced(ids := source.ids):
+            size = self.vocabulary_size + ids.shape[1]
+            if ops.any(ops.logical_and(source.mask, ops.logical_or(ids < 0, ids >= size))):
+                raise InputError(f"`source_ids` must lie from 0 to {size - 1}.")
+        return source
+
+    def _prepare(self, value: Tensor, source_ids: Tensor, value_mask: Tensor) -> Source:
         if len(source_ids.shape) != 2 or not all(
             None in sizes or sizes[0] == sizes[1]
             for sizes in zip(source_ids.shape, value.shape, strict=False)
@@ -135,10 +145,6 @@ class CopyAttention(keras.Layer):
         arguments.check_mask("value", value_mask, value.shape[:2])
         ids = ops.cast(source_ids, "int32")
         mask = ops.ones_like(ids, "bool") if value_mask is None else arguments.as_mask(value_mask)
-        if not backend.is_traced(ids):
-            size = self.vocabulary_size + ids.shape[1]
-            if ops.any(ops.logical_and(mask, ops.logical_or(ids < 0, ids >= size))):
-                raise InputError(f"`source_ids` must lie from 0 to {size - 1}.")
         value = ops.where(mask[..., None], ops.cast(value, self.compute_dtype), 0)
         keys = self.score.project_keys(ops.cast(value, self.score.compute_dtype))
         return Source(keys, value, ids, mask)

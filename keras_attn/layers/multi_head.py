@@ -4,12 +4,15 @@ from typing import Any
 
 from keras import ops
 
+from keras_attn import backend
+from keras_attn.alignments import Soft
 from keras_attn.errors import InputError, check_positive
+from keras_attn.layers.arguments import Arguments, blank, check_rows, clean_memory
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.reading import Memory, Reading, read
-from keras_attn.layers.view import View
+from keras_attn.layers.view import View, make_view
 from keras_attn.registry import register
-from keras_attn.scores import Score
+from keras_attn.scores import Dot, ScaledDot, Score
 from keras_attn.seeds import split_seed
 from keras_attn.types import Config, Tensor
 
@@ -18,7 +21,8 @@ from keras_attn.types import Config, Tensor
 class MultiHead(Attention):
     """Several heads, each on its own projections of query, key and value, joined by another.
 
-    The output is as wide as the query, and the weights are (B, heads, Tq, Tv).
+    The output is as wide as the query, and the weights are (B, heads, Tq, Tv). With a dot score
+    and a softmax, a call that neither returns nor drops weights uses the backend's fused kernel.
 
     ```python
     x = keras.random.normal((2, 5, 8))
@@ -106,6 +110,39 @@ class MultiHead(Attention):
         if not return_weights:
             return Reading(self.output_dense(joined), None, None)
         return Reading(self.output_dense(joined), *map(self._from_groups, (weights, probabilities)))
+
+    def _can_fuse(self, given: Arguments, training: bool | None) -> bool:
+        return (
+            type(self.score) in (Dot, ScaledDot)
+            and type(self.alignment) is Soft
+            and not (training and self.dropout)
+            and self.return_sequences
+            and given.query.ndim == given.value.ndim == 3
+            and self.compute_dtype in backend.FUSED_DTYPES
+        )
+
+    def _fused(
+        self, query: Tensor, given: Arguments, attention_mask: Tensor, causal: bool
+    ) -> Tensor:
+        check_rows(query.shape, given.value.shape)
+        value, key = clean_memory(given.value, given.key, given.value_mask, self.compute_dtype)
+        mask = given.value_mask
+        if attention_mask is not None or mask is not None:
+            real = ops.ones(ops.shape(value)[:2], "bool") if mask is None else mask
+            mask = make_view(query, real, None, attention_mask, None, causal).dense()
+        total = self.query_dense.units
+        context = ops.dot_product_attention(
+            *(
+                ops.reshape(x, (*ops.shape(x)[:2], self.num_heads, total // self.num_heads))
+                for x in (self.query_dense(query), self.key_dense(key), self.value_dense(value))
+            ),
+            mask=None if mask is None else mask[:, None],
+            scale=1.0 if type(self.score) is Dot else None,
+            is_causal=causal and mask is None,
+        )
+        joined = ops.reshape(context, (*ops.shape(query)[:2], total))
+        # The kernel spreads the weight of a query that sees nothing over all the values.
+        return self.output_dense(blank(joined, None if mask is None else ops.any(mask, axis=-1)))
 
     def _split_heads(self, x: Tensor) -> Tensor:
         """(B, T, heads * D) -> (B, heads, T, D)."""

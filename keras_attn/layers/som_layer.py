@@ -142,9 +142,8 @@ def add_array(
     layer: keras.Layer, name: str, first: np.ndarray, trainable: bool = False
 ) -> keras.Variable:
     """Add a weight that starts as an array. Compiling initializers can outlast a map's training."""
-    return layer.add_weight(
-        first.shape, lambda *_, **__: first, first.dtype.name, trainable=trainable, name=name
-    )
+    options = {"trainable": trainable, "autocast": False, "name": name}
+    return layer.add_weight(first.shape, lambda *_, **__: first, first.dtype.name, **options)
 
 
 def least(costs: Tensor) -> tuple[Tensor, Tensor]:

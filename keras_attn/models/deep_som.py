@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
-from keras_attn.layers.som_layer import SOMLayer, split_missing
+from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
 from keras_attn.models.maps.survey import Survey, principal_plane
 from keras_attn.models.maps.topology import Topology
 from keras_attn.neighborhoods import Neighborhood
@@ -63,6 +63,8 @@ class DeepSOM(Topology):
         options = {"sigma": sigma, "distance": distance, "seed": seed, "name": "map"}
         super().__init__(SOMLayer(shape, lattice, neighborhood, loss_weight, **options), **kwargs)
         self.encoder, self.decoder = encoder, decoder
+        # By the policy `compile` knows to scale a float16 loss. The rows must not be rounded.
+        self.dtype_policy, self.autocast = encoder.dtype_policy, False
 
     def fit(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         """Train, with the arguments of Keras' `fit`. `y` is ignored."""
@@ -122,7 +124,7 @@ class DeepSOM(Topology):
                 f"Received: codes of {codes.shape}, decoded as {decoded.shape}"
             )
         self.map.build(codes.shape)
-        self.code_length = self.add_weight((), "ones", name="code_length", trainable=False)
+        self.code_length = add_array(self, "code_length", np.ones((), "float32"))
 
     def _start(self, found: Survey, generator: np.random.Generator) -> None:
         codes = ops.convert_to_numpy(

@@ -1,0 +1,117 @@
+"""A tiny case of every model in the registry: how to make it, train it and use it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+import keras_attn as ka
+from keras_attn import networks
+
+SENTENCES, TAGS, LABELS = ka.data.generate_reviews(16)
+TEXTS = [*map(" ".join, SENTENCES)]
+WORDS = ka.Tokenizer.from_texts(TEXTS)
+IMAGES = np.random.default_rng(0).random((16, 8, 8, 2), "float32")
+ROWS, CLASSES = IMAGES[:, 0, :, 0], np.arange(16) % 2
+TOLD = networks.Classes(2)
+
+
+class Case(NamedTuple):
+    make: Callable
+    data: Callable  # from the model to the arguments of `fit`, which make one batch
+    use: Callable  # from the model to numbers or strings
+
+
+def images(condition=None):
+    shape = IMAGES.shape[1:]
+    generator = networks.dcgan_generator(shape, 4, condition, filters=4)
+    return generator, networks.dcgan_discriminator(shape, condition, filters=4)
+
+
+def coders(condition=None):
+    encoder = networks.gaussian_encoder([8], 2, condition, widths=[8])
+    return encoder, networks.mlp_generator([8], 2, condition, widths=[8])
+
+
+def texts(*columns):
+    return lambda model: model.batches(*columns, buckets=1)[0]
+
+
+CASES = {
+    "seq2seq": Case(
+        lambda: ka.Seq2Seq(WORDS, WORDS, 8, "local_p", copy=True, residual=True, cell="gru"),
+        texts(TEXTS, TEXTS),
+        lambda model: [best[0].score for best in model.n_best(TEXTS[:1], 2, max_length=2)],
+    ),
+    "captioner": Case(
+        lambda: ka.Captioner(WORDS, 8),
+        texts(IMAGES, TEXTS),
+        lambda model: model.caption(IMAGES[:1], max_length=2),
+    ),
+    "language_model": Case(
+        lambda: ka.LanguageModel(WORDS, 8, ka.SelfAttention(2)),
+        texts(TEXTS),
+        lambda model: model.generate(["the"], max_length=2, seed=0),
+    ),
+    "text_classifier": Case(
+        lambda: ka.TextClassifier(WORDS, sorted({*LABELS}), 8, adversarial=0.1),
+        texts(TEXTS, LABELS),
+        lambda model: model.classify(TEXTS[:1]),
+    ),
+    "tagger": Case(
+        lambda: ka.Tagger(WORDS, sorted({*np.hstack(TAGS)}), 8, character_units=4, word_dropout=0),
+        texts(SENTENCES, TAGS),
+        lambda model: model.tag(SENTENCES[:1]),
+    ),
+    "recurrent_attention": Case(
+        lambda: ka.RecurrentAttentionModel(2, 2, 3, units=8, expected_reward=True),
+        lambda model: (IMAGES, CLASSES),
+        lambda model: model.glimpse_path(IMAGES),
+    ),
+    "gan": Case(
+        lambda: ka.GAN(*images(), 4, average_decay=0.9, augmentation=ka.DiffAugment()),
+        lambda model: (IMAGES,),
+        lambda model: model.generate(2, seed=0),
+    ),
+    "cgan": Case(
+        lambda: ka.CGAN(*images(TOLD), 4),
+        lambda model: (CLASSES, IMAGES),
+        lambda model: model.generate(CLASSES, seed=0),
+    ),
+    "vae": Case(
+        lambda: ka.VAE(*coders(), 2), lambda model: (ROWS,), lambda model: model.reconstruct(ROWS)
+    ),
+    "cvae": Case(
+        lambda: ka.CVAE(*coders(TOLD), 2),
+        lambda model: (CLASSES, ROWS),
+        lambda model: model.generate(CLASSES, seed=0),
+    ),
+    "som": Case(lambda: ka.SOM((2, 2)), lambda model: (ROWS,), lambda model: model.distances(ROWS)),
+    "competitive_learning": Case(
+        lambda: ka.CompetitiveLearning(3, algorithm="online"),
+        lambda model: (ROWS,),
+        lambda model: model.distances(ROWS),
+    ),
+    "deep_som": Case(
+        lambda: ka.DeepSOM(networks.mlp([3]), networks.mlp([8]), (2, 2)),
+        lambda model: (ROWS,),
+        lambda model: model.distances(ROWS),
+    ),
+}
+
+
+def compiled(name):
+    """Give a model under plain SGD, always from the same seeds, and the arguments of its `fit`."""
+    keras.utils.set_random_seed(0)
+    model = CASES[name].make()
+    data = CASES[name].data(model)
+    if isinstance(model, ka.GAN | ka.CGAN):
+        model.compile(keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.1), penalty="r1")
+    else:
+        model.compile(keras.optimizers.SGD(0.1))
+    if hasattr(model, "adapt"):
+        model.adapt(*data)
+    elif isinstance(model, ka.RecurrentAttentionModel | ka.Captioner):
+        model(data[0])
+    return model, data
