@@ -17,6 +17,8 @@ def beam_search(
     max_length: int,
     beam_size: int = 5,
     length_penalty: float = 0.0,
+    *,
+    at_once: int | None = None,
 ) -> Decoded:
     """Keep the best `beam_size` hypotheses of each row until all have ended.
 
@@ -42,6 +44,9 @@ def beam_search(
         max_length: The most tokens to write, the end token included.
         beam_size: How many hypotheses to keep and return.
         length_penalty: A score is the log-probability over `length ** length_penalty`.
+        at_once: Step only so many rows of `state` at a time, and let the next take the place of
+            one that ends. No step is then spent on waiting for the longest. `step` must find
+            all that belongs to a row through the state that it is given.
 
     Returns:
         `ids` (B, beam, max_length), `scores` (B, beam) and `extras`, best first.
@@ -49,19 +54,13 @@ def beam_search(
     if not math.isfinite(length_penalty):
         raise InputError(f"`length_penalty` must be finite. Received: {length_penalty}")
 
-    def penalty(lengths: Tensor) -> Tensor:
-        return ops.power(ops.cast(lengths, "float32"), float(length_penalty))
+    def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
+        if beam_size == 1:
+            return ops.argmax(log_probabilities, -1)[:, None]
+        return ops.top_k(log_probabilities, min(beam_size, log_probabilities.shape[-1] or beam_size))[1]
 
-    def pick(totals: Tensor, lengths: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
-        batch, _, size = ops.shape(totals)
-        ranked = ops.reshape(totals / penalty(lengths)[..., None], (batch, beam_size * size))
-        best = (
-            ops.argmax(ranked, -1)[:, None] if beam_size == 1 else ops.top_k(ranked, beam_size)[1]
-        )
-        return best // size, best % size
-
-    decoded, lengths = search(step, state, start_id, end_id, max_length, beam_size, pick)
-    return decoded._replace(scores=decoded.scores / penalty(lengths))
+    options = beam_size, length_penalty, at_once
+    return search(step, state, start_id, end_id, max_length, propose, *options)
 
 
 def greedy(step: Step, state: Nest, start_id: Tensor, end_id: int, max_length: int) -> Decoded:

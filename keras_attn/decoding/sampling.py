@@ -42,15 +42,13 @@ def sample(
     check_sampling(temperature, top_k, top_p)
     seeds = split_seed(integer_seed(seed), max_length)
 
-    def pick(totals: Tensor, lengths: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+    def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
         if temperature == 0:
-            tokens = ops.argmax(totals, axis=-1)
-        else:
-            logits = _cut(totals / temperature, top_k, top_p)
-            tokens = draw_index(logits, ops.take(seeds, time, axis=0))
-        return ops.zeros_like(tokens), tokens
+            return ops.argmax(log_probabilities, axis=-1)[:, None]
+        logits = _cut(log_probabilities / temperature, top_k, top_p)
+        return draw_index(logits, ops.take(seeds, time, axis=0))[:, None]
 
-    return only_hypothesis(search(step, state, start_id, end_id, max_length, 1, pick)[0])
+    return only_hypothesis(search(step, state, start_id, end_id, max_length, propose))
 
 
 def check_sampling(temperature: float, top_k: int | None, top_p: float | None) -> None:

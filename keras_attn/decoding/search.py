@@ -1,4 +1,4 @@
-"""The one decoding loop. Greedy, beam and sampled decoding differ only in how they pick."""
+"""The one decoding loop. Greedy, beam and sampled decoding differ only in what they propose."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -11,8 +11,8 @@ from keras_attn.types import Nest, Tensor
 Step: TypeAlias = Callable[[Tensor, Nest], tuple[Tensor, Nest, Nest]]
 """`(ids, state) -> (log-probabilities, state, extras)`."""
 
-Pick: TypeAlias = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
-"""`(totals (B, K, V), lengths (B, K), time) -> (parents (B, K), tokens (B, K))`."""
+Propose: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+"""`(log-probabilities (N, V), time) -> the tokens worth trying after each hypothesis, (N, C)`."""
 
 
 class Decoded(NamedTuple):
@@ -30,7 +30,7 @@ class Decoded(NamedTuple):
 
 
 class _Beams(NamedTuple):
-    """All hypotheses, K to a sentence, as rows of (B * K, ...)."""
+    """The K hypotheses of each sentence, as (B, K, ...)."""
 
     tokens: Tensor
     totals: Tensor
@@ -41,75 +41,97 @@ class _Beams(NamedTuple):
 
 
 def search(
-    step: Step, state: Nest, start_id: Tensor, end_id: int, max_length: int, width: int, pick: Pick
-) -> tuple[Decoded, Tensor]:
-    """Grow `width` hypotheses for each row until all have ended. Also gives their lengths."""
-    check_positive(max_length=max_length, beam_size=width)
+    step: Step,
+    state: Nest,
+    start_id: Tensor,
+    end_id: int,
+    max_length: int,
+    propose: Propose,
+    width: int = 1,
+    length_penalty: float = 0.0,
+    at_once: int | None = None,
+) -> Decoded:
+    """Grow `width` hypotheses for each row until all have ended. See `beam_search`."""
+    check_positive(max_length=max_length, beam_size=width, at_once=at_once)
     state = tree.map_structure(ops.convert_to_tensor, state)
     start = ops.cast(start_id, "int32")
     batched = [x for x in (start, *tree.flatten(state)) if x.ndim]
     if not batched:
         raise InputError("With an empty state, give one `start_id` for each row of the batch.")
     batch = ops.shape(batched[0])[0]
-    rows = batch * width
 
-    def advance(time: Tensor, beams: _Beams) -> tuple[Tensor, _Beams]:
-        log_probabilities, state, extras = step(beams.tokens, beams.state)
-        size = ops.shape(log_probabilities)[-1]
+    def penalized(totals: Tensor, lengths: Tensor) -> Tensor:
+        return totals / ops.power(ops.cast(lengths, "float32"), float(length_penalty))
+
+    def advance(time: Tensor, beams: _Beams) -> _Beams:
+        log_probabilities, state, extras = step(*_flat((beams.tokens, beams.state)))
+        log_probabilities = ops.cast(log_probabilities, "float32")
+        tokens = ops.cast(propose(log_probabilities, time), "int32")
+        gains = ops.take_along_axis(log_probabilities, tokens, axis=1)
+        tokens, gains = _grouped((tokens, gains), width)
+
         # An ended hypothesis has one way on, which costs nothing: it keeps its slot and score.
-        stay = ops.where(ops.equal(ops.arange(size), end_id), 0.0, float("-inf"))
-        gains = ops.where(beams.ended[:, None], stay, ops.cast(log_probabilities, "float32"))
-        totals = beams.totals[:, None] + gains
+        count, _, ways = ops.shape(tokens)
+        stay = ops.where(ops.equal(ops.arange(ways), 0), 0.0, float("-inf"))
+        totals = beams.totals[..., None] + ops.where(beams.ended[..., None], stay, gains)
         lengths = beams.lengths + ops.cast(ops.logical_not(beams.ended), "int32")
-        parents, tokens = pick(
-            ops.reshape(totals, (batch, width, size)), ops.reshape(lengths, (batch, width)), time
-        )
-        parents = ops.cast(parents, "int32") + width * ops.arange(batch, dtype="int32")[:, None]
-        parents, tokens = ops.reshape(parents, (rows,)), ops.reshape(tokens, (rows,))
-        tokens = ops.cast(tokens, "int32")
+        ranked = ops.reshape(penalized(totals, lengths[..., None]), (count, width * ways))
+        firsts = width * ways * ops.arange(count, dtype="int32")[:, None]
+        best = firsts + ops.cast(ops.top_k(ranked, width)[1], "int32")
+        tokens, totals = (ops.take(ops.reshape(x, (-1,)), best) for x in (tokens, totals))
 
-        def follow(nest: Nest) -> Nest:
-            return nest if width == 1 else tree.map_structure(lambda x: _take(x, parents), nest)
+        def follow(flat: Nest) -> Nest:
+            return _grouped(flat, 1) if width == 1 else _take(flat, best // ways)
 
-        totals = _take(ops.reshape(totals, (-1,)), parents * size + tokens)
         # With fewer ways on than slots, the spare slots hold impossible hypotheses.
-        over = ops.logical_or(follow(beams.ended), ops.isinf(totals))
-        now = ops.logical_and(ops.equal(ops.arange(max_length), time), ~over[:, None])
+        over = ops.logical_or(follow(_flat(beams.ended)), ops.isinf(totals))
+        lengths = follow(_flat(lengths))
+        now = ops.equal(ops.arange(1, max_length + 1), ops.where(over, 0, lengths)[..., None])
 
         def write(past: Tensor, new: Tensor) -> Tensor:
-            return ops.where(now[(..., *[None] * (new.ndim - 1))], new[:, None], past)
+            return ops.where(now[(..., *[None] * (new.ndim - 2))], new[:, :, None], past)
 
         latest = (tokens, follow(extras))
         if beams.history is None:
-            past = tree.map_structure(lambda x: ops.zeros_like(x[:, None]), latest)
+            past = tree.map_structure(lambda x: ops.zeros_like(x[:, :, None]), latest)
         else:
-            past = follow(beams.history)
-        ended = ops.logical_or(over, ops.equal(tokens, end_id))
+            past = follow(_flat(beams.history))
+        ended = over | ops.equal(tokens, end_id) | (lengths >= max_length)
         state = tree.pack_sequence_as(beams.state, tree.flatten(follow(state)))
         history = tree.map_structure(write, past, latest)
-        return time + 1, _Beams(tokens, totals, follow(lengths), ended, state, history)
+        return _Beams(tokens, totals, lengths, ended, state, history)
+
+    def advance_some(time: Tensor, beams: _Beams) -> _Beams:
+        """Step the first rows that have not ended. If too few are left, ended ones fill up."""
+        places = ops.arange(batch, dtype="float32")
+        rows = ops.top_k(ops.where(ops.all(beams.ended, 1), -batch, 0.0) - places, at_once)[1]
+        # The first step has no history yet, which for the waiting rows starts as zeros.
+        some = advance(time, _Beams(*(x if x is None else _take(x, rows) for x in beams)))
+        if beams.history is None:
+            zeros = tree.map_structure(
+                lambda x: ops.zeros((batch, *x.shape[1:]), x.dtype), some.history
+            )
+            beams = beams._replace(history=zeros)
+        return tree.map_structure(
+            lambda every, new: ops.scatter_update(every, rows[:, None], new), beams, some
+        )
 
     # The hypotheses of a sentence start alike, so only the first may grow.
-    spare = ops.not_equal(ops.arange(rows) % width, 0)
-    beams = _Beams(
-        tokens=ops.repeat(ops.broadcast_to(start, (batch,)), width),
-        totals=ops.where(spare, float("-inf"), ops.zeros((rows,), "float32")),
-        lengths=ops.zeros((rows,), "int32"),
-        ended=ops.zeros((rows,), "bool"),
-        state=tree.map_structure(lambda x: ops.repeat(x, width, axis=0), state),
-        history=None,
+    spare = ops.where(ops.arange(width) > 0, float("-inf"), ops.zeros((batch, width), "float32"))
+    tokens, state = tree.map_structure(
+        lambda x: ops.repeat(x[:, None], width, axis=1), (ops.broadcast_to(start, (batch,)), state)
     )
-
-    def going(time: Tensor, beams: _Beams) -> Tensor:
-        return ops.logical_and(time < max_length, ops.logical_not(ops.all(beams.ended)))
+    lengths = ops.zeros((batch, width), "int32")
+    beams = _Beams(tokens, spare, lengths, ops.cast(lengths, "bool"), state, None)
 
     # The first step stands outside the loop, where it shows the shapes of the extras.
-    _, beams = ops.while_loop(going, advance, advance(ops.zeros((), "int32"), beams))
-    (ids, extras), totals, lengths = tree.map_structure(
-        lambda x: ops.reshape(x, (batch, width, *ops.shape(x)[1:])),
-        (beams.history, beams.totals, beams.lengths),
+    turn = advance_some if at_once is not None and at_once < batch else advance
+    _, beams = ops.while_loop(
+        lambda time, beams: ops.logical_not(ops.all(beams.ended)),
+        lambda time, beams: (time + 1, turn(time, beams)),
+        (ops.ones((), "int32"), turn(ops.zeros((), "int32"), beams)),
     )
-    return Decoded(ids, totals, extras), lengths
+    return Decoded(beams.history[0], penalized(beams.totals, beams.lengths), beams.history[1])
 
 
 def only_hypothesis(decoded: Decoded) -> Decoded:
@@ -117,5 +139,17 @@ def only_hypothesis(decoded: Decoded) -> Decoded:
     return tree.map_structure(lambda x: x[:, 0], decoded)
 
 
-def _take(x: Tensor, rows: Tensor) -> Tensor:
-    return ops.take(x, rows, axis=0)
+def _flat(nest: Nest) -> Nest:
+    """(B, K, ...) -> (B * K, ...)."""
+    return tree.map_structure(lambda x: ops.reshape(x, (ops.shape(x)[0] * x.shape[1], *ops.shape(x)[2:])), nest)
+
+
+def _grouped(nest: Nest, width: int) -> Nest:
+    """(B * K, ...) -> (B, K, ...)."""
+    return tree.map_structure(
+        lambda x: ops.reshape(x, (ops.shape(x)[0] // width, width, *ops.shape(x)[1:])), nest
+    )
+
+
+def _take(nest: Nest, rows: Tensor) -> Nest:
+    return tree.map_structure(lambda x: ops.take(x, rows, axis=0), nest)

@@ -16,6 +16,7 @@ from keras_attn.seeds import integer_seed
 from keras_attn.types import Config
 
 _END = Tokenizer.end_id
+_POOLED = 8  # batches that are read together, and take each other's places in the search
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,11 @@ class Translator:
         texts = as_texts(texts)
         sources = [self.model.encode(text)[0] for text in texts]
         found: list[list[Hypothesis]] = [[] for _ in texts]
-        for rows, length, count in by_length([*map(len, sources)], batch_size):
+        pool = batch_size
+        if "beam_size" in method and not return_attention:  # whose maps would fill the memory
+            method, pool = {**method, "at_once": batch_size}, _POOLED * batch_size
+        for rows, length, count in by_length([*map(len, sources)], pool):
+            rows.reverse()  # the longest start first, so that few are left at the end
             steps = (max_length or _limit(length)) + 1
             run = self.model.search.compile(method, steps, return_attention)
             limits = np.zeros(count, "int32")

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from keras import ops
+from keras import ops, tree
 
 import keras_attn as ka
 from helpers import close, numpy
@@ -41,6 +41,21 @@ def every_hypothesis(table, penalty):
     length, size, _ = table.shape
     cut = {s[: s.index(END) + 1] if END in s else s for s in product(range(size), repeat=length)}
     return sorted(((total(table, s) / len(s) ** penalty, s) for s in cut), reverse=True)
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_a_few_rows_at_once_find_the_same(beam_size):
+    step, state = table_model(random_table(7, 6, 4))
+    sizes = set()
+
+    def counted(ids, state):
+        sizes.add(ids.shape[0])
+        return step(ids, state)
+
+    expected = beam_search(step, state, 0, END, 5, beam_size, 1.0)
+    found = beam_search(counted, state, 0, END, 5, beam_size, 1.0, at_once=2)
+    tree.map_structure(close, found, expected)
+    assert sizes == {2 * beam_size}
 
 
 def padded(tokens, length):

@@ -49,13 +49,11 @@ class Search:
             copiable = model.copier.attention.prepare(memory, model.copier.target_ids(source), mask)
             covered = ops.zeros_like(mask, "float32")
         # A sentence's hypotheses share its memory, so that stays out of the reordered state.
-        memories, copiable, beam_limits = tree.map_structure(
-            lambda x: ops.repeat(x, method.get("beam_size", 1), axis=0),
-            ([state.memory for state in states], copiable, limits),
-        )
+        fixed = [state.memory for state in states], copiable, limits
 
         def step(ids: Tensor, carried: Nest) -> tuple[Tensor, Nest, Nest]:
-            time, moving, covered = carried
+            rows, time, moving, covered = carried
+            memories, copiable, limits = tree.map_structure(lambda x: ops.take(x, rows, 0), fixed)
             states = [s._replace(memory=m) for s, m in zip(moving, memories, strict=True)]
             if model.copier is None:
                 output, states, weights = model.decoder.step(model.target_embedding(ids), states)
@@ -67,13 +65,14 @@ class Search:
             # No special token but the end, and nothing else once a row has reached its limit.
             size = ops.shape(log_probabilities)[-1]
             vocabulary = ops.arange(size)
-            last_allowed = ops.where(time < beam_limits, size, _END)[:, None]
+            last_allowed = ops.where(time < limits, size, _END)[:, None]
             allowed = ops.logical_and(vocabulary >= _END, vocabulary <= last_allowed)
             log_probabilities = ops.where(allowed, log_probabilities, float("-inf"))
             extras = (weights, shares) if return_attention else ()
-            return log_probabilities, (time + 1, _without_memory(states), covered), extras
+            return log_probabilities, (rows, time + 1, _without_memory(states), covered), extras
 
-        carried = (ops.zeros_like(limits), _without_memory(states), covered)
+        rows = ops.arange(ops.shape(limits)[0], dtype="int32")
+        carried = (rows, ops.zeros_like(limits), _without_memory(states), covered)
         arguments = (step, carried, Tokenizer.start_id, _END, steps)
         if "beam_size" in method:
             return decoding.beam_search(*arguments, **method)

@@ -91,7 +91,8 @@ class Writer(Model):
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """Give the float32 log-softmax of `logits`."""
-        return ops.log_softmax(ops.cast(self.logits(states), "float32"))
+        logits = ops.cast(self.logits(states), "float32")
+        return logits - ops.logsumexp(logits, -1, keepdims=True)  # a pass less than `log_softmax`
 
     def compute_loss(
         self,
