@@ -9,7 +9,11 @@ import pytest
 import keras_attn as ka
 from tiny_models import CASES, compiled
 
-every_model = pytest.mark.parametrize("name", ka.available("model"))
+# Compiling all of them thrice takes minutes, so `make test-all` does that for two.
+MODELS = [
+    pytest.param(name, marks=() if name in ("gan", "language_model") else pytest.mark.once)
+    for name in ka.available("model")
+]
 
 
 def first_update(name, policy):
@@ -30,7 +34,7 @@ def first_update(name, policy):
 
 
 @pytest.mark.slow
-@every_model
+@pytest.mark.parametrize("name", MODELS)
 def test_a_step_in_16_bits_is_near_that_in_32(name):
     """Under float16 that shows too that every optimizer undoes its scaling of the loss."""
     expected = first_update(name, "float32")[1]

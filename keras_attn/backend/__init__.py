@@ -4,7 +4,6 @@ Each backend's module gives the same names:
 
 - `SEED_DTYPE`: the dtype of a seed tensor.
 - `HAS_XLA`: whether `jit_compile=True` means XLA, which needs no C compiler on the machine.
-- `FUSED_DTYPES`: those in which `ops.dot_product_attention` keeps its scores in float32.
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
@@ -21,6 +20,7 @@ Each backend's module gives the same names:
 - `Stepping`: gives a model a `train_step` and a `test_step` that run its
   `stateful_step(data, is_training)`, which assigns to variables and returns the logs.
 - `is_traced(x)`: whether a tensor is being compiled, and so has no values yet.
+- `fused_dtypes()`: those in which `ops.dot_product_attention` runs, with its scores in float32.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
 """
@@ -37,7 +37,6 @@ _module = import_module(f"{__name__}._{_NAME}")
 
 SEED_DTYPE = _module.SEED_DTYPE
 HAS_XLA = _module.HAS_XLA
-FUSED_DTYPES = _module.FUSED_DTYPES
 scan = _module.scan
 compile_inference = _module.compile_inference
 differentiate = _module.differentiate
@@ -47,5 +46,6 @@ apply_gradients = _module.apply_gradients
 when = _module.when
 Stepping: Any = _module.Stepping
 is_traced = _module.is_traced
+fused_dtypes = _module.fused_dtypes
 device_name = _module.device_name
 compiles_each_shape = _module.compiles_each_shape

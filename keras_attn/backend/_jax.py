@@ -8,7 +8,6 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True
-FUSED_DTYPES = ("float32", "bfloat16", "float16")
 
 scan = jax.lax.scan
 
@@ -109,6 +108,10 @@ def _assign(variables: Variables, values: list[Tensor]) -> None:
 
 def is_traced(x: Tensor) -> bool:
     return isinstance(x, jax.core.Tracer)
+
+
+def fused_dtypes() -> tuple[str, ...]:
+    return ("float32", "bfloat16") + ("float16",) * (jax.default_backend() != "cpu")
 
 
 def device_name() -> str:

@@ -10,7 +10,6 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = True
-FUSED_DTYPES = ("float32",)
 
 
 def scan(
@@ -89,6 +88,10 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
 
 def is_traced(x: Tensor) -> bool:
     return tf.is_symbolic_tensor(x)
+
+
+def fused_dtypes() -> tuple[str, ...]:
+    return ("float32",)
 
 
 def device_name() -> str:

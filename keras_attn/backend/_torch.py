@@ -11,7 +11,6 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = False
-FUSED_DTYPES = ("float32", "bfloat16", "float16")
 
 
 def scan(
@@ -66,6 +65,10 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
 
 def is_traced(x: Tensor) -> bool:
     return torch.compiler.is_compiling() or getattr(x, "is_meta", False)
+
+
+def fused_dtypes() -> tuple[str, ...]:
+    return ("float32", "bfloat16", "float16")
 
 
 def device_name() -> str:

@@ -57,7 +57,9 @@ def beam_search(
     def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
         if beam_size == 1:
             return ops.argmax(log_probabilities, -1)[:, None]
-        return ops.top_k(log_probabilities, min(beam_size, log_probabilities.shape[-1] or beam_size))[1]
+        return ops.top_k(
+            log_probabilities, min(beam_size, log_probabilities.shape[-1] or beam_size)
+        )[1]
 
     options = beam_size, length_penalty, at_once
     return search(step, state, start_id, end_id, max_length, propose, *options)

@@ -141,7 +141,9 @@ def only_hypothesis(decoded: Decoded) -> Decoded:
 
 def _flat(nest: Nest) -> Nest:
     """(B, K, ...) -> (B * K, ...)."""
-    return tree.map_structure(lambda x: ops.reshape(x, (ops.shape(x)[0] * x.shape[1], *ops.shape(x)[2:])), nest)
+    return tree.map_structure(
+        lambda x: ops.reshape(x, (ops.shape(x)[0] * x.shape[1], *ops.shape(x)[2:])), nest
+    )
 
 
 def _grouped(nest: Nest, width: int) -> Nest:

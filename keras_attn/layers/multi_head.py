@@ -118,7 +118,7 @@ class MultiHead(Attention):
             and not (training and self.dropout)
             and self.return_sequences
             and given.query.ndim == given.value.ndim == 3
-            and self.compute_dtype in backend.FUSED_DTYPES
+            and self.compute_dtype in backend.fused_dtypes()
         )
 
     def _fused(
