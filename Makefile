@@ -9,7 +9,7 @@ CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
 JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test test-all test-slow test-jax test-tensorflow lint docs
+.PHONY: demo test test-all test-slow test-jax test-tensorflow lint docs bench
 
 demo: .venv/installed
 	$(BIN)/keras-attn translate
@@ -37,6 +37,17 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
+
+# A peer that cannot be installed does not stop the run: the table says that it is missing.
+bench: .venv/installed-dev
+	-$(BIN)/pip install --quiet fastersom minisom
+	-$(MAKE) .venv-joeynmt/installed
+	$(BIN)/python benchmarks/bench.py --publish
+
+.venv-joeynmt/installed:
+	$(PYTHON) -m venv .venv-joeynmt
+	.venv-joeynmt/bin/pip install --quiet joeynmt==2.3.0 torch==2.13.0 importlib_metadata
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

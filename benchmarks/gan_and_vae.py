@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import gan, program, training, vae
+from keras_attn_recipes import gan, training, vae
 from keras_attn_recipes.generating import samples, steps
 
 import keras
@@ -62,7 +62,6 @@ def draw_arithmetic(model: ka.GAN, judge: keras.Model, path: Path) -> None:
 
 
 def main(options: Options) -> None:
-    program.keep_freed_memory()
     options.out.mkdir(parents=True, exist_ok=True)
     data, test = (ka.data.Reader()(options.data, split) for split in ("train", "test"))
     assert data.labels is not None

@@ -69,7 +69,6 @@ def report(real: ka.data.ImagePairs, others: np.ndarray, made: dict, picture: Pa
 
 
 def main(options: Options) -> None:
-    program.keep_freed_memory()
     model = program.load_model(options.model, ka.CGAN)
     data, real = (ka.data.read_image_pairs(options.data, split=s) for s in ("train", options.split))
     networks = {"L1 alone": train_with_l1(data, pix2pix.Options()), "pix2pix": model}

@@ -1,35 +1,21 @@
 """The time of a DCGAN's training step in `GAN.fit`, beside one written by hand for each backend.
 
-    python benchmarks/gan_speed.py
-
 Both have the same Keras networks and optimizers, and batches of 64 images of 28x28. The
 hand-written step runs in a bare loop, with no logs or callbacks. They take turns, and the median
 counts. `fit` is timed from the start of its epoch to the end: after that, TensorFlow may idle while
-it closes its input pipeline. Run this on an idle machine.
+it closes its input pipeline.
 """
 
-import json
-import os
-import subprocess
-import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Any
 
 import numpy as np
-import tyro
+from harness import Figure, Setup, apart, compare
 
 SHAPE, BATCH, LATENT = (28, 28, 1), 64, 64
 Step = Callable[[np.ndarray], Any]
-
-
-@dataclass
-class Options:
-    backends: tuple[str, ...] = ("tensorflow", "jax", "torch")
-    steps: int = 100
-    repeats: int = 5
 
 
 def tensorflow_step(generator: Any, discriminator: Any, g_adam: Any, d_adam: Any) -> Step:
@@ -119,7 +105,7 @@ def torch_step(generator: Any, discriminator: Any, g_adam: Any, d_adam: Any) -> 
     return step
 
 
-def time_here(steps: int, repeats: int) -> list[float]:
+def time_here(steps: int = 40, repeats: int = 4) -> list[float]:
     import keras
 
     import keras_attn as ka
@@ -150,20 +136,7 @@ def time_here(steps: int, repeats: int) -> list[float]:
     return [1000 * median(side) / steps for side in seconds[1:].T]  # the first compiles
 
 
-def main(options: Options) -> None:
-    print("| backend | `GAN.fit`, ms | by hand, ms | ratio |")
-    print("| --- | --- | --- | --- |")
-    for backend in options.backends:
-        output = subprocess.check_output(
-            [sys.executable, __file__, "--time-here", str(options.steps), str(options.repeats)],
-            env={**os.environ, "KERAS_BACKEND": backend, "TF_CPP_MIN_LOG_LEVEL": "3"},
-        )
-        ours, by_hand = json.loads(output)
-        print(f"| {backend} | {ours:.1f} | {by_hand:.1f} | {ours / by_hand:.2f} |", flush=True)
-
-
-if __name__ == "__main__":
-    if sys.argv[1:2] == ["--time-here"]:
-        print(json.dumps(time_here(*map(int, sys.argv[2:]))))
-    else:
-        main(tyro.cli(Options, description=__doc__))
+def step(setup: Setup) -> Iterator[Figure]:
+    for backend in setup.backends:
+        ours, by_hand = apart(backend, time_here)
+        yield compare("DCGAN step, ms", "one written by hand", backend, ours, by_hand, "less")

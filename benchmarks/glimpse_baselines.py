@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import glimpse, program
+from keras_attn_recipes import glimpse
 
 import keras
 import numpy as np
@@ -52,7 +52,6 @@ def convolutional(side: int) -> keras.Model:
 
 
 def main(options: Options) -> None:
-    program.keep_freed_memory()
     keras.utils.set_random_seed(0)
     recipe = glimpse.Options(task="cluttered", canvas=60)
     data, test = (ka.data.Reader()(options.data, split) for split in ("train", "test"))

@@ -1,49 +1,36 @@
-"""Time and quality of a 20x20 map of Fashion-MNIST, beside fastersom's and MiniSom's.
+"""A 20x20 map of Fashion-MNIST: the batch rule beside fastersom, the online rule beside MiniSom.
 
-    pip install fastersom minisom
-    python benchmarks/som_speed.py
-
-Each trainer runs 10 epochs in a new process, so compiling is timed and importing is not. The same
-NumPy code measures every codebook. MiniSom would take many minutes, so its time is extrapolated
-from 3,000 steps. Run this on an idle machine.
+Each run has a new process, so compiling is timed and importing is not. The same NumPy code
+measures every codebook.
 """
 
 import gzip
-import json
-import os
-import statistics
-import subprocess
-import sys
+import resource
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import tyro
+from harness import Figure, Setup, apart, attempt, compare, require
 
-SIDE, EPOCHS, MINISOM_STEPS = 20, 10, 3000
-Trainer = Callable[[np.ndarray], np.ndarray]
-
-
-@dataclass
-class Options:
-    data: Path = Path("/usr/share/datasets/fashion-mnist")
-    """Fashion-MNIST's files. This is where Debian's dataset-fashion-mnist puts them."""
-    backends: tuple[str, ...] = ("tensorflow", "jax", "torch")
-    repeats: int = 3
-    """Each time is the median of this many runs, taken in turns."""
+SIDE, EPOCHS, REPEATS, MINISOM_STEPS = 20, 10, 3, 3000
+Trainer = Callable[[np.ndarray], tuple[np.ndarray, int]]
+"""From rows to the codebook, and how many rows it was shown."""
 
 
-def ours(subsample: bool) -> Trainer:
+def ours(algorithm: str = "batch", subsample: bool = True) -> Trainer:
     import keras_attn as ka
 
-    def train(x: np.ndarray) -> np.ndarray:
-        som = ka.SOM((SIDE, SIDE), subsample=subsample, seed=0)
+    # A backend that does not compile the online loop gets fewer rows, or it would take minutes.
+    is_slow = algorithm == "online" and not ka.backend.HAS_XLA
+    rows, epochs = (MINISOM_STEPS, 1) if is_slow else (None, EPOCHS)
+
+    def train(x: np.ndarray) -> tuple[np.ndarray, int]:
+        som = ka.SOM((SIDE, SIDE), algorithm=algorithm, subsample=subsample, seed=0)
         som.compile()
-        som.fit(x, epochs=EPOCHS, verbose=0)
-        return som.codebook
+        som.fit(x[:rows], epochs=epochs, verbose=0)
+        return som.codebook, epochs * len(x[:rows])
 
     return train
 
@@ -51,77 +38,88 @@ def ours(subsample: bool) -> Trainer:
 def fastersom() -> Trainer:
     from fastersom import BatchSOM
 
-    return lambda x: BatchSOM(SIDE, SIDE, EPOCHS, random_state=0).fit(x).weights_
+    return lambda x: (BatchSOM(SIDE, SIDE, EPOCHS, random_state=0).fit(x).weights_, EPOCHS * len(x))
 
 
 def minisom() -> Trainer:
     from minisom import MiniSom
 
-    def train(x: np.ndarray) -> np.ndarray:
+    def train(x: np.ndarray) -> tuple[np.ndarray, int]:
         som = MiniSom(SIDE, SIDE, x.shape[1], sigma=4, random_seed=0)
         som.train(x, MINISOM_STEPS, random_order=True)
-        return som.get_weights()
+        return som.get_weights(), MINISOM_STEPS
 
     return train
-
-
-TRAINERS: dict[str, Callable[[], Trainer]] = {
-    "fastersom": fastersom,
-    "minisom": minisom,
-    "sampled": lambda: ours(subsample=True),
-    "whole": lambda: ours(subsample=False),
-}
 
 
 def errors(x: np.ndarray, codebook: np.ndarray) -> list[float]:
     """Give the quantization error, and the topographic error with 8 neighbours."""
     w = np.asarray(codebook, "float32").reshape(SIDE * SIDE, -1)
     first, second = np.argpartition((w * w).sum(1) - 2 * x @ w.T, (0, 1), axis=1)[:, :2].T
-    apart = np.abs(np.subtract(np.divmod(first, SIDE), np.divmod(second, SIDE))).max(axis=0)
-    return [float(np.linalg.norm(x - w[first], axis=1).mean()), float((apart > 1).mean())]
+    gaps = np.abs(np.subtract(np.divmod(first, SIDE), np.divmod(second, SIDE))).max(axis=0)
+    return [float(np.linalg.norm(x - w[first], axis=1).mean()), float((gaps > 1).mean())]
 
 
-def run_here(trainer: str, images: Path) -> list[float]:
-    pixels = np.frombuffer(gzip.decompress(images.read_bytes()), "uint8", offset=16)
-    x, train = pixels.reshape(-1, 784) / np.float32(255), TRAINERS[trainer]()
-    began = time.perf_counter()
-    codebook = train(x)
-    seconds = time.perf_counter() - began
-    if trainer == "minisom":
-        seconds *= EPOCHS * len(x) / MINISOM_STEPS
-    return [seconds, *errors(x, codebook)]
-
-
-def main(options: Options) -> None:
-    images = options.data / "train-images-idx3-ubyte.gz"
-    missing = [name for name in ("fastersom", "minisom") if not find_spec(name)]
-    if missing or not images.is_file():
-        sys.exit(f"Missing: {', '.join(missing) or images}. See --help.")
-    contenders = {"fastersom": ("fastersom", ""), "MiniSom, 3,000 steps": ("minisom", "")}
-    for backend in options.backends:
-        contenders[f"keras-attn, {backend}"] = ("sampled", backend)
-        contenders[f"keras-attn, {backend}, `subsample=False`"] = ("whole", backend)
-    runs: dict[str, list[list[float]]] = {name: [] for name in contenders}
-    for repeat in range(options.repeats):
-        for name, (trainer, backend) in contenders.items():
-            if repeat == 0 or trainer != "minisom":
-                output = subprocess.check_output(
-                    [sys.executable, __file__, "--run-here", trainer, str(images)],
-                    env={**os.environ, "KERAS_BACKEND": backend, "TF_CPP_MIN_LOG_LEVEL": "3"},
-                )
-                runs[name].append(json.loads(output))
-    medians = {name: [*map(statistics.median, zip(*r, strict=True))] for name, r in runs.items()}
-    print("| trainer | seconds | of fastersom's | quantization error | topographic error |")
-    print("| --- | --- | --- | --- | --- |")
-    for name, (seconds, quantization, topographic) in medians.items():
-        ratio = seconds / medians["fastersom"][0]
-        print(
-            f"| {name} | {seconds:,.1f} | {ratio:,.2f} | {quantization:.3f} | {topographic:.3f} |"
-        )
-
-
-if __name__ == "__main__":
-    if sys.argv[1:2] == ["--run-here"]:
-        print(json.dumps(run_here(sys.argv[2], Path(sys.argv[3]))))
+def run(images: str | None, trainer: str, *options: object) -> list[float]:
+    """Give the seconds, the rows a second, and the two errors."""
+    if images is None:
+        random = np.random.default_rng(0)
+        x = np.tanh(random.random((60_000, 8), "f4") @ random.standard_normal((8, 784), "f4"))
     else:
-        main(tyro.cli(Options, description=__doc__))
+        pixels = np.frombuffer(gzip.decompress(Path(images).read_bytes()), "uint8", offset=16)
+        x = pixels.reshape(-1, 784) / np.float32(255)
+    train = globals()[trainer](*options)
+    began = time.perf_counter()
+    codebook, rows = train(x)
+    taken = time.perf_counter() - began
+    return [taken, rows / taken, *errors(x, codebook)]
+
+
+def peak_gigabytes() -> float:
+    """Of the whole process, less its million rows of 50 columns, for a 100x100 map."""
+    import keras_attn as ka
+
+    x = np.random.default_rng(0).standard_normal((1_000_000, 50), "float32")
+    ka.SOM((100, 100), seed=0).fit(x, epochs=10, verbose=0)
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - x.nbytes) / 1e9
+
+
+def batch(setup: Setup) -> Iterator[Figure]:
+    theirs = attempt(partial(_peer, setup, "fastersom"), 4)
+    for backend in setup.backends:
+        found = _median(setup, backend, "ours")
+        yield compare("batch map, s", "fastersom", backend, found[0], theirs[0], "less")
+        yield compare("its quantization error", "fastersom", backend, found[2], theirs[2])
+        yield compare("its topographic error", "fastersom", backend, found[3], theirs[3])
+        whole = apart(backend, run, _images(setup), "ours", "batch", False)
+        yield compare("the same, `subsample=False`, s", "fastersom", backend, whole[0], theirs[0])
+
+
+def online(setup: Setup) -> Iterator[Figure]:
+    theirs = attempt(partial(_peer, setup, "minisom"), 4)
+    for backend in setup.backends:
+        found = apart(backend, run, _images(setup), "ours", "online")
+        yield compare("online map, rows/s", "MiniSom", backend, found[1], theirs[1], "more")
+
+
+def memory(setup: Setup) -> Iterator[Figure]:
+    for backend in setup.backends:
+        peak = apart(backend, peak_gigabytes)
+        yield Figure("100x100 map of a million rows, peak GB", "none", backend, f"{peak:.2f}")
+
+
+def _peer(setup: Setup, name: str) -> list[float]:
+    require(name)
+    return _median(setup, "", name)
+
+
+def _median(setup: Setup, backend: str, trainer: str) -> list[float]:
+    runs = [apart(backend, run, _images(setup), trainer) for _ in range(REPEATS)]
+    return np.median(runs, axis=0).tolist()
+
+
+def _images(setup: Setup) -> Path | None:
+    if setup.generated:
+        return None
+    require(file := setup.fashion_mnist / "train-images-idx3-ubyte.gz")
+    return file

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Runs the tests and the benchmarks on a GPU, with made-up data. Arguments go to bench.py.
+set -uo pipefail
+cd "$(dirname "$0")/.."
+python="${PYTHON:-python3}"
+out=runs/bench-gpu
+mkdir -p "$out"
+# Several processes share the card, so none may take all of its memory.
+export XLA_PYTHON_CLIENT_PREALLOCATE=false TF_FORCE_GPU_ALLOW_GROWTH=true
+
+backends=()
+for backend in jax tensorflow torch; do
+    device=$(KERAS_BACKEND=$backend "$python" -c \
+        'import keras_attn; print(keras_attn.backend.device_name())' 2>/dev/null) || device=nothing
+    echo "$backend runs on $device"
+    [[ $device == CPU || $device == nothing ]] || backends+=("$backend")
+done
+if [ ${#backends[@]} = 0 ]; then
+    echo "error: No backend sees a GPU." >&2
+    exit 2
+fi
+
+# Compiling for a GPU is slow, so a backend that compiles runs the tests that depend on the device.
+status=0 jobs=()
+for backend in "${backends[@]}"; do
+    chosen=(-m 'not once' tests/test_accelerators.py tests/layers/test_{fast_paths,masks}.py)
+    chosen+=(tests/models/test_som_training.py)
+    [ "$backend" = torch ] && chosen=(-m 'not (once and slow)')
+    KERAS_BACKEND=$backend OMP_NUM_THREADS=1 "$python" -m pytest -q --dist worksteal \
+        -n $((($(nproc) + ${#backends[@]} - 1) / ${#backends[@]})) "${chosen[@]}" \
+        >"$out/tests-$backend.log" 2>&1 &
+    jobs+=($!)
+done
+for job in "${jobs[@]}"; do wait "$job" || status=1; done
+tail -n 1 "$out"/tests-*.log
+
+"$python" benchmarks/bench.py --generated --out "$out" --backends "${backends[@]}" \
+    --only translator map multi-head concat gan "$@" || status=1
+echo "The tests and the benchmarks took $SECONDS seconds."
+exit $status
