@@ -8,6 +8,7 @@ from keras_attn import (
     callbacks,
     data,
     decoding,
+    distributing,
     gan_losses,
     gan_penalties,
     latents,
@@ -23,6 +24,7 @@ from keras_attn import (
     testing,
 )
 from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.distributing import distribute
 from keras_attn.errors import InputError
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.attention_decoder import AttentionDecoder
@@ -92,6 +94,8 @@ __all__ = [
     "callbacks",
     "data",
     "decoding",
+    "distribute",
+    "distributing",
     "gan_losses",
     "gan_penalties",
     "get",

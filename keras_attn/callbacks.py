@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from keras_attn.data.tokenizer import as_texts
+from keras_attn.distributing import is_first
 from keras_attn.errors import InputError, check_positive
 from keras_attn.metrics.text import translation_scores
 from keras_attn.plotting.samples import check_images, image_grid
@@ -111,7 +112,8 @@ class SampleGrid(keras.callbacks.Callback):
         if (self.conditions is None) == hasattr(self.model, "condition_shape"):
             raise InputError("Give SampleGrid `conditions` for a conditional model, and no other.")
         check_images((1, *self.model.sample_shape))
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if is_first():
+            self.folder.mkdir(parents=True, exist_ok=True)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         model, labels, columns = self.model, None, self.columns
@@ -125,4 +127,5 @@ class SampleGrid(keras.callbacks.Callback):
             samples = model.generate(given.repeat(columns, axis=0), latents=latents)
             labels = given.tolist() if given.ndim == 1 else None
         path = self.folder / f"{epoch + 1:03}.png"
-        image_grid(samples, columns, row_labels=labels, title=f"Epoch {epoch + 1}", path=path)
+        if is_first():
+            image_grid(samples, columns, row_labels=labels, title=f"Epoch {epoch + 1}", path=path)

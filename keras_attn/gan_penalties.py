@@ -1,12 +1,14 @@
 """Penalties on the slope of a discriminator."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import keras
 from keras import ops
 
 from keras_attn import backend
+from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError
 from keras_attn.plain import Plain
 from keras_attn.registry import contract, register
@@ -48,7 +50,7 @@ class GradientPenalty(GANPenalty):
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
         shape = (ops.shape(real)[0], *[1] * (real.ndim - 1))
-        share = keras.random.uniform(shape, dtype="float32", seed=seed)
+        share = part().draw(partial(keras.random.uniform, dtype="float32"), shape, seed)
         slopes = ops.sqrt(squared_slopes(critic, fake + share * (real - fake)) + 1e-12)
         return ops.mean(ops.square(slopes - 1))
 

@@ -4,11 +4,13 @@ The glimpse model and hard attention both train with `policy_loss`. Tensors are 
 choice and one reward at each step.
 """
 
+import threading
 from math import log, pi
 
 import keras
 from keras import ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.types import Tensor
 
 
@@ -69,12 +71,12 @@ class HardAttentionLoss(keras.Layer):
         entropy = -ops.sum(probabilities * logs, axis=(1, 3))
         surprises = ops.stop_gradient((rewards - self.baseline) * shares)
         losses = self.policy_weight * policy_loss(chosen, returns(surprises))
-        count = ops.maximum(ops.sum(shares), 1e-9)
-        self.baseline.assign_add((1 - self.decay) * ops.sum(surprises) / count)
+        count = part().divisor(ops.sum(shares), 1e-9)
+        self.baseline.assign_add(part().mean((1 - self.decay) * ops.sum(surprises) / count))
         return ops.sum(losses - self.entropy_weight * entropy * shares) / count
 
 
-class Handover:
+class Handover(threading.local):  # each replica is traced in a thread of its own
     """Takes what a training call drew to the `compute_loss` after it, which has the labels."""
 
     def __init__(self) -> None:

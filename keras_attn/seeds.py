@@ -1,12 +1,14 @@
 """Random numbers that work inside a compiled loop and survive saving."""
 
 import random
+from functools import partial
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_attn import backend
+from keras_attn.backend.replicas import part
 from keras_attn.types import Tensor
 
 _LIMIT = 2**31 - 1
@@ -42,6 +44,11 @@ def split_seed(seed: Any, count: Any) -> Tensor:
 def draw_uniform(like: Tensor, seed: Any) -> Tensor:
     """Draw a number strictly between 0 and 1 for each entry of a tensor."""
     return keras.random.uniform(ops.shape(like), 1e-20, 1 - 1e-7, "float32", _as_seed(seed))
+
+
+def draw_normal(shape: Any, seed: keras.random.SeedGenerator) -> Tensor:
+    """Draw standard normal noise for a batch's rows, the same however many devices share them."""
+    return part().draw(partial(keras.random.normal, dtype="float32"), shape, seed)
 
 
 def draw_index(log_weights: Tensor, seed: Any) -> Tensor:

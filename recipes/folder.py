@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_attn import InputError
+from keras_attn.distributing import check_same, is_first
 
 Row = dict[str, float]
 CHECKSUM = "crc32:"  # starts a setting that stands for data
@@ -68,6 +69,8 @@ class RunFolder:
     def keep_settings(self, settings: Mapping[str, Any]) -> None:
         """Record what decides the result, and refuse to resume a run that had other settings."""
         settings = json.loads(json.dumps(settings, default=str))
+        for name, value in settings.items():
+            check_same(value, f"differ in --{name.replace('_', '-')}.")
         file = self.path / "settings.json"
         if self.resume and file.exists():
             before = json.loads(file.read_text(encoding="utf-8"))
@@ -80,7 +83,8 @@ class RunFolder:
             ]
             if changes:
                 raise InputError(f"Cannot resume the run in {self.path}: {'; '.join(changes)}.")
-        self.write_json(file.name, settings)
+        if is_first():
+            self.write_json(file.name, settings)
 
     def write_history(self, rows: Sequence[Row]) -> None:
         with self.writing("history.csv") as path, path.open("w", newline="") as file:

@@ -98,7 +98,7 @@ def build(example: ka.data.Episodes, options: Options) -> keras.Model:
         keras.layers.RNN(cell, return_sequences=True),
         keras.layers.Dense(example.targets.shape[-1], dtype="float32"),
     ]
-    return keras.Sequential(layers, name=options.task)
+    return ka.distributing.adopt(keras.Sequential(layers, name=options.task))
 
 
 def train(

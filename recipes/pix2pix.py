@@ -79,7 +79,9 @@ def pix2pix(options: Options) -> None:
         l1 = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
         steps.compile_game(model, batches, options, feature_weight=options.feature_weight, **l1)
         held = validation and (validation.conditions, validation.samples)
-        steps.train(model, batches, held, (validation or data).conditions[:16], folder, options)
+        model = steps.train(
+            model, batches, held, (validation or data).conditions[:16], folder, options
+        )
     if scored := test or validation or data:
         made = model.generate(scored.conditions, options.seed, batch_size=16)
         metrics = {"mean_absolute_error": float(np.abs(made - scored.samples).mean())}

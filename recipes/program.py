@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from keras_attn_recipes import cluster
+
 import keras
 import tyro
 
-from keras_attn import InputError, backend
+from keras_attn import InputError
 
 Options = TypeVar("Options")
 Loaded = TypeVar("Loaded")
@@ -25,7 +27,8 @@ def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
-        recipe(parsed)
+        with cluster.joined(parsed):
+            recipe(parsed)
     except (InputError, OSError) as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -48,7 +51,7 @@ def announce(model: keras.Model) -> None:
     frozen = getattr(model, "backbone", None)
     say(
         f"training {model.count_params() - (frozen.count_params() if frozen else 0):,} parameters "
-        f"with {keras.backend.backend()} on {backend.device_name()}"
+        f"with {keras.backend.backend()} on {cluster.describe()}"
     )
 
 

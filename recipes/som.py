@@ -58,7 +58,7 @@ def som(options: Options) -> None:
     if data and folder:
         for note in data.notes:
             say(note)
-        train(model, training, validation or held, folder, options)
+        model = train(model, training, validation or held, folder, options)
         som_report.draw(model, data, folder, options.regions)
         folder.write_text("assignments.csv", som_report.assignments(model, data))
         scored = scored or held or training
@@ -175,7 +175,7 @@ def describe_columns(data: Examples) -> None:
 
 def train(
     model: Topology, data: Examples, held: Examples | None, folder: RunFolder, options: Options
-) -> None:
+) -> Topology:
     x = model.vectorizer(data.values) if model.vectorizer else data.values
     model.adapt(x)
     if data.kind == "numbers":
@@ -200,11 +200,14 @@ def train(
             callbacks=[Progress(), record],
             verbose=0,
         )
+    record.finish()
+    model = record.last_model(model)
     if data.labels is not None:
         model.calibrate(x, data.labels)
     with folder.writing("model.keras") as path:
         model.save(path)
     record.draw("loss" if options.autoencoder else "quantization_error")
+    return model
 
 
 if __name__ == "__main__":

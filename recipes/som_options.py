@@ -41,6 +41,8 @@ class Options:
     """Folder for the model, the assignments and the pictures. By default a new one in runs/."""
     resume: bool = False
     """Go on with the run in --out, after its last whole epoch."""
+    distribute: bool = False
+    """Share each batch among all devices, and all machines that the environment names."""
     model: Path | None = None
     """Skip training, and use this .keras file."""
     input: str | None = None

@@ -69,7 +69,9 @@ def text_to_image(options: Options) -> None:
         batches = steps.make_batches(data.images, ids, options, owners=data.owners)
         steps.compile_game(model, batches, options, r1_weight=0.05)
         held = validation and (first_captions(validation), validation.images)
-        steps.train(model, batches, held, first_captions(validation or data)[:8], folder, options)
+        model = steps.train(
+            model, batches, held, first_captions(validation or data)[:8], folder, options
+        )
     if scored := test or validation or data:
         training.report(measure(model, scored, features, options.seed), folder, bool(sentences))
     if sentences:

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from keras_attn_recipes import cluster
 from keras_attn_recipes.folder import CHECKSUM, Row, RunFolder
 from keras_attn_recipes.options import Run
 from keras_attn_recipes.program import announce, load_model, say
@@ -18,10 +19,11 @@ import numpy as np
 from tqdm import tqdm
 
 from keras_attn import InputError, plotting, schedules
+from keras_attn.distributing import check_same, is_first
 
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
 # Flags that a resumed run may change.
-_FREE: tuple[str, ...] = ("out", "resume", "epochs", "test", "input")
+_FREE: tuple[str, ...] = ("out", "resume", "epochs", "test", "input", "distribute")
 _FREE += ("beam_size", "length_penalty", "regions", "count", "features", "paths", "cache", "images")
 _FREE += ("test_length", "temperature", "top_k", "top_p")
 
@@ -101,6 +103,7 @@ class Record(keras.callbacks.Callback):
         self.folder = folder
         self.merit = merit or (lambda row: row["epoch"])
         self.rows: list[Row] = []
+        self._was_shared = False
 
     @property
     def best(self) -> Row:
@@ -116,6 +119,7 @@ class Record(keras.callbacks.Callback):
         validation_batch_size: int | None = None,
     ) -> None:
         """Train for the epochs that are left. The `callbacks` run first, and may add logs."""
+        check_same([epochs, len(batches)], "differ in their --epochs, or in the batches of one.")
         batches.epoch = self.restore(model)
         announce(model)
         if batches.epoch < epochs:
@@ -129,21 +133,36 @@ class Record(keras.callbacks.Callback):
                 callbacks=[*callbacks, Progress(), self],
                 verbose=0,
             )
+        self.finish()
+
+    def finish(self) -> None:
+        """Under `--distribute`, leave the rest to the first process."""
+        self._was_shared = cluster.leave()
+
+    def last_model(self, latest: keras.Model) -> Any:
+        """Give the trained model of a record that has no `merit`, on one device."""
+        file = self.folder.path / "model.keras"
+        return keras.saving.load_model(file) if self._was_shared else latest
 
     def best_model(self, latest: keras.Model) -> Any:
         say(f"keeping the model of epoch {self.best['epoch']}")
-        is_latest = self.best is self.rows[-1]
+        is_latest = self.best is self.rows[-1] and not self._was_shared
         return latest if is_latest else load_model(self.folder.path / "model.keras", keras.Model)
 
     def restore(self, model: keras.Model) -> int:
         """Under `--resume`, load the last checkpoint. Gives the number of epochs done."""
-        checkpoints = self._checkpoints()
+        checkpoints = self._checkpoints() if self.folder.resume else {}
+        epoch = max(checkpoints, default=0)
+        check_same(
+            epoch,
+            f"would start from different epochs. Here {epoch} are done, in {self.folder.path}. "
+            "Give each --resume, and process 0's --out folder or a copy of it.",
+        )
         if not self.folder.resume:
             return 0
         if not checkpoints:
             say(f"{self.folder.path} holds no finished epoch to resume, so starting from the first")
             return 0
-        epoch = max(checkpoints)
         model.optimizer.build(model.trainable_variables)
         model.load_weights(checkpoints[epoch])
         self.rows = self.folder.read_history()[:epoch]
@@ -158,6 +177,10 @@ class Record(keras.callbacks.Callback):
                 "Try a lower --learning-rate, with another --out."
             )
         self.rows.append({"epoch": epoch + 1, **{k: float(v) for k, v in sorted(logs.items())}})
+        if is_first():
+            self._write(epoch)
+
+    def _write(self, epoch: int) -> None:
         self.folder.write_history(self.rows)
         if self.best is self.rows[-1]:
             with self.folder.writing("model.keras") as path:

@@ -41,7 +41,7 @@ def vae(options: Options) -> None:
     if options.input and options.count:
         raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
     inputs = samples.read_like(model, options.input, "test", options)
-    samples.train_and_report(model, data, folder, options)
+    model = samples.train_and_report(model, data, folder, options)
     if inputs:
         reconstruct(model, inputs, folder)
 

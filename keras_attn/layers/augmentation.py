@@ -1,10 +1,12 @@
 """Zhao et al. (2020), "Differentiable Augmentation for Data-Efficient GAN Training"."""
 
+from functools import partial
 from typing import Any
 
 import keras
 from keras import ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError, check_rate
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
@@ -46,7 +48,8 @@ class DiffAugment(keras.Layer):
         if not training:
             return images
         shape = (7, ops.shape(images)[0], 1, 1, 1)
-        draws = ops.unstack(keras.random.uniform(shape, -1, 1, "float32", self.seed_generator))
+        uniform = partial(keras.random.uniform, minval=-1, maxval=1, dtype="float32")
+        draws = ops.unstack(part().draw(uniform, shape, self.seed_generator, axis=1))
         x = ops.cast(images, "float32")
         if self.color:
             x = x + self.color * draws[0]

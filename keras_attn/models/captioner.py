@@ -9,6 +9,7 @@ from keras import layers, ops
 
 from keras_attn import backend, registry
 from keras_attn.alignments import Hard
+from keras_attn.backend.replicas import adopt, part
 from keras_attn.data.batching import CaptionBatches
 from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
@@ -104,6 +105,7 @@ class Captioner(Captioning, Writer):
         self.backbone = None if backbone is None else registry.get("layer", backbone)
         if self.backbone is not None:
             self.backbone.trainable = False
+            adopt(self.backbone)  # or each replica would give every image's features
         self.feature_projection = layers.Dense(units, name="feature_projection", **options)
         self.feature_normalization = layers.LayerNormalization(**options)
         self.feature_dropout = layers.Dropout(dropout, seed=seeds[0], **options)
@@ -197,7 +199,7 @@ def unspread(weights: Tensor, ids: Tensor) -> Tensor:
     weights = ops.mean(weights, axis=1) if weights.ndim == 4 else weights
     shortfalls = ops.square(1 - ops.einsum("btp,bt->bp", weights, is_real))
     # A row that only fills the batch has no first token.
-    return ops.sum(shortfalls * is_real[:, :1]) / ops.maximum(ops.sum(is_real), 1)
+    return ops.sum(shortfalls * is_real[:, :1]) / part().divisor(ops.sum(is_real), 1)
 
 
 def _get_attention(attention: Any, soft_share: float, seed: int, **options: Any) -> Any:

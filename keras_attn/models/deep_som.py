@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
@@ -102,7 +103,7 @@ class DeepSOM(Topology):
         self.add_loss(ops.mean(errors * seen))
         if training and self.trainable:
             length = ops.mean(ops.norm(ops.stop_gradient(ops.cast(codes, "float32")), axis=-1))
-            self.code_length.assign(0.9 * self.code_length + 0.1 * length)
+            self.code_length.assign(0.9 * self.code_length + 0.1 * part().mean(length))
         return self._places(self.map(codes, training=training))
 
     def _for_keras(self, x: Any) -> Any:

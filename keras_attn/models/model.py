@@ -7,6 +7,8 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from keras_attn.backend import replicas
+from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError
 from keras_attn.seeds import random_states
 from keras_attn.types import Tensor
@@ -15,9 +17,34 @@ from keras_attn.types import Tensor
 class Model(keras.Model):
     """A Keras model that also saves its random state, so that resumed training is exact."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        replicas.adopt(self)
+
+    # Keras' step expects a replica's loss to be divided by their number, which ours are not.
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        return loss if part().count == 1 else loss * part().count
+
+    def _compute_loss(self, *args: Any, **kwargs: Any) -> Tensor:
+        loss = super()._compute_loss(*args, **kwargs)
+        return loss if part().count == 1 else loss / part().count
+
     def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         optimizer = getattr(self, "optimizer", None)
-        if optimizer is not None and int(optimizer.iterations) and not _rate(optimizer):
+        if (
+            optimizer is not None
+            and ops.convert_to_numpy(optimizer.iterations)
+            and not _rate(optimizer)
+        ):
             warnings.warn(
                 "The learning rate has fallen to 0, so `fit` will change nothing. "
                 "To train further, `compile` with a new optimizer.",
@@ -60,7 +87,7 @@ class TakesIds(Model):
 
 
 def weighted_mean(losses: Tensor, weights: Tensor) -> Tensor:
-    return ops.sum(losses * weights) / ops.maximum(ops.sum(weights), 1e-9)
+    return ops.sum(losses * weights) / part().divisor(ops.sum(weights), 1e-9)
 
 
 def with_own_losses(loss: Tensor, network: keras.Layer) -> Tensor:

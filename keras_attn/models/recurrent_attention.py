@@ -12,7 +12,7 @@ from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.glimpse_network import GlimpseNetwork
 from keras_attn.models.model import Model, with_own_losses
 from keras_attn.registry import register
-from keras_attn.seeds import integer_seed
+from keras_attn.seeds import draw_normal, integer_seed
 from keras_attn.types import Config, Logs, Shape, Tensor
 
 
@@ -132,7 +132,7 @@ class RecurrentAttentionModel(Model):
         self._check_shape(images.shape)
         shape = (ops.shape(images)[0], self.glimpses, 2)
         if training:
-            noise = keras.random.normal(shape, dtype="float32", seed=self._noise)
+            noise = draw_normal(shape, self._noise)
         episode = self.episode(images, noise if training else ops.zeros(shape, "float32"))
         self._drawn.held = episode if training else None
         return ops.exp(episode.log_probabilities[:, -1])

@@ -127,7 +127,7 @@ def r1_weight(data: Examples) -> float | None:
 
 def train_and_report(
     model: Any, data: Examples | None, folder: RunFolder, options: Any, asked: Any = None
-) -> None:
+) -> Any:
     """Train unless the model is a saved one, measure it, and write samples of `asked` classes."""
     test, validation = (
         read_like(model, source or find_split(options.data, split), split, options)
@@ -143,7 +143,7 @@ def train_and_report(
             model.compile(steps.adam(options, options.epochs * len(batches), beta_1=0.9))
         held = validation and tuple(x for x in _pair(model, validation) if x is not None)
         shown = classes_of(model)[:20] or None
-        steps.train(model, batches, held, shown, folder, options)
+        model = steps.train(model, batches, held, shown, folder, options)
     has_input = bool(getattr(options, "input", None))
     writes_samples = bool(options.count or asked or not (data or test or validation or has_input))
     if real := test or validation or data:
@@ -151,6 +151,7 @@ def train_and_report(
         training.report(metrics, folder, writes_samples or has_input)
     sample_report.write(model, asked, options.count, writes_samples, folder, options.seed)
     say(f"wrote {folder.path}")
+    return model
 
 
 def _pair(model: Any, data: Examples) -> tuple[np.ndarray | None, np.ndarray]:

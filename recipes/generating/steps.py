@@ -1,10 +1,11 @@
 """Starting a run, training, and writing what was made."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import program
+from keras_attn_recipes import cluster, program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating.options import Game, Run
 from keras_attn_recipes.program import say
@@ -69,8 +70,8 @@ def make_penalty(options: Game, r1_weight: float | None) -> Any:
 
 def train(
     model: Any, batches: Any, validation: Any, shown: Any, folder: RunFolder, options: Run
-) -> None:
-    """Train with a record on disk. After each epoch, draw samples of the conditions `shown`."""
+) -> Any:
+    """Give the trained model. After each epoch, draw samples of the conditions `shown`."""
     settings = settings_of(options, data=batches.samples, validation=(validation or [[]])[-1])
     if batches.conditions is not None:
         settings["data"] += settings_of(options, data=batches.conditions)["data"]
@@ -82,6 +83,7 @@ def train(
     grids = [ka.callbacks.SampleGrid(folder.path / "epochs", shown)] if is_image else []
     record.fit(model, batches, validation, options.epochs, grids, options.batch_size)
     record.draw(*(name for name in record.rows[0] if not name.startswith(("val_", "epoch"))))
+    return record.last_model(model)
 
 
 def read_requests(model: Any, source: str | None, options: Run) -> list[str]:
@@ -105,8 +107,8 @@ def load_features(options: Run) -> keras.Model | None:
     if options.features is None:
         return None
     if options.features.endswith(".keras"):
-        return program.load_model(Path(options.features), keras.Model)
-    return ka.networks.pretrained_features(options.features)
+        return cluster.outside(partial(program.load_model, Path(options.features), keras.Model))
+    return cluster.outside(partial(ka.networks.pretrained_features, options.features))
 
 
 def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[str, float]:

@@ -6,8 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.models.generative.model import join
 from keras_attn.models.model import with_own_losses
+from keras_attn.seeds import draw_normal
 from keras_attn.types import Logs, Tensor
 
 
@@ -33,7 +35,7 @@ class Round:
         if self.gan.latent_dim is None:
             return None
         shape = (ops.shape(self.real)[0], self.gan.latent_dim)
-        return keras.random.normal(shape, dtype="float32", seed=self.seed)
+        return draw_normal(shape, self.seed)
 
     def make(self, latents: Tensor) -> Tensor:
         inputs = join(latents, self.conditions)
@@ -46,7 +48,7 @@ class Round:
         fake_logits = self._judge(fake, self.conditions, self.training)
         loss = objective.discriminator(real_logits, fake_logits)
         if gan.mismatch_weight:
-            wrong = self._judge(real, ops.roll(self.conditions, 1, axis=0), self.training)
+            wrong = self._judge(real, part().roll(self.conditions, 1), self.training)
             loss += gan.mismatch_weight * (objective.discriminator(real_logits, wrong) - loss)
         loss = with_own_losses(loss, gan.discriminator)
         if gan.penalty is not None:
@@ -89,4 +91,4 @@ def pack(samples: Tensor, count: int) -> Tensor:
     """Join each sample with others of its batch, along the last axis. Any batch size will do."""
     if count == 1:
         return samples
-    return ops.concatenate([ops.roll(samples, shift, axis=0) for shift in range(count)], axis=-1)
+    return ops.concatenate([part().roll(samples, shift) for shift in range(count)], axis=-1)

@@ -3,6 +3,7 @@
 import keras
 from keras import layers, ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError
 from keras_attn.types import Nest, Tensor
 
@@ -27,7 +28,7 @@ class FeatureMatching:
         *wanted, _ = self._read(real, training)
         *found, logits = self._read(fake, training)
         errors = [
-            ops.mean(ops.abs(x - target)) / (ops.mean(ops.abs(target)) + 1e-6)
+            ops.mean(ops.abs(x - target)) / (part().mean(ops.mean(ops.abs(target))) + 1e-6)
             for x, target in zip(found, map(ops.stop_gradient, wanted), strict=True)
         ]
         return logits, sum(errors) / len(errors)

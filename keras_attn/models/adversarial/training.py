@@ -9,6 +9,7 @@ import keras
 from keras import ops
 
 from keras_attn import backend
+from keras_attn.backend.replicas import part
 from keras_attn.models.adversarial.game import Round
 from keras_attn.types import Logs, Tensor
 
@@ -35,7 +36,7 @@ def train(batch: Round) -> None:
         update_generator()
     else:
         is_turn = ops.equal(ops.mod(gan.step + 1, gan.discriminator_steps), 0)
-        backend.when(is_turn, update_generator, gan.state)
+        part().when(is_turn, update_generator, gan.state)
     if gan.simultaneous:
         update_discriminator()
     gan.step.assign_add(1)

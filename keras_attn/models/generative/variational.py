@@ -14,6 +14,7 @@ from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.generative.model import Generative, join
 from keras_attn.models.model import with_own_losses
+from keras_attn.seeds import draw_normal
 from keras_attn.types import Logs, Nest, Tensor
 
 
@@ -103,7 +104,7 @@ class Variational(Generative):
     def _bound(self, conditions: Tensor, samples: Tensor, training: bool, noise: Any) -> Logs:
         coded = self.encoder(join(samples, conditions), training=training)
         mean, log_variance = (ops.cast(part, "float32") for part in coded)
-        draws = keras.random.normal(ops.shape(mean), dtype="float32", seed=noise)
+        draws = draw_normal(ops.shape(mean), noise)
         latents = mean + ops.exp(log_variance / 2) * draws
         made = ops.cast(self.decoder(join(latents, conditions), training=training), "float32")
         # PyTorch's cross-entropy raises at NaN, so that is taken out, and put back afterwards.

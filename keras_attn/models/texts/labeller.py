@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend
+from keras_attn.backend.replicas import part
 from keras_attn.data.tokenizer import Tokenizer, without_marks
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
@@ -120,7 +121,7 @@ class Labeller(TextModel):
         length = ops.sqrt(ops.sum(slope * slope, axis=(1, 2), keepdims=True))
         # Pushed fully from the start, a model can settle for guessing, which no push harms.
         clean = weighted_mean(*self._cross_entropies(x, y, y_pred, sample_weight))
-        skill = ops.relu(1 - ops.stop_gradient(clean) / math.log(len(self._names)))
+        skill = ops.relu(1 - part().mean(ops.stop_gradient(clean)) / math.log(len(self._names)))
         push = self._settings["adversarial"] * skill * slope / ops.maximum(length, 1e-20)
         harder = loss_at(vectors + ops.cast(push, vectors.dtype))
         return loss + harder - ops.stop_gradient(harder)  # so that it compares with `val_loss`

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend
+from keras_attn.backend.replicas import part
 from keras_attn.data.batching import TextBatches, length_of, stack
 from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import Tokenizer, get_tokenizer
@@ -112,7 +113,7 @@ class TextModel(TakesIds):
             raise InputError("Expected targets beside the ids. `batches` makes both from texts.")
         losses, weights = self._cross_entropies(x, y, y_pred, sample_weight)
         if self.loss is not None:  # Keras' mean would count the padding
-            weights /= ops.maximum(ops.mean(weights), 1e-9)
+            weights /= ops.maximum(part().mean(ops.mean(weights)), 1e-9)
             return super().compute_loss(x, y, y_pred, weights, training)
         return with_own_losses(weighted_mean(losses, weights), self)
 

@@ -1,0 +1,54 @@
+"""Training on several devices and machines."""
+
+import json
+import random
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+
+from keras_attn.backend import replicas
+from keras_attn.backend.replicas.whole import Cluster
+from keras_attn.errors import InputError
+
+
+@contextmanager
+def distribute() -> Iterator[Cluster]:
+    """Train on all local devices, and on the other machines that the environment names.
+
+    Build, compile and `fit` inside it, with the same data in every process. Batch sizes stay those
+    of the whole batch. Several processes must enter it before they compute anything.
+
+    Yields:
+        The numbers of `devices` and `processes`, and this one's number, `process`, from 0.
+    """
+    with replicas.scope():
+        if _dissenters(random.getstate()):  # they must all start and shuffle alike
+            keras.utils.set_random_seed(replicas.gather(random.randrange(2**30))[0])
+        yield replicas.cluster()
+
+
+def adopt(model: keras.Model) -> keras.Model:
+    """Make any other Keras model, built inside `distribute`, split batches as the package's do."""
+    replicas.adopt(model)
+    return model
+
+
+def is_first() -> bool:
+    """Say whether this is the process that writes files: the first, or the only one."""
+    return replicas.cluster().process == 0
+
+
+def check_same(value: Any, problem: str) -> None:
+    """Raise `InputError` in every process, unless they all give the same value."""
+    if others := _dissenters(value):
+        raise InputError(f"Process {others[0]} and process 0 {problem}")
+
+
+def _dissenters(value: Any) -> list[int]:
+    if replicas.cluster().processes == 1:
+        return []
+    sums = replicas.gather(zlib.crc32(json.dumps(value, default=str).encode()) // 2)
+    return [process for process, found in enumerate(sums) if found != sums[0]]

@@ -1,0 +1,61 @@
+"""`--distribute`: the processes train together, and the first then reports by itself."""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import keras_attn as ka
+
+Result = TypeVar("Result")
+
+_scope = ExitStack()
+
+
+@contextmanager
+def joined(options: Any) -> Iterator[None]:
+    """Under `--distribute`, use every device until `leave`."""
+    if not getattr(options, "distribute", False):
+        yield
+        return
+    if options.model:
+        raise ka.InputError("--model skips training, so it does not go with --distribute.")
+    with _scope:
+        cluster = _scope.enter_context(ka.distribute())
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            if cluster.processes > 1:
+                # An orderly exit would wait for the others, which are waiting for this one.
+                atexit.register(os._exit, 2 if isinstance(error, ka.InputError) else 1)
+                atexit.register(time.sleep, 1)  # lets them say the same, if they found it too
+            raise
+
+
+def leave() -> bool:
+    """End every process but the first, which goes on with one device. Says if it had several."""
+    is_first = ka.distributing.is_first()
+    had_several = ka.backend.replicas.cluster().devices > 1
+    _scope.close()
+    if not is_first:
+        sys.exit(0)
+    return had_several
+
+
+def outside(build: Callable[[], Result]) -> Result:
+    """Build a network that is for the report, on one device."""
+    if ka.backend.replicas.cluster().devices == 1:
+        return build()
+    with ThreadPoolExecutor(1) as pool:  # a scope holds only in the thread that opened it
+        return pool.submit(build).result()
+
+
+def describe() -> str:
+    """Give where training runs, in words."""
+    (devices, processes, process), name = ka.backend.replicas.cluster(), ka.backend.device_name()
+    shared = f", in {processes} processes, of which this is number {process}" * (processes > 1)
+    return name if devices == 1 else f"{devices} devices ({name}){shared}"

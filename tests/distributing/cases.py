@@ -1,0 +1,112 @@
+"""Trains tiny models, and stores all that must not depend on the devices.
+
+Usage: cases.py SCOPE FOLDER CASE...
+
+No batch splits evenly by weight, and every data set ends in a short batch. The optimizers are
+plain, because Adam would hide a gradient of the wrong size.
+"""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers, optimizers
+
+import keras_attn as ka
+
+QUIET = {"epochs": 2, "shuffle": False, "verbose": 0}
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype("float32")
+
+
+def translator(**options):
+    source, target = ka.data.generate_dates(16)
+    target = [text[: 2 + row % 9] for row, text in enumerate(target)]
+    tokenizers = [ka.Tokenizer.from_texts(texts, "char") for texts in (source, target)]
+    copying = ka.CopyAttention(len(tokenizers[1]), mode="gate", coverage=0.5)
+    model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="gru", label_smoothing=0.1, **options)
+    model.compile(optimizers.SGD(0.5, global_clipnorm=0.3))
+    sources, targets = map(
+        ka.data.batching.pad, zip(*map(model.encode, source, target), strict=True)
+    )
+    x, y = (sources, targets[:, :-1]), targets[:, 1:]
+    return model, model.fit(x, y, batch_size=5, **QUIET)
+
+
+def gan():
+    dense = [layers.Dense(6, use_bias=False), layers.BatchNormalization(), layers.Dense(2)]
+    networks = keras.Sequential(dense), ka.networks.mlp([6, 1])
+    model = ka.GAN(*networks, 3, discriminator_steps=2, packing=2, average_decay=0.9)
+    model.compile(optimizers.SGD(0.1), optimizers.SGD(0.02), penalty="gradient_penalty")
+    return model, model.fit(normal(19, 2), batch_size=8, validation_data=(normal(7, 2),), **QUIET)
+
+
+def glimpse():
+    model = ka.RecurrentAttentionModel(3, glimpses=2, size=2, units=8, expected_reward=True)
+    model.compile(optimizers.SGD(0.05), jit_compile=True)
+    return model, model.fit(normal(11, 6, 6, 1), np.arange(11) % 3, batch_size=5, **QUIET)
+
+
+def som():
+    model, x = ka.SOM((3, 3), seed=0), normal(101, 4)
+    x[::7, 1] = np.nan
+    model.compile()
+    weights = np.arange(101) % 3 + 1.0
+    return model, model.fit(
+        x, None, 25, sample_weight=weights, validation_data=normal(9, 4), **QUIET
+    )
+
+
+def online_som():
+    model = ka.SOM((3, 3), algorithm="online", seed=0)
+    model.compile()
+    return model, model.fit(normal(21, 4), **QUIET)
+
+
+def dropout():
+    """Each row of ones has a weight to itself, so the weights show what dropout drew for it."""
+    dense = layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+    rows = [keras.Input((2, 64)), layers.Dropout(0.5, seed=1), layers.Flatten(), dense]
+    model = ka.distributing.adopt(keras.Sequential(rows))
+    model.compile(optimizers.SGD(0.001), "mae")
+    return model, model.fit(
+        np.eye(2)[..., None] * np.ones(64), np.ones(2), verbose=0, shuffle=False
+    )
+
+
+def use_two_devices():
+    if keras.backend.backend() == "jax":
+        sys.modules["jax"].config.update("jax_num_cpu_devices", 2)
+    else:
+        config = sys.modules["tensorflow"].config
+        (cpu,) = config.list_physical_devices("CPU")
+        config.set_logical_device_configuration(cpu, [config.LogicalDeviceConfiguration()] * 2)
+
+
+def users_own():
+    if keras.backend.backend() == "jax":
+        return keras.distribution.DataParallel().scope()
+    return sys.modules["tensorflow"].distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+
+
+def main(scope, folder, *cases):
+    if scope == "devices":
+        use_two_devices()
+    with {"one": nullcontext, "devices": users_own, "processes": ka.distribute}[scope]():
+        devices, _, process = ka.backend.replicas.cluster()
+        assert devices == (1 if scope == "one" else 2)
+        for case in cases:
+            keras.utils.set_random_seed(0)
+            model, history = globals()[case]()
+            weights = {f"weight {n}": value for n, value in enumerate(model.get_weights())}
+            np.savez(Path(folder, f"{case}-{process}.npz"), **weights, **history.history)
+            if process == 0:
+                model.save(Path(folder, f"{case}.keras"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
