@@ -3,15 +3,19 @@
 import json
 import random
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import keras
 
 from keras_attn.backend import replicas
 from keras_attn.backend.replicas.whole import Cluster
 from keras_attn.errors import InputError
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -33,7 +37,19 @@ def distribute() -> Iterator[Cluster]:
 def adopt(model: keras.Model) -> keras.Model:
     """Make any other Keras model, built inside `distribute`, split batches as the package's do."""
     replicas.adopt(model)
+    if replicas.cluster().processes > 1:
+        # Keras makes variables while it saves, and in the scope that would take every process.
+        model.save = partial(outside, model.save)
+        model.save_weights = partial(outside, model.save_weights)
     return model
+
+
+def outside(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+    """Call a function as if `distribute` were not open, such as to load a model on one device."""
+    if replicas.cluster().devices == 1:
+        return function(*args, **kwargs)
+    with ThreadPoolExecutor(1) as pool:  # a scope holds only in the thread that opened it
+        return pool.submit(function, *args, **kwargs).result()
 
 
 def is_first() -> bool:

@@ -4,14 +4,11 @@ import atexit
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import keras_attn as ka
-
-Result = TypeVar("Result")
 
 _scope = ExitStack()
 
@@ -25,6 +22,7 @@ def joined(options: Any) -> Iterator[None]:
     if options.model:
         raise ka.InputError("--model skips training, so it does not go with --distribute.")
     with _scope:
+        _scope.enter_context(_no_output())
         cluster = _scope.enter_context(ka.distribute())
         try:
             yield
@@ -36,6 +34,18 @@ def joined(options: Any) -> Iterator[None]:
             raise
 
 
+@contextmanager
+def _no_output() -> Iterator[None]:
+    """Keep standard output for results. JAX's library for CPUs reports its connections there."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 def leave() -> bool:
     """End every process but the first, which goes on with one device. Says if it had several."""
     is_first = ka.distributing.is_first()
@@ -44,14 +54,6 @@ def leave() -> bool:
     if not is_first:
         sys.exit(0)
     return had_several
-
-
-def outside(build: Callable[[], Result]) -> Result:
-    """Build a network that is for the report, on one device."""
-    if ka.backend.replicas.cluster().devices == 1:
-        return build()
-    with ThreadPoolExecutor(1) as pool:  # a scope holds only in the thread that opened it
-        return pool.submit(build).result()
 
 
 def describe() -> str:

@@ -9,9 +9,10 @@ from keras import layers, ops
 
 from keras_attn import backend, registry
 from keras_attn.alignments import Hard
-from keras_attn.backend.replicas import adopt, part
+from keras_attn.backend.replicas import part
 from keras_attn.data.batching import CaptionBatches
 from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.distributing import adopt
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.decoder_stack import DecoderStack

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from keras_attn.backend import replicas
 from keras_attn.backend.replicas import part
+from keras_attn.distributing import adopt
 from keras_attn.errors import InputError
 from keras_attn.seeds import random_states
 from keras_attn.types import Tensor
@@ -19,7 +19,7 @@ class Model(keras.Model):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        replicas.adopt(self)
+        adopt(self)
 
     # Keras' step expects a replica's loss to be divided by their number, which ours are not.
 

@@ -1,11 +1,10 @@
 """Starting a run, training, and writing what was made."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import cluster, program
+from keras_attn_recipes import program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating.options import Game, Run
 from keras_attn_recipes.program import say
@@ -16,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 import keras_attn as ka
+from keras_attn.distributing import outside
 
 RESULTS = ("samples.*", "generated", "epochs", "interpolation.png", "reconstructions.*")
 
@@ -104,11 +104,12 @@ def losses(model: Any, *data: Any) -> dict[str, float]:
 
 
 def load_features(options: Run) -> keras.Model | None:
+    """Load the network for the report, which one device writes."""
     if options.features is None:
         return None
     if options.features.endswith(".keras"):
-        return cluster.outside(partial(program.load_model, Path(options.features), keras.Model))
-    return cluster.outside(partial(ka.networks.pretrained_features, options.features))
+        return outside(program.load_model, Path(options.features), keras.Model)
+    return outside(ka.networks.pretrained_features, options.features)
 
 
 def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[str, float]:

@@ -9,8 +9,8 @@ Each backend's module gives the same names:
 - `cluster()`: the `Cluster` of the scope that is open, whoever opened it.
 - `adopt(model)`: makes a Keras model that was made in such a scope split its batches.
 - `gather(number)`: the 31-bit integer that each process gave, in order.
-- `split(function, layer)`: `function`, compiled, with each device taking its rows of the
-  arguments. It must join its results through `part()`.
+- `compile_divided(function, layer)`: as `compile_inference`, with each device taking its rows of
+  the first argument. The function must join its results through `part()`.
 
 Where a formula looks across the rows of a batch, it asks `part()`.
 """
@@ -27,3 +27,4 @@ scope = _module.scope
 cluster = _module.cluster
 adopt = _module.adopt
 gather = _module.gather
+compile_divided = _module.compile_divided

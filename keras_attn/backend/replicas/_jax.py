@@ -82,3 +82,14 @@ def _dividing(step: Callable[[Nest, Nest], Nest], distribution: DataParallel) ->
 def _by_rows(distribution: DataParallel, x: Tensor) -> Tensor:
     layout = TensorLayout([distribution.batch_dim_name], distribution.device_mesh)
     return keras.distribution.distribute_tensor(x, layout) if backend.is_traced(x) else x
+
+
+def compile_divided(function: Callable[..., Nest], layer: keras.Layer) -> Callable[..., Nest]:
+    distribution = keras.distribution.distribution()
+    everywhere = TensorLayout([], distribution.device_mesh).backend_layout
+
+    def divided(rows: Nest, *others: Nest) -> Nest:
+        found = function(jax.tree.map(partial(_by_rows, distribution), rows), *others)
+        return jax.lax.with_sharding_constraint(found, everywhere)
+
+    return backend.compile_inference(divided, layer)

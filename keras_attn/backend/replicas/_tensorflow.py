@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_attn.backend.replicas._tensorflow_part import run_parts
 from keras_attn.backend.replicas._tensorflow_step import run_step
 from keras_attn.backend.replicas.whole import Cluster
 from keras_attn.errors import InputError
@@ -104,3 +105,13 @@ def adopt(model: keras.Model) -> None:
         stand_in.was_asked_for_xla, model.jit_compile = model.jit_compile, False
 
     model.compile, model.jit_compile = compile_without_xla, False
+
+
+def compile_divided(function: Callable[..., Nest], layer: keras.Layer) -> Callable[..., Nest]:
+    strategy = tf.distribute.get_strategy()
+
+    def divided(rows: Nest, *others: Nest) -> Nest:
+        with strategy.scope():
+            return run_parts(lambda _, own: function(own, *others), rows)
+
+    return tf.function(divided, autograph=False)

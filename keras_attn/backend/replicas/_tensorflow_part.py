@@ -13,7 +13,10 @@ from keras_attn.types import Nest, Tensor, Variables
 
 
 class Part(Whole):
-    """A run of the batch's rows. If there are too few to go round, each replica has them all."""
+    """A run of the batch's rows.
+
+    If there are too few to go round, each replica has them all, and only the first has a vote.
+    """
 
     def __init__(self, rows: Tensor, draws_by_xla: bool) -> None:
         context = tf.distribute.get_replica_context()
@@ -23,22 +26,20 @@ class Part(Whole):
         is_short = rows < self.count
         self.start = tf.where(is_short, 0, rows * self.index // self.count)
         self.stop = tf.where(is_short, rows, rows * (self.index + 1) // self.count)
-        self.copies = tf.where(is_short, float(self.count), 1.0)
-        self.share = tf.cast((self.stop - self.start) / rows, "float32") / self.copies
+        self.vote = tf.cast(~is_short | (self.index == 0), "float32")
+        self.fraction = tf.cast((self.stop - self.start) / rows, "float32")
 
     def own(self, x: Tensor, axis: int = 0) -> Tensor:
         return x[(*[slice(None)] * axis, slice(self.start, self.stop))]
 
     def total(self, x: Tensor) -> Tensor:
-        return tf.cast(add_up(tf.cast(x, "float32") / self.copies), x.dtype)
+        return tf.cast(add_up(tf.cast(x, "float32") * self.vote), x.dtype)
 
     def mean(self, x: Tensor) -> Tensor:
-        return tf.cast(add_up(tf.cast(x, "float32") * self.share), x.dtype)
+        return self.total(x * tf.cast(self.fraction, x.dtype))
 
     def divisor(self, weight: Tensor, least: float) -> Tensor:
-        return tf.maximum(self.total(weight), least) * tf.cast(
-            self.share * self.copies, weight.dtype
-        )
+        return tf.maximum(self.total(weight), least) * tf.cast(self.fraction, weight.dtype)
 
     def joined(self, x: Tensor) -> Tensor:
         # A sum of padded parts, because the gradient of `all_gather` expects equal ones.

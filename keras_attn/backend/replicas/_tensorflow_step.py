@@ -41,7 +41,7 @@ def _pooling(variables: list[keras.Variable], own: Part) -> Iterator[None]:
     for variable, old in zip(variables, before, strict=True):
         gain = variable.value - old
         if variable.value.synchronization == tf.VariableSynchronization.ON_READ:
-            variable.assign(old + gain / tf.cast(own.copies, gain.dtype))
+            variable.assign(old + gain * tf.cast(own.vote, gain.dtype))
         else:
             variable.assign(old + own.total(gain))
 
@@ -72,7 +72,8 @@ def _summing_first(optimizer: keras.Optimizer, is_divided: bool) -> dict[str, An
 
     def scale_loss(loss: Tensor) -> Tensor:
         own: Any = part()
-        return scale(loss) * tf.cast(own.share * (own.count if is_divided else 1), loss.dtype)
+        share = own.vote * own.fraction * (own.count if is_divided else 1)
+        return scale(loss) * tf.cast(share, loss.dtype)
 
     def apply_sums(gradients: list[Tensor], variables: Any = None) -> None:
         sums = iter(add_up([gradient for gradient in gradients if gradient is not None]))

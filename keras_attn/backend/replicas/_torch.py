@@ -2,8 +2,11 @@ from contextlib import AbstractContextManager
 
 import keras
 
+from keras_attn import backend
 from keras_attn.backend.replicas.whole import Cluster
 from keras_attn.errors import InputError
+
+compile_divided = backend.compile_inference
 
 
 def scope() -> AbstractContextManager[None]:

@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend, registry
+from keras_attn.backend import replicas
 from keras_attn.data.buckets import power_of_two
 from keras_attn.data.rows import Block, Rows, as_numbers
 from keras_attn.data.tfidf import TfIdf
@@ -200,7 +201,11 @@ class Coded(Model):
         if (key := (function, has_gaps)) not in self._compiled.functions:
             bound = partial(function, self, has_gaps)
             loops = getattr(function, "loops", False)
-            self._compiled.functions[key] = backend.compile_inference(bound, self, loops)
+            self._compiled.functions[key] = (
+                replicas.compile_divided(bound, self)
+                if getattr(function, "divides", False) and replicas.cluster().devices > 1
+                else backend.compile_inference(bound, self, loops)
+            )
         return self._compiled.functions[key](*inputs)
 
     def _apply(self, function: Callable[..., Nest], x: Any) -> Nest:

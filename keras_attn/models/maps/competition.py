@@ -1,5 +1,6 @@
 """Training prototypes by competition, with no gradients."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn.backend import replicas
 from keras_attn.data.rows import Block, Rows
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.som_layer import SOMLayer
@@ -84,6 +86,12 @@ class Competition(Prototypes):
                 "A generator can be read only once, and each epoch reads the data again. "
                 "Make it repeat, as `itertools.cycle` does, and give `steps_per_epoch`."
             )
+        if self.algorithm == "online" and replicas.cluster().devices > 1:
+            warnings.warn(
+                "The online rule takes one row after another, so more devices do not speed it up. "
+                "The batch rule shares its rows among them.",
+                stacklevel=2,
+            )
         rows = self._rows(x, sample_weight, steps_per_epoch)
         if validation_split:
             rows, validation_data = rows.split(validation_split)
@@ -145,8 +153,8 @@ class Competition(Prototypes):
     def _batch_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> rules.Tally:
         cells, tally = self.map.cells, rules.Tally.empty(self.map.cells)
         sums = [np.zeros((cells, self.width), "float32")] * 2
-        for block, (x, weights), has_gaps in self._padded(blocks):
-            sums, tally, errors = self._run(rules.gather, has_gaps, x, weights, sums, tally)
+        for block, padded, has_gaps in self._padded(blocks):
+            sums, tally, errors = self._run(rules.gather, has_gaps, padded, sums, tally)
             report(block, tally, errors)
         # A few cells at a time: a table of all pairs is 400 MB for a map of 100x100.
         parts = np.array_split(np.arange(cells, dtype="int32"), -(-(cells**2) // 2**22))

@@ -6,6 +6,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend
+from keras_attn.backend import replicas
 from keras_attn.layers.som_layer import SOMLayer, inverse_root, least, split_missing
 from keras_attn.models.maps.coded import Coded
 from keras_attn.types import Nest, Tensor
@@ -24,17 +25,18 @@ class Tally(NamedTuple):
         return cls(np.zeros(cells, "float32"), np.zeros((), "float32"))
 
 
-def gather(
-    model: Coded, has_gaps: bool, x: Tensor, weights: Tensor, sums: Nest, tally: Tally
-) -> Nest:
+def gather(model: Coded, has_gaps: bool, block: Nest, sums: Nest, tally: Tally) -> Nest:
     """The batch rule's first half: add to each cell's sums, of values and of their weights."""
-    layer = model.map
+    layer, (x, weights), own = model.map, block, replicas.part()
     costs, x, seen = model._costs(x, has_gaps)
     winners, costs = least(costs)
     shares = weights[:, None] if seen is None else weights[:, None] * seen
     parts = zip(sums, (_target(layer, x) * shares, shares), strict=True)
-    sums = [total + ops.segment_sum(part, winners, layer.cells) for total, part in parts]
-    return sums, *_count(layer, tally, winners, costs, weights)
+    sums = [total + own.total(ops.segment_sum(part, winners, layer.cells)) for total, part in parts]
+    return sums, *_count(layer, tally, *map(own.joined, (winners, costs, weights)))
+
+
+gather.divides = True  # type: ignore[attr-defined]
 
 
 def spread(model: Coded, has_gaps: bool, cells: Tensor, sums: Nest, sigma: Tensor) -> Tensor:
