@@ -43,7 +43,10 @@ def split_seed(seed: Any, count: Any) -> Tensor:
 
 def draw_uniform(like: Tensor, seed: Any) -> Tensor:
     """Draw a number strictly between 0 and 1 for each entry of a tensor."""
-    return keras.random.uniform(ops.shape(like), 1e-20, 1 - 1e-7, "float32", _as_seed(seed))
+    uniform = partial(keras.random.uniform, minval=1e-20, maxval=1 - 1e-7, dtype="float32")
+    if isinstance(seed, keras.random.SeedGenerator):
+        return part().draw(uniform, ops.shape(like), seed)
+    return uniform(ops.shape(like), seed=_as_seed(seed))
 
 
 def draw_normal(shape: Any, seed: keras.random.SeedGenerator) -> Tensor:

@@ -23,12 +23,12 @@ def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape).astype("float32")
 
 
-def translator(**options):
+def translator():
     source, target = ka.data.generate_dates(16)
     target = [text[: 2 + row % 9] for row, text in enumerate(target)]
     tokenizers = [ka.Tokenizer.from_texts(texts, "char") for texts in (source, target)]
     copying = ka.CopyAttention(len(tokenizers[1]), mode="gate", coverage=0.5)
-    model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="gru", label_smoothing=0.1, **options)
+    model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="gru", dropout=0.2)
     model.compile(optimizers.SGD(0.5, global_clipnorm=0.3))
     sources, targets = map(
         ka.data.batching.pad, zip(*map(model.encode, source, target), strict=True)
@@ -67,10 +67,10 @@ def online_som():
     return model, model.fit(normal(21, 4), **QUIET)
 
 
-def dropout():
-    """Each row of ones has a weight to itself, so the weights show what dropout drew for it."""
+def noise():
+    """Each row of ones has weights to itself, which so show what a stock layer drew for it."""
     dense = layers.Dense(1, use_bias=False, kernel_initializer="zeros")
-    rows = [keras.Input((2, 64)), layers.Dropout(0.5, seed=1), layers.Flatten(), dense]
+    rows = [keras.Input((2, 64)), layers.GaussianDropout(0.5, seed=1), layers.Flatten(), dense]
     model = ka.distributing.adopt(keras.Sequential(rows))
     model.compile(optimizers.SGD(0.001), "mae")
     return model, model.fit(

@@ -14,7 +14,7 @@ from keras_attn.backend.replicas._tensorflow_part import run_parts
 from keras_attn.backend.replicas._tensorflow_step import run_step
 from keras_attn.backend.replicas.whole import Cluster
 from keras_attn.errors import InputError
-from keras_attn.types import Nest
+from keras_attn.types import Nest, Tensor
 
 
 @contextmanager
@@ -65,11 +65,14 @@ def cluster() -> Cluster:
 
 
 def gather(number: int) -> list[int]:
-    strategy, (devices, processes, _) = tf.distribute.get_strategy(), cluster()
-    own = strategy.experimental_distribute_values_from_function(
-        lambda _: tf.constant([number], "int64")
-    )
-    return strategy.gather(own, axis=0).numpy()[:: devices // processes].tolist()
+    devices, processes, _ = cluster()
+    numbers = _gather(tf.distribute.get_strategy(), tf.constant([number], "int64"))
+    return numbers.numpy()[:: devices // processes].tolist()
+
+
+@tf.function(autograph=False)
+def _gather(strategy: tf.distribute.Strategy, x: Tensor) -> Tensor:
+    return strategy.gather(strategy.run(lambda: tf.identity(x)), axis=0)
 
 
 class _WholeBatches:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import keras
 import tensorflow as tf
@@ -77,6 +77,10 @@ class Part(Whole):
 
         own = partial(copy_context().run, function)
         tf.distribute.get_replica_context().merge_call(together, (condition, own))
+
+
+def current() -> Part:
+    return cast(Part, CURRENT.get())
 
 
 def add_up(values: Nest) -> Nest:

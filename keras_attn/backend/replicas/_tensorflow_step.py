@@ -4,13 +4,13 @@ import threading
 from collections import UserList
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_attn.backend.replicas._tensorflow_part import Part, add_up, run_parts
-from keras_attn.backend.replicas.whole import part
+from keras_attn.backend.replicas._tensorflow_part import Part, add_up, current, run_parts
 from keras_attn.types import Logs, Nest, Tensor
 
 
@@ -56,11 +56,30 @@ def _adjustments(model: keras.Model) -> Iterator[tuple[Any, dict[str, Any]]]:
         yield layer, {"_losses": _OwnList()}
         if isinstance(layer, keras.layers.BatchNormalization):
             yield layer, {"synchronized": True}  # which, if saved, would load only on TensorFlow
+        if type(layer) is keras.layers.Dropout and layer.rate and layer.noise_shape is None:
+            yield layer, {"call": partial(_drop, layer)}
     if model.optimizer is not None:
         for optimizer in getattr(model.optimizer, "both", [model.optimizer]):
             yield optimizer, _summing_first(optimizer, not hasattr(model, "stateful_step"))
             inner = getattr(optimizer, "inner_optimizer", optimizer)
             yield inner, {"_all_reduce_sum_gradients": list}
+
+
+def _drop(layer: keras.layers.Dropout, inputs: Tensor, training: bool = False) -> Tensor:
+    """Drop what one device would, if the first axis is the batch's, and else this replica's own."""
+
+    def factors(shape: Any, seed: Any) -> Tensor:
+        return keras.random.dropout(tf.ones(shape, inputs.dtype), layer.rate, seed=seed)
+
+    if not training:
+        return inputs
+    own, shape, seed = current(), keras.ops.shape(inputs), layer.seed_generator
+    drawn = tf.cond(
+        tf.equal(shape[0], own.stop - own.start),
+        lambda: own.draw(factors, shape, seed),
+        lambda: factors(shape, seed),
+    )
+    return inputs * tf.ensure_shape(drawn, inputs.shape)
 
 
 def _summing_first(optimizer: keras.Optimizer, is_divided: bool) -> dict[str, Any]:
@@ -71,7 +90,7 @@ def _summing_first(optimizer: keras.Optimizer, is_divided: bool) -> dict[str, An
     scale, apply = optimizer.scale_loss, optimizer.apply
 
     def scale_loss(loss: Tensor) -> Tensor:
-        own: Any = part()
+        own = current()
         share = own.vote * own.fraction * (own.count if is_divided else 1)
         return scale(loss) * tf.cast(share, loss.dtype)
 
