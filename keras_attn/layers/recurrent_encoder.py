@@ -74,6 +74,8 @@ class RecurrentEncoder(keras.Layer):
         self.junctions = [
             Junction(residual, dropout, seed + depth, **options) for depth in range(num_layers)
         ]
+        for junction in self.junctions:
+            junction.dropout.batch_axis = 1  # time comes first here, which replicas need to know
 
     def build(self, inputs_shape: Shape) -> None:
         for index, cell in enumerate(self.cells):

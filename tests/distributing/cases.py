@@ -1,14 +1,18 @@
 """Trains tiny models, and stores all that must not depend on the devices.
 
-Usage: cases.py SCOPE FOLDER CASE...
+Usage: cases.py SCOPE FOLDER RECIPE FLAGS...
 
 No batch splits evenly by weight, and every data set ends in a short batch. The optimizers are
 plain, because Adam would hide a gradient of the wrong size.
 """
 
+import os
+import signal
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+
+from keras_attn_recipes import command, training
 
 import keras
 import numpy as np
@@ -93,19 +97,62 @@ def users_own():
     return sys.modules["tensorflow"].distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
 
 
-def main(scope, folder, *cases):
+def count_work():
+    """Give a device's operations in a step. An undivided one would match one device too."""
+    model = ka.RecurrentAttentionModel(3, glimpses=1, size=2, units=32)
+    model.build((None, 4, 4, 1))
+    model.compile("sgd")
+    model.optimizer.build(model.trainable_variables)
+    groups = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
+    state = tuple([v.value for v in group] for group in (*groups, model.metrics_variables))
+    data = normal(255, 4, 4, 1), np.zeros(255, "int32")
+    step = sys.modules["jax"].jit(model.train_step).lower(state, data).compile()
+    return step.cost_analysis()["flops"]
+
+
+def train_models(folder, process):
+    for case in (translator, gan, glimpse, som, online_som, noise):
+        keras.utils.set_random_seed(0)
+        model, history = case()
+        weights = {f"weight {n}": value for n, value in enumerate(model.get_weights())}
+        np.savez(folder / f"{case.__name__}-{process}.npz", **weights, **history.history)
+        if process == 0:
+            model.save(folder / f"{case.__name__}.keras")
+
+
+def break_runs(folder, process, recipe):
+    """Resume a run that only one process has, and then kill the other in a run's second epoch."""
+    recipe = [*recipe, "--distribute", "--out"]
+    if process == 0:
+        (folder / "ahead-0").mkdir()
+        (folder / "ahead-0/checkpoint-1.weights.h5").touch()
+        (folder / "ahead-0/settings.json").write_text("{}")
+    try:
+        command.main([*recipe, str(folder / f"ahead-{process}"), "--resume"])
+    except SystemExit as stop:
+        print("exit status", stop.code, file=sys.stderr)
+
+    def die(progress, batch, logs):
+        if process == 1 and progress.title.startswith("epoch 2") and np.isfinite(logs["loss"]):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    training.Progress.on_train_batch_end = die
+    command.main([*recipe, str(folder / f"run-{process}")])
+
+
+def main(scope, folder, *recipe):
     if scope == "devices":
         use_two_devices()
     with {"one": nullcontext, "devices": users_own, "processes": ka.distribute}[scope]():
-        devices, _, process = ka.backend.replicas.cluster()
+        (devices, _, process), folder = ka.backend.replicas.cluster(), Path(folder)
         assert devices == (1 if scope == "one" else 2)
-        for case in cases:
-            keras.utils.set_random_seed(0)
-            model, history = globals()[case]()
-            weights = {f"weight {n}": value for n, value in enumerate(model.get_weights())}
-            np.savez(Path(folder, f"{case}-{process}.npz"), **weights, **history.history)
-            if process == 0:
-                model.save(Path(folder, f"{case}.keras"))
+        train_models(folder, process)
+        if scope == "processes":
+            break_runs(folder, process, recipe)
+        elif keras.backend.backend() == "jax":
+            (folder / "work.txt").write_text(str(count_work()))
+    if scope == "one":
+        command.main([*recipe, "--out", str(folder / "run")])
 
 
 if __name__ == "__main__":

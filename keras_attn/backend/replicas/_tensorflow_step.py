@@ -66,7 +66,7 @@ def _adjustments(model: keras.Model) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def _drop(layer: keras.layers.Dropout, inputs: Tensor, training: bool = False) -> Tensor:
-    """Drop what one device would, if the first axis is the batch's, and else this replica's own."""
+    """Drop what one device would, if the layer's `batch_axis`, by default 0, holds the rows."""
 
     def factors(shape: Any, seed: Any) -> Tensor:
         return keras.random.dropout(tf.ones(shape, inputs.dtype), layer.rate, seed=seed)
@@ -74,9 +74,10 @@ def _drop(layer: keras.layers.Dropout, inputs: Tensor, training: bool = False) -
     if not training:
         return inputs
     own, shape, seed = current(), keras.ops.shape(inputs), layer.seed_generator
+    axis = getattr(layer, "batch_axis", 0)
     drawn = tf.cond(
-        tf.equal(shape[0], own.stop - own.start),
-        lambda: own.draw(factors, shape, seed),
+        tf.equal(shape[axis], own.stop - own.start),
+        lambda: own.draw(factors, shape, seed, axis),
         lambda: factors(shape, seed),
     )
     return inputs * tf.ensure_shape(drawn, inputs.shape)

@@ -1,0 +1,154 @@
+"""Two virtual devices, and two processes on loopback, against one device. See `cases.py`."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import keras
+import numpy as np
+import pytest
+
+from helpers import BACKENDS, close
+
+pytestmark = [pytest.mark.once, pytest.mark.slow]
+CASES = Path(__file__).with_name("cases.py")
+MODELS = ["translator", "gan", "glimpse", "som", "online_som"]
+# Both draw noise and validate. The translator also decodes, which JAX is slow to compile.
+RECIPES = {
+    "jax": "glimpse --glimpses 2 --units 8 --limit 23",
+    "tensorflow": "translate --units 8 --cell rnn --limit 23 --beam-size 1",
+}
+FLAGS = "--batch-size 5 --epochs 3"
+
+
+def addresses():
+    """Give the environment of each of two processes, for both backends."""
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        workers = [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]
+    return [
+        {
+            "TF_CONFIG": json.dumps(
+                {"cluster": {"worker": workers}, "task": {"type": "worker", "index": index}}
+            ),
+            "KERAS_DISTRIBUTION_JOB_ADDRESSES": workers[0],
+            "KERAS_DISTRIBUTION_NUM_PROCESSES": "2",
+            "KERAS_DISTRIBUTION_PROCESS_ID": str(index),
+        }
+        for index in range(2)
+    ]
+
+
+def run_together(backend, folder, commands, environments):
+    """Run a Python process for each command, on the CPU, and wait until all end by themselves."""
+    common = {"KERAS_BACKEND": backend, "CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
+    common["JAX_COMPILATION_CACHE_DIR"] = ""  # only the first process would write to it
+    logs = [[folder / f"{name}-{n}" for name in ("stdout", "stderr")] for n in range(len(commands))]
+    processes = []
+    try:
+        for arguments, own, (out, err) in zip(commands, environments, logs, strict=True):
+            with out.open("w") as stdout, err.open("w") as stderr:
+                line, environment = [sys.executable, *arguments], {**os.environ, **common, **own}
+                processes.append(
+                    subprocess.Popen(line, stdout=stdout, stderr=stderr, env=environment)
+                )
+        statuses = [process.wait(600) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    return [
+        SimpleNamespace(status=status, stdout=out.read_text(), stderr=err.read_text())
+        for status, (out, err) in zip(statuses, logs, strict=True)
+    ]
+
+
+@pytest.fixture(scope="module", params=RECIPES)
+def job(request, tmp_path_factory):
+    """Gives a function that runs `cases.py` in a scope, only once."""
+    if (backend := request.param) not in BACKENDS:
+        pytest.skip(f"{backend} is not installed")
+    recipe = f"{RECIPES[backend]} {FLAGS}".split()
+
+    @cache
+    def run(scope):
+        folder = tmp_path_factory.mktemp(f"{backend}-{scope}")
+        environments = addresses() if scope == "processes" else [{}]
+        commands = [[CASES, scope, folder, *recipe]] * len(environments)
+        done = run_together(backend, folder, commands, environments)
+        assert done[-1].status == (-signal.SIGKILL if done[1:] else 0), done[-1].stderr
+        return SimpleNamespace(folder=folder, done=done)
+
+    run.backend, run.recipe = backend, recipe
+    return run
+
+
+def results(run, case):
+    return [dict(np.load(run.folder / f"{case}-{n}.npz")) for n in range(len(run.done))]
+
+
+def weights_in(file):
+    return keras.saving.load_model(file, compile=False).get_weights()
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("scope", ["devices", "processes"])
+def test_weights_and_logs_match_one_device(job, scope, model):
+    """So replicas also draw different latents, moves and dropout: one device's rows all differ."""
+    (expected,) = results(job("one"), model)
+    for found in results(job(scope), model):
+        assert found.keys() == expected.keys()
+        for name in expected:
+            close(found[name], expected[name], 1e-5)
+    for number, saved in enumerate(weights_in(job(scope).folder / f"{model}.keras")):
+        close(saved, expected[f"weight {number}"], 1e-5)
+
+
+@pytest.mark.parametrize("scope", ["devices", "processes"])
+def test_replicas_draw_different_noise_in_any_layer(job, scope):
+    drawn = 2000 * results(job(scope), "noise")[0]["weight 0"].reshape(2, 64)
+    assert (drawn.std(axis=1) > 0.5).all() and abs(np.corrcoef(drawn)[0, 1]) < 0.4
+
+
+def test_each_device_does_half_the_work(job):
+    if job.backend != "jax":
+        pytest.skip("replicas that each took every row would not match one device")
+    one, two = (float((job(scope).folder / "work.txt").read_text()) for scope in ("one", "devices"))
+    assert 0.45 < two / one < 0.55
+
+
+def test_the_online_rule_says_that_it_is_not_shared(job):
+    assert "do not speed it up" in job("devices").done[0].stderr
+    assert "do not speed it up" not in job("one").done[0].stderr
+
+
+def test_processes_refuse_to_resume_from_different_epochs(job):
+    for done in job("processes").done:
+        assert "would start from different epochs" in done.stderr and "status 2" in done.stderr
+
+
+def test_a_killed_run_resumes_to_the_unbroken_one_and_one_process_writes(job, tmp_path):
+    whole, broken = job("one"), job("processes")
+    assert broken.done[0].status != 0 and not (broken.folder / "run-1").exists()
+    first, second = (shutil.copytree(broken.folder / "run-0", tmp_path / n) for n in "ab")
+    command = ["-m", "keras_attn_recipes", *job.recipe, "--distribute", "--resume", "--out"]
+    done = run_together(job.backend, tmp_path, [[*command, first], [*command, second]], addresses())
+    for own in done:
+        assert own.status == 0, own.stderr
+        assert "resuming after epoch 1" in own.stderr and "in 2 processes" in own.stderr
+    assert contents(second) == contents(broken.folder / "run-0") and not done[1].stdout
+    assert contents(first).keys() == contents(whole.folder / "run").keys()
+    assert json.loads(done[0].stdout) == pytest.approx(json.loads(whole.done[0].stdout), 1e-4)
+    folders = first, whole.folder / "run"
+    close(*(np.loadtxt(f / "history.csv", delimiter=",", skiprows=1) for f in folders), 1e-4)
+    for pair in zip(*(weights_in(folder / "model.keras") for folder in folders), strict=True):
+        close(*pair, 1e-4)

@@ -1,0 +1,24 @@
+from keras_attn_recipes import command
+
+import keras
+import pytest
+
+import keras_attn as ka
+
+MESSAGES = {"torch": "on PyTorch", "jax": "Expected HOST:PORT", "tensorflow": "a TF_CONFIG like"}
+
+
+def test_distribute_refuses_pytorch_and_half_a_cluster(monkeypatch):
+    monkeypatch.setenv("KERAS_DISTRIBUTION_NUM_PROCESSES", "2")
+    monkeypatch.setenv("TF_CONFIG", '{"task": {"type": "worker", "index": 0}}')
+    with pytest.raises(ka.InputError, match=MESSAGES[keras.backend.backend()]), ka.distribute():
+        pass
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("recipe", ["translate", "som", "gan"])
+def test_a_saved_model_is_not_distributed(recipe, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [])
+    with pytest.raises(SystemExit, match="2"):
+        command.main([recipe, "--distribute", "--model", "model.keras"])
+    assert "does not go with --distribute" in capsys.readouterr().err
