@@ -1,6 +1,6 @@
 """Trains tiny models, and stores all that must not depend on the devices.
 
-Usage: cases.py SCOPE FOLDER RECIPE FLAGS...
+Usage: cases.py local|processes FOLDER RECIPE FLAGS...
 
 No batch splits evenly by weight, and every data set ends in a short batch. The optimizers are
 plain, because Adam would hide a gradient of the wrong size.
@@ -32,7 +32,7 @@ def translator():
     target = [text[: 2 + row % 9] for row, text in enumerate(target)]
     tokenizers = [ka.Tokenizer.from_texts(texts, "char") for texts in (source, target)]
     copying = ka.CopyAttention(len(tokenizers[1]), mode="gate", coverage=0.5)
-    model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="gru", dropout=0.2)
+    model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="rnn", bidirectional=False, dropout=0.2)
     model.compile(optimizers.SGD(0.5, global_clipnorm=0.3))
     sources, targets = map(
         ka.data.batching.pad, zip(*map(model.encode, source, target), strict=True)
@@ -110,14 +110,14 @@ def count_work():
     return step.cost_analysis()["flops"]
 
 
-def train_models(folder, process):
+def train_models(folder, name):
     for case in (translator, gan, glimpse, som, online_som, noise):
         keras.utils.set_random_seed(0)
         model, history = case()
         weights = {f"weight {n}": value for n, value in enumerate(model.get_weights())}
-        np.savez(folder / f"{case.__name__}-{process}.npz", **weights, **history.history)
-        if process == 0:
-            model.save(folder / f"{case.__name__}.keras")
+        np.savez(folder / f"{case.__name__}-{name}.npz", **weights, **history.history)
+        if ka.distributing.is_first():
+            model.save(folder / f"{case.__name__}-{name}.keras")
 
 
 def break_runs(folder, process, recipe):
@@ -140,19 +140,23 @@ def break_runs(folder, process, recipe):
     command.main([*recipe, str(folder / f"run-{process}")])
 
 
-def main(scope, folder, *recipe):
-    if scope == "devices":
-        use_two_devices()
-    with {"one": nullcontext, "devices": users_own, "processes": ka.distribute}[scope]():
-        (devices, _, process), folder = ka.backend.replicas.cluster(), Path(folder)
-        assert devices == (1 if scope == "one" else 2)
-        train_models(folder, process)
-        if scope == "processes":
-            break_runs(folder, process, recipe)
-        elif keras.backend.backend() == "jax":
-            (folder / "work.txt").write_text(str(count_work()))
-    if scope == "one":
-        command.main([*recipe, "--out", str(folder / "run")])
+def main(job, folder, *recipe):
+    folder = Path(folder)
+    if keras.backend.backend() == "tensorflow":  # optimizing the graphs would be most of the time
+        options = {"disable_meta_optimizer": True}
+        sys.modules["tensorflow"].config.optimizer.set_experimental_options(options)
+    if job == "processes":
+        with ka.distribute() as cluster:
+            assert cluster[:2] == (2, 2)
+            train_models(folder, f"process-{cluster.process}")
+            break_runs(folder, cluster.process, recipe)
+    use_two_devices()
+    for name, scope in (("one", nullcontext), ("devices", users_own)):
+        with scope():
+            train_models(folder, name)
+            if keras.backend.backend() == "jax":
+                (folder / f"work-{name}.txt").write_text(str(count_work()))
+    command.main([*recipe, "--out", str(folder / "run")])
 
 
 if __name__ == "__main__":

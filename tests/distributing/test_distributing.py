@@ -2,12 +2,12 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,13 +17,14 @@ import pytest
 
 from helpers import BACKENDS, close
 
+fcntl = pytest.importorskip("fcntl")
 pytestmark = [pytest.mark.once, pytest.mark.slow]
 CASES = Path(__file__).with_name("cases.py")
 MODELS = ["translator", "gan", "glimpse", "som", "online_som"]
 # Both draw noise and validate. The translator also decodes, which JAX is slow to compile.
 RECIPES = {
-    "jax": "glimpse --glimpses 2 --units 8 --limit 23",
-    "tensorflow": "translate --units 8 --cell rnn --limit 23 --beam-size 1",
+    "jax": "glimpse --glimpses 2 --scales 1 --units 8 --limit 23",
+    "tensorflow": "translate --units 8 --cell rnn --no-bidirectional --limit 23 --beam-size 1",
 }
 FLAGS = "--batch-size 5 --epochs 3"
 
@@ -49,6 +50,10 @@ def run_together(backend, folder, commands, environments):
     """Run a Python process for each command, on the CPU, and wait until all end by themselves."""
     common = {"KERAS_BACKEND": backend, "CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
     common["JAX_COMPILATION_CACHE_DIR"] = ""  # only the first process would write to it
+    if backend == "jax":  # Keras would spend seconds on importing TensorFlow
+        (folder / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
+        paths = [str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
+        common["PYTHONPATH"] = os.pathsep.join(paths)
     logs = [[folder / f"{name}-{n}" for name in ("stdout", "stderr")] for n in range(len(commands))]
     processes = []
     try:
@@ -70,17 +75,22 @@ def run_together(backend, folder, commands, environments):
 
 @pytest.fixture(scope="module", params=RECIPES)
 def job(request, tmp_path_factory):
-    """Gives a function that runs `cases.py` in a scope, only once."""
+    """Gives a function that runs a job of `cases.py`, only once for all of pytest's workers."""
     if (backend := request.param) not in BACKENDS:
         pytest.skip(f"{backend} is not installed")
-    recipe = f"{RECIPES[backend]} {FLAGS}".split()
+    recipe, base = f"{RECIPES[backend]} {FLAGS}".split(), tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
-    @cache
-    def run(scope):
-        folder = tmp_path_factory.mktemp(f"{backend}-{scope}")
-        environments = addresses() if scope == "processes" else [{}]
-        commands = [[CASES, scope, folder, *recipe]] * len(environments)
-        done = run_together(backend, folder, commands, environments)
+    def run(name):
+        (folder := base / f"{backend}-{name}").mkdir(exist_ok=True)
+        with (folder / "done").open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not file.seek(0, os.SEEK_END):
+                environments = addresses() if name == "processes" else [{}]
+                commands = [[CASES, name, folder, *recipe]] * len(environments)
+                pickle.dump(run_together(backend, folder, commands, environments), file)
+            file.seek(0)
+            done = pickle.load(file)
         assert done[-1].status == (-signal.SIGKILL if done[1:] else 0), done[-1].stderr
         return SimpleNamespace(folder=folder, done=done)
 
@@ -88,8 +98,8 @@ def job(request, tmp_path_factory):
     return run
 
 
-def results(run, case):
-    return [dict(np.load(run.folder / f"{case}-{n}.npz")) for n in range(len(run.done))]
+def stored(job, case, where, suffix="npz"):
+    return job("processes" if "process" in where else "local").folder / f"{case}-{where}.{suffix}"
 
 
 def weights_in(file):
@@ -101,34 +111,33 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("scope", ["devices", "processes"])
-def test_weights_and_logs_match_one_device(job, scope, model):
+@pytest.mark.parametrize("where", ["devices", "process-0", "process-1"])
+def test_weights_and_logs_match_one_device(job, where, model):
     """So replicas also draw different latents, moves and dropout: one device's rows all differ."""
-    (expected,) = results(job("one"), model)
-    for found in results(job(scope), model):
-        assert found.keys() == expected.keys()
-        for name in expected:
-            close(found[name], expected[name], 1e-5)
-    for number, saved in enumerate(weights_in(job(scope).folder / f"{model}.keras")):
-        close(saved, expected[f"weight {number}"], 1e-5)
+    found, expected = (dict(np.load(stored(job, model, name))) for name in (where, "one"))
+    assert found.keys() == expected.keys()
+    for name in expected:
+        close(found[name], expected[name], 1e-5)
+    if where != "process-1":
+        for number, saved in enumerate(weights_in(stored(job, model, where, "keras"))):
+            close(saved, expected[f"weight {number}"], 1e-5)
 
 
-@pytest.mark.parametrize("scope", ["devices", "processes"])
-def test_replicas_draw_different_noise_in_any_layer(job, scope):
-    drawn = 2000 * results(job(scope), "noise")[0]["weight 0"].reshape(2, 64)
+@pytest.mark.parametrize("where", ["devices", "process-0"])
+def test_replicas_draw_different_noise_in_any_layer(job, where):
+    drawn = 2000 * np.load(stored(job, "noise", where))["weight 0"].reshape(2, 64)
     assert (drawn.std(axis=1) > 0.5).all() and abs(np.corrcoef(drawn)[0, 1]) < 0.4
 
 
 def test_each_device_does_half_the_work(job):
     if job.backend != "jax":
         pytest.skip("replicas that each took every row would not match one device")
-    one, two = (float((job(scope).folder / "work.txt").read_text()) for scope in ("one", "devices"))
+    one, two = (float(stored(job, "work", name, "txt").read_text()) for name in ("one", "devices"))
     assert 0.45 < two / one < 0.55
 
 
 def test_the_online_rule_says_that_it_is_not_shared(job):
-    assert "do not speed it up" in job("devices").done[0].stderr
-    assert "do not speed it up" not in job("one").done[0].stderr
+    assert "do not speed it up" in job("processes").done[0].stderr
 
 
 def test_processes_refuse_to_resume_from_different_epochs(job):
@@ -137,7 +146,7 @@ def test_processes_refuse_to_resume_from_different_epochs(job):
 
 
 def test_a_killed_run_resumes_to_the_unbroken_one_and_one_process_writes(job, tmp_path):
-    whole, broken = job("one"), job("processes")
+    whole, broken = job("local"), job("processes")
     assert broken.done[0].status != 0 and not (broken.folder / "run-1").exists()
     first, second = (shutil.copytree(broken.folder / "run-0", tmp_path / n) for n in "ab")
     command = ["-m", "keras_attn_recipes", *job.recipe, "--distribute", "--resume", "--out"]
