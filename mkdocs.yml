@@ -17,6 +17,7 @@ nav:
   - Generating from your files: generating-recipes.md
   - Glimpses: glimpses.md
   - Captions: captions.md
+  - Several devices and machines: distributing.md
   - Writing a plugin: plugins.md
   - Results: results.md
   - API reference:

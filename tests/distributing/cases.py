@@ -31,7 +31,7 @@ def translator():
     source, target = ka.data.generate_dates(16)
     target = [text[: 2 + row % 9] for row, text in enumerate(target)]
     tokenizers = [ka.Tokenizer.from_texts(texts, "char") for texts in (source, target)]
-    copying = ka.CopyAttention(len(tokenizers[1]), mode="gate", coverage=0.5)
+    copying = ka.CopyAttention(len(tokenizers[1]), mode="gate")
     model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="rnn", bidirectional=False, dropout=0.2)
     model.compile(optimizers.SGD(0.5, global_clipnorm=0.3))
     sources, targets = map(

@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 from keras.distribution import DataParallel, TensorLayout
 
 from keras_attn import backend
-from keras_attn.backend.replicas.whole import Cluster
+from keras_attn.backend.replicas.whole import CURRENT, Cluster, Whole
 from keras_attn.errors import InputError
 from keras_attn.types import Nest, Shape, Tensor
 
@@ -71,16 +71,30 @@ def adopt(model: keras.Model) -> None:
         setattr(model, name, _dividing(getattr(model, name), given))
 
 
+class _Divided(Whole):
+    """Divides noise as well, or a generator, which reads nothing else, would run on every row."""
+
+    def __init__(self, distribution: DataParallel) -> None:
+        self._distribution = distribution
+
+    def draw(self, sample: Callable[..., Tensor], shape: Any, seed: Any, axis: int = 0) -> Tensor:
+        return _by_rows(self._distribution, sample(shape, seed=seed), axis)
+
+
 def _dividing(step: Callable[[Nest, Nest], Nest], distribution: DataParallel) -> Any:
     @wraps(step)
     def divided(state: Nest, data: Nest) -> Nest:
-        return step(state, jax.tree.map(partial(_by_rows, distribution), data))
+        token = CURRENT.set(_Divided(distribution))
+        try:
+            return step(state, jax.tree.map(partial(_by_rows, distribution), data))
+        finally:
+            CURRENT.reset(token)
 
     return divided
 
 
-def _by_rows(distribution: DataParallel, x: Tensor) -> Tensor:
-    layout = TensorLayout([distribution.batch_dim_name], distribution.device_mesh)
+def _by_rows(distribution: DataParallel, x: Tensor, axis: int = 0) -> Tensor:
+    layout = TensorLayout([None] * axis + [distribution.batch_dim_name], distribution.device_mesh)
     return keras.distribution.distribute_tensor(x, layout) if backend.is_traced(x) else x
 
 
