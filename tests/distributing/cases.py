@@ -82,6 +82,9 @@ def noise():
     )
 
 
+LARGE = {gan: normal(999, 2)}
+
+
 def use_two_devices():
     if keras.backend.backend() == "jax":
         sys.modules["jax"].config.update("jax_num_cpu_devices", 2)
@@ -97,15 +100,10 @@ def users_own():
     return sys.modules["tensorflow"].distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
 
 
-def count_work():
+def count_work(model, data):
     """Give a device's operations in a step. An undivided one would match one device too."""
-    model = ka.RecurrentAttentionModel(3, glimpses=1, size=2, units=32)
-    model.build((None, 4, 4, 1))
-    model.compile("sgd")
-    model.optimizer.build(model.trainable_variables)
     groups = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
     state = tuple([v.value for v in group] for group in (*groups, model.metrics_variables))
-    data = normal(255, 4, 4, 1), np.zeros(255, "int32")
     step = sys.modules["jax"].jit(model.train_step).lower(state, data).compile()
     return step.cost_analysis()["flops"]
 
@@ -116,6 +114,9 @@ def train_models(folder, name):
         model, history = case()
         weights = {f"weight {n}": value for n, value in enumerate(model.get_weights())}
         np.savez(folder / f"{case.__name__}-{name}.npz", **weights, **history.history)
+        if keras.backend.backend() == "jax" and case in LARGE and "process" not in name:
+            work = count_work(model, LARGE[case])
+            (folder / f"{case.__name__}-{name}.txt").write_text(str(work))
         if ka.distributing.is_first():
             model.save(folder / f"{case.__name__}-{name}.keras")
 
@@ -154,8 +155,6 @@ def main(job, folder, *recipe):
     for name, scope in (("one", nullcontext), ("devices", users_own)):
         with scope():
             train_models(folder, name)
-            if keras.backend.backend() == "jax":
-                (folder / f"work-{name}.txt").write_text(str(count_work()))
     command.main([*recipe, "--out", str(folder / "run")])
 
 

@@ -129,10 +129,11 @@ def test_replicas_draw_different_noise_in_any_layer(job, where):
     assert (drawn.std(axis=1) > 0.5).all() and abs(np.corrcoef(drawn)[0, 1]) < 0.4
 
 
-def test_each_device_does_half_the_work(job):
+@pytest.mark.parametrize("model", ["gan"])
+def test_each_device_does_half_the_work(job, model):
     if job.backend != "jax":
         pytest.skip("replicas that each took every row would not match one device")
-    one, two = (float(stored(job, "work", name, "txt").read_text()) for name in ("one", "devices"))
+    one, two = (float(stored(job, model, name, "txt").read_text()) for name in ("one", "devices"))
     assert 0.45 < two / one < 0.55
 
 

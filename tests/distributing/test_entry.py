@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 from keras_attn_recipes import command
 
 import keras
@@ -13,6 +16,14 @@ def test_distribute_refuses_pytorch_and_half_a_cluster(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", '{"task": {"type": "worker", "index": 0}}')
     with pytest.raises(ka.InputError, match=MESSAGES[keras.backend.backend()]), ka.distribute():
         pass
+
+
+@pytest.mark.skipif(keras.backend.backend() == "torch", reason="PyTorch is refused")
+def test_the_example_of_the_docs_runs(tmp_path, monkeypatch):
+    page = Path(__file__).parents[2] / "docs/distributing.md"
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```py\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1], {})
+    assert int(keras.saving.load_model("dates.keras").optimizer.iterations) > 0
 
 
 @pytest.mark.once
