@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn.alignments import masked_softmax
+from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers import arguments
 from keras_attn.layers.view import spread
@@ -121,7 +122,7 @@ class CopyAttention(keras.Layer):
         if self.coverage:
             overlap = ops.sum(ops.minimum(weights, ops.cumsum(weights, axis=1) - weights))
             self.add_loss(
-                self.coverage * overlap / ops.maximum(ops.sum(ops.cast(real, "float32")), 1)
+                self.coverage * overlap / part().divisor(ops.sum(ops.cast(real, "float32")), 1)
             )
         return (output, copied) if return_attention_scores else output
 

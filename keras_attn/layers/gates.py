@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import keras
 from keras import ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.types import Nest, Tensor
 
 Advance: TypeAlias = Callable[[Tensor, Tensor, list[Nest]], tuple[Tensor, list[Nest]]]
@@ -32,7 +33,7 @@ def project_ahead(cell: Any, inputs: Tensor) -> tuple[Tensor, Advance]:
         for weight in (cell.kernel, cell.recurrent_kernel, cell.bias)
     )
     steps, batch, width = ops.shape(inputs)
-    flat = ops.reshape(ops.cast(inputs, cell.compute_dtype), (-1, width))
+    flat = part().flat(ops.cast(inputs, cell.compute_dtype))
     bias, recurrent_bias = (bias[0], bias[1]) if bias.ndim == 2 else (bias, None)
     projected = ops.reshape(ops.matmul(flat, kernel[:width]) + bias, (steps, batch, bias.shape[0]))
     late_kernel = kernel[width:]

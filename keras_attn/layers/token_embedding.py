@@ -34,8 +34,9 @@ class TokenEmbedding(keras.Layer):
         return self.dropout(vectors * self.scale, training=training)
 
     def logits(self, vectors: Tensor) -> Tensor:
-        """Score every token against (N, width) vectors."""
-        return ops.einsum("nd,vd->nv", vectors, ops.cast(self.table, vectors.dtype))
+        """Score every token against (N, width) or (B, T, width) vectors."""
+        formula = "nd,vd->nv" if vectors.ndim == 2 else "btd,vd->btv"
+        return ops.einsum(formula, vectors, ops.cast(self.table, vectors.dtype))
 
     def load(self, vectors: Any, vocabulary: Sequence[str]) -> None:
         """Start from pretrained vectors: an array with a row for each id, or a dict by token."""

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_attn import registry
+from keras_attn.backend.replicas import part
 from keras_attn.data.tokenizer import Tokenizer
 from keras_attn.errors import InputError, check_positive
 from keras_attn.layers.causal_block import CausalBlock, sinusoids
@@ -129,7 +130,7 @@ class LanguageModel(Scoring, Generating):
             self.projection.build((None, self.units))
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        states = ops.reshape(self._states(inputs, training), (-1, self.units))
+        states = part().flat(self._states(inputs, training))
         return ops.reshape(self._next(states), (*ops.shape(inputs), len(self.tokenizer)))
 
     def _states(self, ids: Tensor, training: bool | None = None) -> Tensor:

@@ -31,7 +31,7 @@ def translator():
     source, target = ka.data.generate_dates(16)
     target = [text[: 2 + row % 9] for row, text in enumerate(target)]
     tokenizers = [ka.Tokenizer.from_texts(texts, "char") for texts in (source, target)]
-    copying = ka.CopyAttention(len(tokenizers[1]), mode="gate")
+    copying = ka.CopyAttention(len(tokenizers[1]), mode="gate", coverage=0.5)
     model = ka.Seq2Seq(*tokenizers, 8, copy=copying, cell="rnn", bidirectional=False, dropout=0.2)
     model.compile(optimizers.SGD(0.5, global_clipnorm=0.3))
     sources, targets = map(
@@ -82,7 +82,8 @@ def noise():
     )
 
 
-LARGE = {gan: normal(999, 2)}
+IDS = np.ones((99, 6), "int32")
+LARGE = {gan: normal(999, 2), translator: ((IDS, IDS), IDS)}
 
 
 def use_two_devices():

@@ -129,7 +129,7 @@ def test_replicas_draw_different_noise_in_any_layer(job, where):
     assert (drawn.std(axis=1) > 0.5).all() and abs(np.corrcoef(drawn)[0, 1]) < 0.4
 
 
-@pytest.mark.parametrize("model", ["gan"])
+@pytest.mark.parametrize("model", ["gan", "translator"])
 def test_each_device_does_a_part_of_the_work(job, model):
     if job.backend != "jax":
         pytest.skip("replicas that each took every row would not match one device")

@@ -77,6 +77,9 @@ class _Divided(Whole):
     def __init__(self, distribution: DataParallel) -> None:
         self._distribution = distribution
 
+    def flat(self, x: Tensor) -> Tensor:
+        return x
+
     def draw(self, sample: Callable[..., Tensor], shape: Any, seed: Any, axis: int = 0) -> Tensor:
         return _by_rows(self._distribution, sample(shape, seed=seed), axis)
 

@@ -44,6 +44,10 @@ class Whole:
         """Give a tensor's rows for the whole batch."""
         return x
 
+    def flat(self, x: Tensor) -> Tensor:
+        """Merge all axes but the last for a matrix product, unless that would join the parts."""
+        return ops.reshape(x, (-1, x.shape[-1]))
+
     def roll(self, x: Tensor, shift: int) -> Tensor:
         """Move each row down the whole batch."""
         return ops.roll(x, shift, axis=0)

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attn.backend.replicas import part
 from keras_attn.data.tokenizer import Tokenizer
 from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.token_embedding import TokenEmbedding
@@ -68,7 +69,7 @@ class Writer(Model):
             training=training,
         )
         self._drawn.held = [_by_head(x, memory) for x in maps] if is_rewarded else None
-        flat = ops.reshape(states, (-1, self.decoder.units))
+        flat = part().flat(states)
         shape = (*ops.shape(target), len(self.target_tokenizer))
         if self.copier is None:
             return ops.reshape(self.log_probabilities(flat), shape), *maps
