@@ -1,6 +1,8 @@
 """A training step of our attention layers, beside Keras' own and as sequences grow."""
 
+import ctypes
 import re
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,7 @@ def time_multi_head() -> dict[str, list[float]]:
         return keras.layers.MultiHeadAttention(HEADS, WIDTH // HEADS)(x, x)
 
     # A GPU needs far more work to be busy, and its fused kernels are for 16 bits.
-    tokens, policy, budget = (2**17, "mixed_bfloat16", 0.5) if on_gpu() else (2**12, "float32", 6)
+    tokens, policy, budget = (2**17, "mixed_bfloat16", 0.5) if on_gpu() else (2**12, "float32", 4)
     keras.config.set_dtype_policy(policy)
     times = {}
     for padded in (False, True):
@@ -77,7 +79,7 @@ def window_steps(alignment: str) -> list[Callable[[], Any]]:
 
 
 def times_of(name: str, *arguments: str) -> list[float]:
-    return in_turns(*globals()[name](*arguments), budget=0.5 if on_gpu() else 4)
+    return in_turns(*globals()[name](*arguments), budget=0.5 if on_gpu() else 2)
 
 
 def peaks_of(name: str, *arguments: str) -> list[float]:
@@ -90,6 +92,8 @@ def peak_bytes(step: Callable[[], Any]) -> float:
 
     step()
     if not on_gpu():
+        time.sleep(0.5)  # a backend may free its buffers late
+        ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
         before = resident_peak()
         step()
@@ -133,6 +137,6 @@ def windows(setup: Setup) -> Iterator[Figure]:
 
 def _time_and_memory(backend: str, *steps: str) -> dict[str, list[float]]:
     return {
-        "ms": [1e3 * time for time in apart(backend, times_of, *steps)],
+        "ms": [1e3 * taken for taken in apart(backend, times_of, *steps)],
         "peak MB": apart(backend, peaks_of, *steps, **UNCACHED),
     }

@@ -40,8 +40,6 @@ _VERSIONED = ("keras", "jax", "tensorflow", "torch", "fastersom", "minisom")
 class Options(Setup):
     only: tuple[str, ...] = tuple(BENCHMARKS)
     """Run these, and take the others' figures from --out."""
-    out: Path = Path("runs/bench")
-    """Gets the figures, speed.md and speed.png."""
     publish: bool = False
     """Put the table and the chart in the docs too."""
 

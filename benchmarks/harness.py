@@ -35,6 +35,8 @@ class Setup:
     """Fashion-MNIST's files. This is where Debian's dataset-fashion-mnist puts them."""
     joeynmt: Path = Path(".venv-joeynmt/bin/python")
     """A Python that has JoeyNMT, which needs older libraries than ours."""
+    out: Path = Path("runs/bench")
+    """Gets the figures, speed.md and speed.png, and keeps the translator that is searched."""
 
 
 @dataclass
@@ -107,7 +109,7 @@ def seconds(function: Callable[[], Any]) -> float:
 
 def in_turns(*functions: Callable[[], Any], budget: float) -> list[float]:
     """Warm up, then take turns at least thrice and for `budget` seconds. Gives the medians."""
-    for function in functions * 2:
+    for function in functions:
         function()
     rounds: list[list[float]] = []
     while len(rounds) < 3 or sum(map(sum, rounds)) < budget:

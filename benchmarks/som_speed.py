@@ -80,7 +80,7 @@ def peak_gigabytes() -> float:
     import keras_attn as ka
 
     x = np.random.default_rng(0).standard_normal((1_000_000, 50), "float32")
-    ka.SOM((100, 100), seed=0).fit(x, epochs=10, verbose=0)
+    ka.SOM((100, 100), seed=0).fit(x, epochs=1, verbose=0)
     return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - x.nbytes) / 1e9
 
 

@@ -55,23 +55,27 @@ def train(folder: str) -> list[float]:
     return [seconds(epoch), sum(len(line.split()) + 1 for line in target) / seconds(epoch)]
 
 
-def prepare_search(folder: str) -> None:
+def prepare_search(folder: str, file: str) -> None:
     """Train a model that writes real sentences, as their lengths decide the time of a search."""
+    import keras
+
     import keras_attn as ka
 
-    model = translator(folder, ka.schedules.Trapezoid(0.0015, 1380, 100, 700))
-    model.fit(model.batches(*read(folder, "all"), buckets=3), epochs=3, verbose=2)
-    model.save(Path(folder, "model.keras"))
+    if not Path(file).exists():
+        model = translator(folder, ka.schedules.Trapezoid(0.0015, 1380, 100, 700))
+        model.fit(model.batches(*read(folder, "all"), buckets=3), epochs=3, verbose=0)
+        model.save(file)
+    model = keras.saving.load_model(file, compile=False)
     np.savez(Path(folder, "weights.npz"), allow_pickle=False, **peer.weights(model))
 
 
-def translate(folder: str) -> list[float]:
+def translate(folder: str, file: str) -> list[float]:
     """Give the seconds of the first pass, the sentences a second of the faster of two, and BLEU."""
     import keras
 
     import keras_attn  # noqa: F401
 
-    model = keras.saving.load_model(Path(folder, "model.keras"), compile=False)
+    model = keras.saving.load_model(file, compile=False)
     (source, target), written = read(folder, "test"), []
     times = [seconds(lambda: written.append(model.translate(source, 5))) for _ in range(2)]
     return [times[0], len(source) / min(times), bleu(written[-1], target)]
@@ -97,10 +101,11 @@ def beam_search(setup: Setup) -> Iterator[Figure]:
         return [taken, len(written) / taken, bleu(written, read(folder, "test")[1])]
 
     with _task(setup) as folder:
-        apart(setup.backends[0], prepare_search, folder)
+        file = setup.out / f"{'generated' if setup.generated else 'multi30k'}.keras"
+        apart(setup.backends[0], prepare_search, folder, file)
         theirs = attempt(time_peer, 3)
         for backend in setup.backends:
-            first, rate, score = apart(backend, translate, folder)
+            first, rate, score = apart(backend, translate, folder, file)
             row = partial(compare, peer=peer.NAME, backend=backend)
             yield row("beam search, sentences/s", ours=rate, theirs=theirs[1], better="more")
             yield row("its first pass, with compiling, s", ours=first, theirs=theirs[0])

@@ -27,7 +27,7 @@ def _summed(queries: Tensor, keys: Tensor, vectors: Tensor) -> Nest:
 
     def add(scores: Tensor, part: Nest) -> Nest:
         query, key, vector = part
-        return scores + ops.sum(vector[..., None] * hidden(query, key), axis=0), ()
+        return scores + ops.einsum("u,ubqk->bqk", vector[:, 0, 0], hidden(query, key)), ()
 
     def gradient(*arguments: Tensor, upstream: Tensor = None) -> Nest:
         upstream = arguments[0] if upstream is None else upstream  # backends pass it differently

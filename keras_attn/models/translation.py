@@ -53,7 +53,7 @@ class Translating:
         *,
         length_penalty: float = 1.0,
         max_length: int | None = None,
-        batch_size: int = 64,
+        batch_size: int = 32,
         return_attention: bool = False,
     ) -> Any:
         """Give the best translation of each text. The unknown token is never written.
@@ -63,7 +63,7 @@ class Translating:
             beam_size: 1 is greedy decoding.
             length_penalty: Hypotheses rank by log-probability over `length ** length_penalty`.
             max_length: The most tokens to write; by default 10 more than thrice the source's.
-            batch_size: How many texts to decode at once.
+            batch_size: How many texts to decode at once. A GPU is faster with more.
             return_attention: Also give a list with the `attention` of each `Hypothesis`.
         """
         found = self.n_best(
@@ -83,7 +83,7 @@ class Translating:
         *,
         length_penalty: float = 1.0,
         max_length: int | None = None,
-        batch_size: int = 64,
+        batch_size: int = 32,
         return_attention: bool = False,
     ) -> list[list[Hypothesis]]:
         """Give up to `beam_size` hypotheses for each text, best first. See `translate`."""
