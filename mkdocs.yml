@@ -17,9 +17,11 @@ nav:
   - Generating from your files: generating-recipes.md
   - Glimpses: glimpses.md
   - Captions: captions.md
+  - On a GPU: gpu.md
   - Several devices and machines: distributing.md
   - Writing a plugin: plugins.md
   - Results: results.md
+  - Speed: speed.md
   - API reference:
       - Attention: api/attention.md
       - Translation: api/translation.md
