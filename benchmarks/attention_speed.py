@@ -12,8 +12,12 @@ from harness import Figure, Setup, apart, compare, in_turns
 
 WIDTH, HEADS = 256, 4
 LENGTHS, WINDOWED = (128, 512, 2048), (1024, 4096, 16384)
-# For measuring memory: glibc hands back every large block at once.
-UNCACHED = {"MALLOC_MMAP_MAX_": "65536", "MALLOC_MMAP_THRESHOLD_": "65536"}
+# For measuring memory: glibc hands back every large block at once, and oneDNN keeps no pool.
+UNCACHED = {
+    "MALLOC_MMAP_MAX_": "65536",
+    "MALLOC_MMAP_THRESHOLD_": "65536",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+}
 
 
 def on_gpu() -> bool:

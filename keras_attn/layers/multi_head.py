@@ -117,6 +117,7 @@ class MultiHead(Attention):
             and type(self.alignment) is Soft
             and not (training and self.dropout)
             and self.return_sequences
+            and self.query_dense.quantization_mode is None
             and given.query.ndim == given.value.ndim == 3
             and self.compute_dtype in backend.fused_dtypes()
         )
@@ -130,19 +131,25 @@ class MultiHead(Attention):
         if attention_mask is not None or mask is not None:
             real = ops.ones(ops.shape(value)[:2], "bool") if mask is None else mask
             mask = make_view(query, real, None, attention_mask, None, causal).dense()
-        total = self.query_dense.units
+
+        def heads(dense: Any, x: Tensor) -> Tensor:
+            # Straight into heads, for XLA then picks better layouts than after a reshape.
+            kernel = ops.reshape(dense.kernel, (x.shape[-1], self.num_heads, -1))
+            bias = ops.reshape(dense.bias, (self.num_heads, -1))
+            return ops.einsum("btc,chd->bthd", x, kernel) + bias
+
         context = ops.dot_product_attention(
-            *(
-                ops.reshape(x, (*ops.shape(x)[:2], self.num_heads, total // self.num_heads))
-                for x in (self.query_dense(query), self.key_dense(key), self.value_dense(value))
-            ),
+            heads(self.query_dense, query),
+            heads(self.key_dense, key),
+            heads(self.value_dense, value),
             mask=None if mask is None else mask[:, None],
             scale=1.0 if type(self.score) is Dot else None,
             is_causal=causal and mask is None,
         )
-        joined = ops.reshape(context, (*ops.shape(query)[:2], total))
         # The kernel spreads the weight of a query that sees nothing over all the values.
-        return self.output_dense(blank(joined, None if mask is None else ops.any(mask, axis=-1)))
+        context = blank(context, None if mask is None else ops.any(mask, axis=-1))
+        kernel = ops.reshape(self.output_dense.kernel, (self.num_heads, -1, self.output_width))
+        return ops.einsum("bthd,hdc->btc", context, kernel) + self.output_dense.bias
 
     def _split_heads(self, x: Tensor) -> Tensor:
         """(B, T, heads * D) -> (B, heads, T, D)."""
