@@ -74,7 +74,9 @@ def test_an_empty_row(make):
     layer, mask = make(), lengths_mask([7, 0, 4], 7)
     value = np.where(mask[..., None], VALUE, np.nan)
     output, weights = numpy(layer(QUERY, value, value_mask=mask, return_attention_scores=True))
-    close(layer(QUERY, value, value_mask=mask), output, 0)
+    alone = layer(QUERY, value, value_mask=mask)
+    close(alone[1], output[1], 0)
+    close(alone, output, 2e-6)  # with no weights to return, a fused kernel rounds differently
     close(layer(QUERY[::2], VALUE[::2], value_mask=mask[::2]), output[::2])
     assert not weights[1].any()
     assert layer.includes_query or not output[1].any()
