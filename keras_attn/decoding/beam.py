@@ -8,6 +8,8 @@ from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
 from keras_attn.errors import InputError
 from keras_attn.types import Nest, Tensor
 
+_BLOCK = 32
+
 
 def beam_search(
     step: Step,
@@ -44,9 +46,9 @@ def beam_search(
         max_length: The most tokens to write, the end token included.
         beam_size: How many hypotheses to keep and return.
         length_penalty: A score is the log-probability over `length ** length_penalty`.
-        at_once: Step only so many rows of `state` at a time, and let the next take the place of
-            one that ends. No step is then spent on waiting for the longest. `step` must find
-            all that belongs to a row through the state that it is given.
+        at_once: Step only `at_once * beam_size` hypotheses at a time, and let those of the next
+            rows take the place of any that end. No work is then spent on ended ones. `step` gets
+            them in any order, so it must find all that belongs to a row through its state.
 
     Returns:
         `ids` (B, beam, max_length), `scores` (B, beam) and `extras`, best first.
@@ -57,12 +59,31 @@ def beam_search(
     def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
         if beam_size == 1:
             return ops.argmax(log_probabilities, -1)[:, None]
-        return ops.top_k(
-            log_probabilities, min(beam_size, log_probabilities.shape[-1] or beam_size)
-        )[1]
+        return _best(log_probabilities, beam_size)
 
     options = beam_size, length_penalty, at_once
     return search(step, state, start_id, end_id, max_length, propose, *options)
+
+
+def _best(scores: Tensor, count: int) -> Tensor:
+    """Give the columns of each row's best scores.
+
+    They lie in the blocks that have the best maxima, and a maximum costs far less than a ranking.
+    """
+    size = scores.shape[-1] or count
+    if size < 4 * count * _BLOCK:
+        return ops.top_k(scores, min(count, size))[1]
+    rows, blocks = ops.shape(scores)[0], size // _BLOCK
+    blocked = ops.reshape(scores[:, : blocks * _BLOCK], (rows * blocks, _BLOCK))
+    chosen = ops.sort(ops.top_k(ops.reshape(ops.max(blocked, -1), (rows, blocks)), count)[1])
+    kept = ops.take(blocked, chosen + blocks * ops.arange(rows, dtype="int32")[:, None], axis=0)
+    # The columns that are left over, as one more block, always take part.
+    kept = ops.concatenate(
+        [ops.reshape(kept, (rows, count * _BLOCK)), scores[:, blocks * _BLOCK :]], axis=1
+    )
+    chosen = ops.pad(chosen, ((0, 0), (0, 1)), constant_values=blocks)
+    places = ops.top_k(kept, count)[1]
+    return ops.take_along_axis(chosen, places // _BLOCK, axis=1) * _BLOCK + places % _BLOCK
 
 
 def greedy(step: Step, state: Nest, start_id: Tensor, end_id: int, max_length: int) -> Decoded:

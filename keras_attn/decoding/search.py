@@ -63,12 +63,20 @@ def search(
     def penalized(totals: Tensor, lengths: Tensor) -> Tensor:
         return totals / ops.power(ops.cast(lengths, "float32"), float(length_penalty))
 
-    def advance(time: Tensor, beams: _Beams) -> _Beams:
-        log_probabilities, state, extras = step(*_flat((beams.tokens, beams.state)))
+    def advance(time: Tensor, beams: _Beams, slots: int | None = None) -> _Beams:
+        """Step every hypothesis, or only the live ones, which `slots` must have room for."""
+        inputs = _flat((beams.tokens, beams.state))
+        if slots:
+            live = _flat(_live(beams))
+            inputs = _take(inputs, _first(live, slots))
+            places = ops.maximum(ops.cumsum(ops.cast(live, "int32")) - 1, 0)
+        log_probabilities, state, extras = step(*inputs)
         log_probabilities = ops.cast(log_probabilities, "float32")
         tokens = ops.cast(propose(log_probabilities, time), "int32")
         gains = ops.take_along_axis(log_probabilities, tokens, axis=1)
-        tokens, gains = _grouped((tokens, gains), width)
+        tokens, gains = _grouped(
+            _take((tokens, gains), places) if slots else (tokens, gains), width
+        )
 
         # An ended hypothesis has one way on, which costs nothing: it keeps its slot and score.
         count, _, ways = ops.shape(tokens)
@@ -83,6 +91,11 @@ def search(
         def follow(flat: Nest) -> Nest:
             return _grouped(flat, 1) if width == 1 else _take(flat, best // ways)
 
+        state, extras = (
+            _take((state, extras), ops.take(places, best // ways))
+            if slots
+            else follow((state, extras))
+        )
         # With fewer ways on than slots, the spare slots hold impossible hypotheses.
         over = ops.logical_or(follow(_flat(beams.ended)), ops.isinf(totals))
         lengths = follow(_flat(lengths))
@@ -91,30 +104,35 @@ def search(
         def write(past: Tensor, new: Tensor) -> Tensor:
             return ops.where(now[(..., *[None] * (new.ndim - 2))], new[:, :, None], past)
 
-        latest = (tokens, follow(extras))
+        latest = (tokens, extras)
         if beams.history is None:
             past = tree.map_structure(lambda x: ops.zeros_like(x[:, :, None]), latest)
         else:
             past = follow(_flat(beams.history))
         ended = over | ops.equal(tokens, end_id) | (lengths >= max_length)
-        state = tree.pack_sequence_as(beams.state, tree.flatten(follow(state)))
+        state = tree.pack_sequence_as(beams.state, tree.flatten(state))
         history = tree.map_structure(write, past, latest)
         return _Beams(tokens, totals, lengths, ended, state, history)
 
     def advance_some(time: Tensor, beams: _Beams) -> _Beams:
-        """Step the first rows that have not ended. If too few are left, ended ones fill up."""
-        places = ops.arange(batch, dtype="float32")
-        rows = ops.top_k(ops.where(ops.all(beams.ended, 1), -batch, 0.0) - places, at_once)[1]
-        # The first step has no history yet, which for the waiting rows starts as zeros.
-        some = advance(time, _Beams(*(x if x is None else _take(x, rows) for x in beams)))
-        if beams.history is None:
+        """Step the first unfinished rows, as many as fill the slots with live hypotheses."""
+        assert at_once
+        rows = _first(ops.logical_not(ops.all(beams.ended, 1)), min(batch, 2 * at_once))
+        old = _Beams(*(x if x is None else _take(x, rows) for x in beams))
+        fits = ops.cumsum(ops.sum(ops.cast(_live(old), "int32"), axis=1)) <= at_once * width
+        waiting = old._replace(ended=old.ended | ops.logical_not(fits)[:, None])
+        new = advance(time, waiting, at_once * width)
+        if beams.history is None:  # which for the rows that wait starts as zeros
             zeros = tree.map_structure(
-                lambda x: ops.zeros((batch, *x.shape[1:]), x.dtype), some.history
+                lambda x: ops.zeros((batch, *x.shape[1:]), x.dtype), new.history
             )
-            beams = beams._replace(history=zeros)
-        return tree.map_structure(
-            lambda every, new: ops.scatter_update(every, rows[:, None], new), beams, some
-        )
+            beams, old = beams._replace(history=zeros), old._replace(history=_take(zeros, rows))
+
+        def update(every: Tensor, before: Tensor, after: Tensor) -> Tensor:
+            kept = ops.where(fits[(..., *[None] * (after.ndim - 1))], after, before)
+            return ops.scatter_update(every, rows[:, None], kept)
+
+        return tree.map_structure(update, beams, old, new)
 
     # The hypotheses of a sentence start alike, so only the first may grow.
     spare = ops.where(ops.arange(width) > 0, float("-inf"), ops.zeros((batch, width), "float32"))
@@ -137,6 +155,16 @@ def search(
 def only_hypothesis(decoded: Decoded) -> Decoded:
     """Drop a beam axis of length 1."""
     return tree.map_structure(lambda x: x[:, 0], decoded)
+
+
+def _live(beams: _Beams) -> Tensor:
+    return ops.logical_not(beams.ended | ops.isinf(beams.totals))
+
+
+def _first(wanted: Tensor, count: int) -> Tensor:
+    """Give the first places where a mask is true. If they are too few, others fill up."""
+    size = ops.shape(wanted)[0]
+    return ops.top_k(ops.where(wanted, 0.0, -size) - ops.arange(size, dtype="float32"), count)[1]
 
 
 def _flat(nest: Nest) -> Nest:

@@ -58,6 +58,20 @@ def test_a_few_rows_at_once_find_the_same(beam_size):
     assert sizes == {2 * beam_size}
 
 
+@pytest.mark.parametrize("size", [640, 671])
+def test_the_best_of_a_large_vocabulary_are_found(size):
+    logs = np.random.default_rng(0).uniform(-9, -1, (3, size)).astype("float32")
+    logs[1, [33, 34, 35, -1]] = [-0.4, -0.2, -0.3, -0.1]  # three share a block
+    logs[2, :-2] = -np.inf
+
+    def step(ids, rows):
+        return ops.take(logs, rows, axis=0), rows, ()
+
+    ids, scores, _ = numpy(beam_search(step, np.arange(3), 0, END, 1, 5))
+    close(scores, -np.sort(-logs)[:, :5])
+    assert (ids[:2, :, 0] == np.argsort(-logs)[:2, :5]).all()
+
+
 def padded(tokens, length):
     return [*tokens] + [0] * (length - len(tokens))
 
