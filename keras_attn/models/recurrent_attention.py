@@ -228,9 +228,7 @@ class RecurrentAttentionModel(Model):
         noise = np.random.default_rng(seed).standard_normal((len(images), self.glimpses, 2), "f4")
         noise *= seed is not None
         batches = [
-            self._compiled_episode(
-                *(ops.convert_to_tensor(x[start : start + batch_size]) for x in (images, noise))
-            )
+            self._compiled_episode(*(x[start : start + batch_size] for x in (images, noise)))
             for start in range(0, len(images), batch_size)
         ]
         return tree.map_structure(lambda *xs: ops.convert_to_numpy(ops.concatenate(xs)), *batches)

@@ -196,14 +196,20 @@ class Coded(Model):
         codes, seen = split_missing(codes) if has_gaps else (codes, None)
         return self.map.costs(codes, seen, self.map.prototypes), codes, seen
 
-    def _run(self, function: Callable[..., Nest], has_gaps: bool, *inputs: Tensor) -> Nest:
-        """Call `function(self, has_gaps, *inputs)`, compiled."""
+    def _run(
+        self,
+        function: Callable[..., Nest],
+        has_gaps: bool,
+        *inputs: Tensor,
+        loops: bool = False,
+        divides: bool = False,
+    ) -> Nest:
+        """Call `function(self, has_gaps, *inputs)`, compiled. If it `divides`, devices share it."""
         if (key := (function, has_gaps)) not in self._compiled.functions:
             bound = partial(function, self, has_gaps)
-            loops = getattr(function, "loops", False)
             self._compiled.functions[key] = (
                 replicas.compile_divided(bound, self)
-                if getattr(function, "divides", False) and replicas.cluster().devices > 1
+                if divides and replicas.cluster().devices > 1
                 else backend.compile_inference(bound, self, loops)
             )
         return self._compiled.functions[key](*inputs)

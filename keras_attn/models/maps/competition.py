@@ -154,7 +154,9 @@ class Competition(Prototypes):
         cells, tally = self.map.cells, rules.Tally.empty(self.map.cells)
         sums = [np.zeros((cells, self.width), "float32")] * 2
         for block, padded, has_gaps in self._padded(blocks):
-            sums, tally, errors = self._run(rules.gather, has_gaps, padded, sums, tally)
+            sums, tally, errors = self._run(
+                rules.gather, has_gaps, padded, sums, tally, divides=True
+            )
             report(block, tally, errors)
         # A few cells at a time: a table of all pairs is 400 MB for a map of 100x100.
         parts = np.array_split(np.arange(cells, dtype="int32"), -(-(cells**2) // 2**22))
@@ -169,7 +171,7 @@ class Competition(Prototypes):
             steps = step + np.arange(len(x))
             alphas = np.minimum(1, weights * decayed(self.alpha, _ALPHA, steps, self._length))
             inputs = x, weights, alphas, self._sigmas(steps), tally
-            codebook, tally, errors = self._run(rules.online, has_gaps, *inputs)
+            codebook, tally, errors = self._run(rules.online, has_gaps, *inputs, loops=True)
             step += len(block.weights)
             self._assign(codebook, step)
             report(block, tally, errors)

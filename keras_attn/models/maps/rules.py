@@ -36,9 +36,6 @@ def gather(model: Coded, has_gaps: bool, block: Nest, sums: Nest, tally: Tally) 
     return sums, *_count(layer, tally, *map(own.joined, (winners, costs, weights)))
 
 
-gather.divides = True  # type: ignore[attr-defined]
-
-
 def spread(model: Coded, has_gaps: bool, cells: Tensor, sums: Nest, sigma: Tensor) -> Tensor:
     """Its second half, for some cells: the damped sum of values over the damped sum of weights."""
     damping = ops.relu(model.map.damping(cells, sigma))  # a mean has no negative weights
@@ -69,9 +66,6 @@ def online(
     winners, costs = (ops.reshape(part, (-1,)) for part in found)
     codebook = ops.reshape(prototypes, layer.codebook.shape)
     return codebook, *_count(layer, tally, winners, costs, weights)
-
-
-online.loops = True  # type: ignore[attr-defined]
 
 
 def _row(layer: SOMLayer, has_gaps: bool, prototypes: Tensor, inputs: Nest) -> Nest:

@@ -30,7 +30,7 @@ class Compiled:
         """Run `function`, or what was compiled under `key` before, from arrays to arrays."""
         if key not in self._functions:
             self._functions[key] = backend.compile_inference(function, self._model)
-        found = self._functions[key](*tree.map_structure(ops.convert_to_tensor, arrays))
+        found = self._functions[key](*arrays)
         return tree.map_structure(ops.convert_to_numpy, found)
 
 

@@ -85,8 +85,8 @@ class Captioning:
         count, texts, gazes = min(batch_size, power_of_two(len(features))), [], []
         for start in range(0, len(features), count):
             rows = np.arange(start, start + count).clip(max=len(features) - 1)
-            batch = features[rows].astype("float32"), np.full(count, max_length, "int32"), (0, 0)
-            found = run(*map(ops.convert_to_tensor, batch))
+            batch = features[rows].astype("float32"), np.full(count, max_length, "int32")
+            found = run(*batch, np.zeros(2, "int32"))
             ids, _, extras = tree.map_structure(lambda x: ops.convert_to_numpy(x)[:, 0], found)
             for row in range(min(count, len(features) - start)):
                 texts.append(self.tokenizer.decode(ids[row]))
