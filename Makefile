@@ -9,7 +9,7 @@ CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
 JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test test-all test-slow test-cluster test-jax test-tensorflow lint docs bench
+.PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow lint docs bench
 
 demo: .venv/installed
 	$(BIN)/keras-attn translate
@@ -22,10 +22,10 @@ test: .venv/installed-dev
 test-all: test test-slow test-jax test-tensorflow
 
 test-slow: .venv/installed-dev
-	KERAS_BACKEND=torch $(PYTEST) -m 'slow and not cluster'
+	KERAS_BACKEND=torch $(PYTEST) -m 'slow and not thorough'
 
-test-cluster: .venv/installed-dev
-	KERAS_BACKEND=torch $(PYTEST) -m cluster
+test-thorough: .venv/installed-dev
+	KERAS_BACKEND=torch $(PYTEST) -m thorough
 
 test-jax: .venv/installed-dev
 	$(JAX) $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)

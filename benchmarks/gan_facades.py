@@ -51,12 +51,12 @@ def contrast(images: np.ndarray, maps: np.ndarray, part: str) -> float:
 
 
 def report(real: ka.data.ImagePairs, others: np.ndarray, made: dict, picture: Path) -> None:
-    features, maps = ka.networks.pretrained_features(), real.conditions
+    features, maps, photos = ka.networks.pretrained_features(), real.conditions[:], real.samples[:]
     print("| images | Fréchet | kernel | L1 | window contrast, chance | door contrast, chance |")
     print("| --- | --- | --- | --- | --- | --- |")
-    for name, images in {**made, "real": real.samples}.items():
-        found = steps.compare(real.samples, others if name == "real" else images, features)
-        error = np.abs(images - real.samples).mean()
+    for name, images in {**made, "real": photos}.items():
+        found = steps.compare(photos, others if name == "real" else images, features)
+        error = np.abs(images - photos).mean()
         contrasts = " | ".join(
             f"{contrast(images, maps, part):.3f}, {contrast(images, np.roll(maps, 1, 0), part):.3f}"
             for part in ("window", "door")

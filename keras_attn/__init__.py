@@ -13,6 +13,7 @@ from keras_attn import (
     gan_penalties,
     latents,
     lattices,
+    limits,
     metrics,
     neighborhoods,
     networks,
@@ -55,6 +56,7 @@ from keras_attn.models.tagger import Tagger
 from keras_attn.models.text_classifier import TextClassifier
 from keras_attn.models.vae import VAE
 from keras_attn.registry import available, get, register
+from keras_attn.saving import load_model
 
 __version__ = "0.1.0"
 
@@ -101,6 +103,8 @@ __all__ = [
     "get",
     "latents",
     "lattices",
+    "limits",
+    "load_model",
     "metrics",
     "neighborhoods",
     "networks",

@@ -68,6 +68,11 @@ class Photos:
     features: np.ndarray
     problems: set[str]
 
+    @property
+    def seen(self) -> tuple[Any, ...]:
+        """Enough of what the model sees to tell other photos by."""
+        return self.captions, self.features[:, 0, 0]
+
 
 def main() -> None:
     program.run(caption, Options)
@@ -187,7 +192,7 @@ def train(
     total = options.epochs * len(batches)
     rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 25, 1 + total * 2 // 3)
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05, global_clipnorm=1.0))
-    folder.keep_settings(settings_of(options, data=data.captions, validation=validation.captions))
+    folder.keep_settings(settings_of(options, data=data.seen, validation=validation.seen))
     say(f"{len(batches.targets):,} captions of {len(data.images):,} photos")
     record = Record(folder, lambda row: -row["val_perplexity"])
     record.fit(model, batches, held, options.epochs)

@@ -13,7 +13,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.splits import find_split
-from keras_attn.data.table import as_csv
+from keras_attn.data.table_files import as_csv
 
 Examples = list[tuple[str, str]]
 

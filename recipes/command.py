@@ -19,7 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _list_plugins(recipes)
     elif name in recipes:
         sys.argv = [f"keras-attn {name}", *flags]
-        recipes[name].load()()
+        try:
+            recipes[name].load()()
+        except KeyboardInterrupt:  # while Keras loads, before the recipe can say more
+            sys.exit(130)
     else:
         known = ", ".join(["list", *sorted(recipes)])
         print(f"error: Unknown recipe {name!r}. Known: {known}.", file=sys.stderr)

@@ -7,17 +7,25 @@ from keras_attn_recipes import program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.options import Training
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import Record, begin, chosen_rows, report, settings_of
+from keras_attn_recipes.training import (
+    Record,
+    begin,
+    chosen_rows,
+    report,
+    rows_in_memory,
+    settings_of,
+)
 
 import keras
 import numpy as np
 
 import keras_attn as ka
+from keras_attn.data.image_store import Images
 from keras_attn.data.splits import find_split
-from keras_attn.data.table import as_csv
+from keras_attn.data.table_files import as_csv
 from keras_attn.errors import check_positive
 
-Labelled = tuple[np.ndarray, np.ndarray]
+Labelled = tuple[Images, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,9 @@ def glimpse(options: Options) -> None:
         say(f"skipping a photo: {problem}")
         skipped.append(problem)
 
-    reader = ka.data.Reader(kind="images", longest=options.image_size, on_unreadable=skip)
+    reader = ka.data.Reader(
+        kind="images", longest=options.image_size, on_unreadable=skip, stream=True
+    )
     if options.model:
         model = program.load_model(options.model, ka.RecurrentAttentionModel)
         if not (options.input or options.test or options.validation):
@@ -158,7 +168,8 @@ def split(data: Labelled, holds_out: bool, options: Options) -> tuple[Labelled, 
     order = np.random.default_rng(options.seed).permutation(len(data[0]))
     count = holds_out * min(3000, max(1, min(len(order), options.limit or len(order)) // 10))
     kept, held = order[count:][: options.limit], order[:count]
-    return (data[0][kept], data[1][kept]), (data[0][held], data[1][held])
+    training, validation = ((data[0].take(x, axis=0), data[1][x]) for x in (kept, held))
+    return training, validation
 
 
 def placing(options: Options) -> tuple[int | None, int]:
@@ -168,7 +179,7 @@ def placing(options: Options) -> tuple[int | None, int]:
 
 def scenes(data: Labelled, options: Options) -> Labelled:
     side, pieces = placing(options)
-    return (ka.data.scatter(data[0], side, pieces, seed=0), data[1]) if side else data
+    return (ka.data.scatter(data[0][:], side, pieces, seed=0), data[1]) if side else data
 
 
 def make_batches(data: Labelled, options: Options) -> ka.data.SceneBatches:
@@ -189,18 +200,24 @@ def train(
     total = options.epochs * len(batches)
     rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 100, total)
     model.compile(make_optimizer(rate), jit_compile=ka.backend.HAS_XLA)  # twice as fast on a CPU
-    folder.keep_settings(settings_of(options, data=data[0], validation=validation[0]))
+    folder.keep_settings(settings_of(options, data=data, validation=validation))
     say(f"{len(data[0]):,} images of {len(model.classes)} classes")
     record = Record(folder, lambda row: (row["val_accuracy"], -row["val_loss"]))
-    record.fit(model, batches, validation, options.epochs, validation_batch_size=options.batch_size)
+    rows = rows_in_memory(validation[0], options.seed)
+    held = validation[0][rows], validation[1][rows]
+    record.fit(model, batches, held, options.epochs, validation_batch_size=options.batch_size)
     record.draw("accuracy")
     return record.best_model(model)
 
 
-def classify(model: ka.RecurrentAttentionModel, images: np.ndarray, options: Options) -> np.ndarray:
-    if options.paths > 1:
-        return model.average_paths(images, options.paths, seed=options.seed)
-    return model.predict(images, batch_size=256, verbose=0)
+def classify(model: ka.RecurrentAttentionModel, images: Images, options: Options) -> np.ndarray:
+    def run(some: np.ndarray) -> np.ndarray:
+        if options.paths > 1:
+            return model.average_paths(some, options.paths, seed=options.seed)
+        return model.predict(some, batch_size=256, verbose=0)
+
+    size = len(rows_in_memory(images, options.seed))
+    return np.concatenate([run(images[at : at + size]) for at in range(0, len(images), size)])
 
 
 if __name__ == "__main__":

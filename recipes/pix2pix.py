@@ -14,7 +14,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.image_pairs import ImagePairs
-from keras_attn.data.images import as_floats, find_images
+from keras_attn.data.images import find_images
 from keras_attn.data.splits import split_folder
 
 
@@ -59,7 +59,7 @@ def pix2pix(options: Options) -> None:
             raise ka.InputError("--model needs --input to turn, or --test to be scored on.")
     elif options.data:
         data = ka.data.read_image_pairs(
-            *options.data, longest=options.size, reverse=options.reverse
+            *options.data, longest=options.size, reverse=options.reverse, stream=True
         )
         if len(options.data) == 1 and not options.data[0].startswith("tfds:"):
             say(f"taking each picture of {options.data[0]} as two halves, side by side")
@@ -71,31 +71,34 @@ def pix2pix(options: Options) -> None:
     validation = read_split(model, options.validation, "validation", options)
     test = read_split(model, options.test, "test", options)
     files = find_images(options.input) if options.input else []
-    inputs = as_floats(ka.data.read_images(files, model.condition_shape)) if files else None
+    inputs = ka.data.store_images(files, model.condition_shape) if files else None
     features = steps.load_features(options)
 
     if data:
         batches = make_batches(data, options)
         l1 = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
         steps.compile_game(model, batches, options, feature_weight=options.feature_weight, **l1)
-        held = validation and (validation.conditions, validation.samples)
+        held = validation and in_memory(validation, options)
         model = steps.train(
             model, batches, held, (validation or data).conditions[:16], folder, options
         )
     if scored := test or validation or data:
-        made = model.generate(scored.conditions, options.seed, batch_size=16)
-        metrics = {"mean_absolute_error": float(np.abs(made - scored.samples).mean())}
-        metrics |= steps.compare(scored.samples, made, features) if features else {}
+        conditions, real = in_memory(scored, options)
+        made = model.generate(conditions, options.seed, batch_size=16)
+        metrics = {"mean_absolute_error": float(np.abs(made - real).mean())}
+        metrics |= steps.compare(real, made, features) if features else {}
         training.report(metrics, folder, inputs is not None)
-        draw({"condition": scored.conditions, "generated": made, "real": scored.samples}, folder)
+        draw({"condition": conditions, "generated": made, "real": real}, folder)
     if options.input and inputs is not None:
-        made = model.generate(inputs, options.seed, batch_size=16)
         root = options.input if options.input.is_dir() else options.input.parent
         names = [file.relative_to(root) for file in files]
         stems = Counter(name.with_suffix("") for name in names)
         names = [x.with_suffix("") if stems[x.with_suffix("")] == 1 else x for x in names]
-        steps.write_images(made, names, folder)
-        draw({"condition": inputs, "generated": made}, folder)
+        for start in range(0, len(inputs), 16):
+            made = model.generate(told := inputs[start : start + 16], options.seed)
+            steps.write_images(made, names[start : start + 16], folder)
+            if not start:
+                draw({"condition": told, "generated": made}, folder)
     say(f"wrote {folder.path}")
 
 
@@ -108,8 +111,13 @@ def read_split(
         return None
     shapes, longest = (model.condition_shape, model.sample_shape), max(model.sample_shape[:2])
     return ka.data.read_image_pairs(
-        *sources, split=split, longest=longest, shapes=shapes, reverse=options.reverse
+        *sources, split=split, longest=longest, shapes=shapes, reverse=options.reverse, stream=True
     )
+
+
+def in_memory(data: ImagePairs, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    rows = training.rows_in_memory(data.samples, options.seed)
+    return data.conditions[rows], data.samples[rows]
 
 
 def build(data: ImagePairs, options: Options) -> ka.CGAN:
@@ -122,9 +130,8 @@ def build(data: ImagePairs, options: Options) -> ka.CGAN:
 
 def make_batches(data: ImagePairs, options: Options) -> ka.data.SampleBatches:
     rows = training.chosen_rows(len(data.samples), options.limit, options.seed)
-    return steps.make_batches(
-        data.samples[rows], data.conditions[rows], options, jitter=options.jitter
-    )
+    samples, conditions = (side.take(rows, axis=0) for side in (data.samples, data.conditions))
+    return steps.make_batches(samples, conditions, options, jitter=options.jitter)
 
 
 def draw(rows: dict[str, np.ndarray], folder: RunFolder) -> None:

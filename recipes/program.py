@@ -1,40 +1,67 @@
 """What makes a recipe a program: flags in, messages out, and an exit status."""
 
 import io
-import re
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from keras_attn_recipes import cluster
+from keras_attn_recipes.folder import RunFolder
 
 import keras
 import tyro
 
+import keras_attn as ka
 from keras_attn import InputError
 
 Options = TypeVar("Options")
 Loaded = TypeVar("Loaded")
 
 ANSWERS = {"auto": None, "yes": True, "no": False}
+DECIMALS = {"auto": None, "point": ".", "comma": ","}
+_ONLY_FOR_TRAINING = {"epochs", "learning-rate", "limit", "units", "cell", "dropout", "tokens"}
+_ONLY_FOR_TRAINING |= {"attention", "score", "alignment", "copy", "loss", "lattice", "shape"}
 
 
 def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
     """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
     parsed = tyro.cli(options)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    flags = {flag.partition("=")[0][2:] for flag in sys.argv if flag.startswith("--")}
+    if getattr(parsed, "model", None) and (ignored := sorted(flags & _ONLY_FOR_TRAINING)):
+        say(f"warning: --model skips training, so it ignores --{', --'.join(ignored)}.")
     try:
         with cluster.joined(parsed):
             recipe(parsed)
-    except (InputError, OSError) as error:
+    except InputError as error:
         say(f"error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(2)
+    except (OSError, MemoryError) as error:
+        cause = "There is not enough memory." if isinstance(error, MemoryError) else error
+        say(f"error: {cause}{_way_on(flags)}")
+        sys.exit(1)
     except KeyboardInterrupt:
-        say("\ninterrupted. To go on from the last whole epoch, add --resume and the same --out.")
+        say(f"\ninterrupted.{_way_on(flags)}")
         sys.exit(130)
+    finally:
+        RunFolder.release()
+
+
+def _way_on(flags: set[str]) -> str:
+    """Say what a run that was cut short has kept, and how to go on with it."""
+    folder = RunFolder.in_use
+    if folder is None or "model" in flags:
+        return ""
+    added = ["--out", str(folder.path)] * ("out" not in flags)
+    added += ["--resume"] * ("resume" not in flags)
+    command = shlex.join(["keras-attn", folder.name, *sys.argv[1:], *added])
+    model = folder.path / "model.keras"
+    kept = f"{model} holds the last good model." if model.exists() else "No epoch was saved yet."
+    return f" {kept} To go on: {command}"
 
 
 def say(message: str) -> None:
@@ -57,18 +84,7 @@ def announce(model: keras.Model) -> None:
 
 def load_model(path: Any, expected: type[Loaded]) -> Loaded:
     """Open a `.keras` file that must hold a model of one class."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Give a saved model, such as a run's model.keras.")
-    try:
-        model = keras.saving.load_model(path, compile=False)
-    except Exception as error:  # Keras wraps the cause in a dump of the whole config
-        cause: BaseException = error
-        while cause.__context__ is not None and not isinstance(cause, InputError):
-            cause = cause.__context__
-        reason = str(cause) if isinstance(cause, InputError) else "it is not a whole .keras file."
-        if missing := re.search(r"Could not locate (?:class|function) ('\w+')", str(cause)):
-            reason = f"it needs {missing[1]}, which no installed plugin registers."
-        raise InputError(f"{path} cannot be loaded: {reason}") from error
+    model = ka.load_model(path, compile=False)
     if not isinstance(model, expected):
         raise InputError(f"{path} holds a {type(model).__name__}, which is for another recipe.")
     return model

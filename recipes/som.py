@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from hashlib import sha256
 from math import ceil
 from typing import Any
 
@@ -29,6 +30,7 @@ def som(options: Options) -> None:
     keras.utils.set_random_seed(options.seed)
     header = program.ANSWERS[options.header]
     reader = Reader(options.label, options.drop, options.text, header, options.encoding)
+    reader = replace(reader, decimal=program.DECIMALS[options.decimal], stream=True)
     data = folder = None
     if options.model:
         model = program.load_model(options.model, Topology)
@@ -93,7 +95,7 @@ def split(data: Examples, options: Options) -> tuple[Examples, Examples | None]:
     rows, held = np.arange(len(data.values)), None
     if options.hold_out:
         distinct: dict[Any, int] = {}
-        keys = (x if isinstance(x, str) else x.tobytes() for x in data.values)
+        keys = (x if isinstance(x, str) else sha256(x).digest() for x in data.values)
         groups = np.array([distinct.setdefault(key, len(distinct)) for key in keys])
         is_held = generator.permutation(len(distinct))[groups] < options.hold_out * len(distinct)
         if is_held.all():
@@ -139,7 +141,7 @@ def build(data: Examples, options: Options) -> Topology:
 
 def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) -> ka.DeepSOM:
     epochs, size = lengths(data, options)
-    steps = epochs * ceil(len(data.values) / (size or 1))
+    steps = epochs * max(1, len(data.values) // (size or 1))
     width = len(common["vectorizer"].words) if common["vectorizer"] else data.values[0].size
     if data.kind == "images":
         encoder = ka.networks.image_encoder(data.values.shape[1:], options.units, jitter=0.1)
@@ -173,6 +175,16 @@ def describe_columns(data: Examples) -> None:
             say(f"column {name!r} counts the rows: if it is only an id, --drop it")
 
 
+def in_batches(x: Any, size: int | None, done: int, options: Options) -> dict[str, Any]:
+    """Give the data for `fit`. An autoencoder would get Keras' shuffling, which cannot resume."""
+    if not options.autoencoder:
+        return {"x": x, "batch_size": size}
+    x = x.toarray() if hasattr(x, "toarray") else x
+    batches = ka.data.SampleBatches(x, None, min(size or 1, len(x)), seed=options.seed)
+    batches.epoch = done
+    return {"x": batches, "shuffle": False, "validation_batch_size": size}
+
+
 def train(
     model: Topology, data: Examples, held: Examples | None, folder: RunFolder, options: Options
 ) -> Topology:
@@ -184,7 +196,11 @@ def train(
     if len(data.values) < rows * columns:
         say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
 
-    folder.keep_settings(settings_of(options, data=data.values))
+    folder.keep_settings(
+        settings_of(
+            options, data=(data.values, data.labels), validation=[held.values] if held else None
+        )
+    )
     record = Record(folder)
     done = record.restore(model)
     say(f"{len(data.values):,} examples on a {options.lattice} map of {rows}x{columns}")
@@ -192,8 +208,7 @@ def train(
     epochs, size = lengths(data, options)
     if done < epochs:
         model.fit(
-            x,
-            batch_size=size,
+            **in_batches(x, size, done, options),
             epochs=epochs,
             initial_epoch=done,
             validation_data=held and (held.values,),

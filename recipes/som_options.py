@@ -32,6 +32,8 @@ class Options:
     """A table's column of documents. By default, one of long texts if there is one."""
     header: Literal["auto", "yes", "no"] = "auto"
     """Whether a table's first row names its columns."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """A table's decimal mark, where its cells do not show what 1,234 means."""
     encoding: str | None = None
     """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
     limit: int | None = None

@@ -1,6 +1,8 @@
 """What `keras-attn som` writes about a trained map."""
 
 from functools import partial
+from itertools import chain
+from math import isnan
 from typing import Any
 
 from keras_attn_recipes.folder import RunFolder
@@ -9,7 +11,7 @@ import numpy as np
 
 from keras_attn import plotting
 from keras_attn.data.examples import Examples
-from keras_attn.data.table import as_csv
+from keras_attn.data.table_files import as_csv
 from keras_attn.models.maps.topology import Topology
 
 PICTURES = ("u-matrix", "hits", "classes", "components", "words", "prototypes")
@@ -39,10 +41,9 @@ def assignments(model: Topology, data: Examples, classify: bool = False) -> str:
         added["class"] = model.classify(data.values)
     # Where the user has a column of one of these names, theirs keeps it.
     names = [f"som_{name}" if name in data.table.columns else name for name in added]
-    rows = [[*data.table.columns, *names]]
-    for cells, distance, *place in zip(data.table.rows, distances, *added.values(), strict=True):
-        rows.append([*cells, *("" if np.isnan(distance) else x for x in place)])
-    return as_csv(rows)
+    places = zip(data.table.rows, distances, *added.values(), strict=True)
+    rows = ([*cells, *([""] * len(new) if isnan(gap) else new)] for cells, gap, *new in places)
+    return as_csv(chain([[*data.table.columns, *names]], rows))
 
 
 def draw(model: Topology, data: Examples, folder: RunFolder, regions: int) -> None:

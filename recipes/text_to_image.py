@@ -68,7 +68,7 @@ def text_to_image(options: Options) -> None:
         ids = model.encode_conditions(data.captions)[:, : options.max_length]
         batches = steps.make_batches(data.images, ids, options, owners=data.owners)
         steps.compile_game(model, batches, options, r1_weight=0.05)
-        held = validation and (first_captions(validation), validation.images)
+        held = validation and in_memory(validation, options.seed)
         model = steps.train(
             model, batches, held, first_captions(validation or data)[:8], folder, options
         )
@@ -87,7 +87,9 @@ def read_training(options: Options) -> tuple[Captioned, Captioned | None]:
     check_positive(max_length=options.max_length)
     if not options.data:
         raise ka.InputError("Give --data: captioned images, such as the Caltech-UCSD birds.")
-    data = ka.data.read_captioned(options.data, longest=options.size, encoding=options.encoding)
+    data = ka.data.read_captioned(
+        options.data, longest=options.size, encoding=options.encoding, stream=True
+    )
     count = 0 if options.validation else int(options.hold_out * len(data.images))
     data, held = data.split(count, options.seed)
     if options.limit:
@@ -99,7 +101,9 @@ def read_like(model: Any, source: str | None, split: str, options: Options) -> C
     if not source:
         return None
     shape = model.sample_shape
-    return ka.data.read_captioned(source, split, shape=shape, encoding=options.encoding)
+    return ka.data.read_captioned(
+        source, split, shape=shape, encoding=options.encoding, stream=True
+    )
 
 
 def build(data: Captioned, options: Options) -> ka.CGAN:
@@ -122,11 +126,16 @@ def first_captions(data: Captioned) -> list[str]:
     return [data.captions[row] for row in np.unique(data.owners, return_index=True)[1]]
 
 
+def in_memory(data: Captioned, seed: int) -> tuple[list[str], np.ndarray]:
+    rows, captions = training.rows_in_memory(data.images, seed), first_captions(data)
+    return [captions[row] for row in rows], data.images[rows]
+
+
 def measure(model: ka.CGAN, data: Captioned, features: Any, seed: int) -> dict[str, float]:
-    captions = first_captions(data)
-    metrics = steps.losses(model, captions, data.images)
+    captions, images = in_memory(data, seed)
+    metrics = steps.losses(model, captions, images)
     if features:
-        metrics |= steps.compare(data.images, model.generate(captions, seed), features)
+        metrics |= steps.compare(images, model.generate(captions, seed), features)
     return metrics
 
 

@@ -131,7 +131,7 @@ def train(
     )
     steps = options.epochs * len(batches)
     model.compile(adamw(options.learning_rate, steps, options.weight_decay))
-    folder.keep_settings(settings_of(options, data=training, validation=validation))
+    folder.keep_settings(settings_of(options, data=[training], validation=[validation]))
     say(f"{len(training):,} examples to train on, {len(validation):,} to validate on")
     say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part)}")
     if steps < 200:

@@ -20,10 +20,11 @@ from tqdm import tqdm
 
 from keras_attn import InputError, plotting, schedules
 from keras_attn.distributing import check_same, is_first
+from keras_attn.saving import check_whole
 
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
 # Flags that a resumed run may change.
-_FREE: tuple[str, ...] = ("out", "resume", "epochs", "test", "input", "distribute")
+_FREE: tuple[str, ...] = ("out", "resume", "test", "input", "distribute")
 _FREE += ("beam_size", "length_penalty", "regions", "count", "features", "paths", "cache", "images")
 _FREE += ("test_length", "temperature", "top_k", "top_p")
 
@@ -42,6 +43,18 @@ def chosen_rows(count: int, limit: int | None, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(count)[:limit])
 
 
+def rows_in_memory(
+    values: Any, seed: int, limit: int | None = None, megabytes: int = 64
+) -> np.ndarray:
+    """Draw at most `limit` rows, and fewer of images that would take more than `megabytes`."""
+    fitting = (
+        max(64, 2**18 * megabytes // math.prod(values.shape[1:]))
+        if values.ndim == 4
+        else len(values)
+    )
+    return chosen_rows(len(values), min(fitting, limit or fitting), seed)
+
+
 def adamw(peak: float, steps: int, weight_decay: float) -> keras.Optimizer:
     """Give the text models' optimizer, whose rate rises briefly and falls over the last 70%."""
     rate = schedules.Trapezoid(peak, steps, min(200, 1 + steps // 10), 1 + int(0.7 * steps))
@@ -55,16 +68,24 @@ def report(metrics: dict[str, float], folder: RunFolder, has_other_output: bool)
     (say if has_other_output else print)(json.dumps(metrics))
 
 
-def settings_of(options: Any, **data: Any) -> dict[str, Any]:
-    """Give what decides a run's result: its flags, with the data itself in place of file names."""
+def settings_of(options: Any, **data: Sequence[Any] | None) -> dict[str, Any]:
+    """Give what decides a run's result: its flags, with the columns of the data for file names."""
     settings = {name: value for name, value in asdict(options).items() if name not in _FREE}
-    for name, values in data.items():
-        is_numeric = isinstance(values, np.ndarray) and values.dtype != object
-        content = (
-            np.ascontiguousarray(values).data if is_numeric else json.dumps([*values]).encode()
-        )
-        settings[name] = f"{CHECKSUM}{zlib.crc32(content):08x}"
-    return settings
+    checksums = {name: f"{CHECKSUM}{_checksum(parts):08x}" for name, parts in data.items()}
+    return {**settings, **checksums, "backend": keras.backend.backend()}
+
+
+def _checksum(parts: Sequence[Any] | None) -> int:
+    """Sum up arrays, stored images and lists, a few rows at a time."""
+    total = 0
+    for part in (part for part in parts or () if part is not None):
+        for start in range(0, len(part), 256):
+            rows = part[start : start + 256]
+            is_numeric = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
+            total = zlib.crc32(
+                rows.tobytes() if is_numeric else json.dumps([*rows]).encode(), total
+            )
+    return total
 
 
 class Progress(keras.callbacks.Callback):
@@ -164,8 +185,10 @@ class Record(keras.callbacks.Callback):
             say(f"{self.folder.path} holds no finished epoch to resume, so starting from the first")
             return 0
         model.optimizer.build(model.trainable_variables)
-        model.load_weights(checkpoints[epoch])
-        self.rows = self.folder.read_history()[:epoch]
+        with self.folder.resuming_from(checkpoints[epoch].name) as path:
+            check_whole(path)
+            model.load_weights(path)
+        self.rows = self.folder.read_history(epoch)
         say(f"resuming after epoch {epoch}")
         return epoch
 
@@ -186,8 +209,9 @@ class Record(keras.callbacks.Callback):
             with self.folder.writing("model.keras") as path:
                 self.model.save(path)
         older = self._checkpoints()
-        with self.folder.writing(f"checkpoint-{epoch + 1}.weights.h5") as path:
-            self.model.save_weights(path)
+        # Not `save_weights`: HDF5 would write to the disk itself, and may crash if that is full.
+        with self.folder.writing(f"checkpoint-{epoch + 1}.keras") as path:
+            self.model.save(path)
         for path in older.values():
             path.unlink()
 
@@ -197,5 +221,6 @@ class Record(keras.callbacks.Callback):
             plotting.learning_curves(history, metrics, path=path)
 
     def _checkpoints(self) -> dict[int, Path]:
-        files = self.folder.path.glob("checkpoint-*.weights.h5")
-        return {int(file.name.removeprefix("checkpoint-").split(".")[0]): file for file in files}
+        files = self.folder.path.glob("checkpoint-*.keras")
+        numbers = {file.stem.removeprefix("checkpoint-"): file for file in files}
+        return {int(number): file for number, file in numbers.items() if number.isdecimal()}

@@ -13,6 +13,7 @@ import keras
 
 import keras_attn as ka
 from keras_attn.data.parallel import Pairs
+from keras_attn.models.translation import check_lengths
 
 RESULTS = ("translations.txt", "alignment-*.png")
 
@@ -39,7 +40,12 @@ def translate(options: Options) -> None:
         )
         training, validation = split(training, validation, options)
         folder = RunFolder(options.out, "translate", TRAINING_OUTPUTS + RESULTS, options.resume)
-        model = train(training, validation, folder, options)
+        model = build(training, options)
+    for flag, texts in {"--test": test and test[0], "--input": inputs}.items():
+        check_lengths(map(len, map(model.source_tokenizer.encode, texts or ())), flag)
+    if folder and validation and not options.model:
+        validation = short_enough(model, validation, ka.limits.SOURCE_TOKENS)[0]
+        model = train(model, training, validation, folder, options)
 
     sources, translations = [], []
     if scored := test or validation:
@@ -146,20 +152,26 @@ def build(pairs: Pairs, options: Options) -> ka.Seq2Seq:
     )
 
 
-def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.PairBatches:
+def short_enough(model: ka.Seq2Seq, pairs: Pairs, most: int) -> tuple[Pairs, int]:
+    """Give the pairs that have at most so many tokens a side, and their count of target tokens."""
     rows, tokens = [], 0
     for source, target in zip(*pairs, strict=True):
         length = len(model.target_tokenizer.encode(target))
-        if max(length, len(model.source_tokenizer.encode(source))) <= options.max_length:
+        if max(length, len(model.source_tokenizer.encode(source))) <= most:
             rows.append((source, target))
             tokens += length + 1
     if not rows:
-        raise ka.InputError(f"Every pair has more than --max-length {options.max_length} tokens.")
+        raise ka.InputError(f"Every pair has more than {most} tokens. See --max-length.")
     if len(rows) < len(pairs[0]):
-        say(f"leaving out {len(pairs[0]) - len(rows):,} pairs over {options.max_length} tokens")
+        say(f"leaving out {len(pairs[0]) - len(rows):,} pairs over {most} tokens")
+    return unzip(rows), tokens
+
+
+def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.PairBatches:
+    pairs, tokens = short_enough(model, pairs, options.max_length)
     buckets = min(7, 2 + tokens // 80_000)  # small data does not repay compiling many shapes
     return model.batches(
-        *unzip(rows),
+        *pairs,
         1 if options.batch_size is None else options.batch_size,
         batch_tokens=min(1000, max(128, tokens // 100)) if options.batch_size is None else None,
         buckets=buckets,
@@ -167,10 +179,11 @@ def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.P
     )
 
 
-def train(training: Pairs, validation: Pairs, folder: RunFolder, options: Options) -> ka.Seq2Seq:
+def train(
+    model: ka.Seq2Seq, training: Pairs, validation: Pairs, folder: RunFolder, options: Options
+) -> ka.Seq2Seq:
     """Train, and give the model of the epoch with the best validation BLEU."""
     assert options.epochs and options.learning_rate
-    model = build(training, options)
     batches = make_batches(model, training, options)
     model.compile(adamw(options.learning_rate, options.epochs * len(batches), options.weight_decay))
 

@@ -12,7 +12,7 @@ from keras_attn_recipes.generating.sample_report import as_table, classes_of, va
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.table import as_csv
+from keras_attn.data.table_files import as_csv
 from keras_attn.models.generative.variational import Variational
 
 
@@ -62,7 +62,7 @@ def build(data: ka.data.Examples, options: Options) -> Variational:
 
 def reconstruct(model: Any, data: ka.data.Examples, folder: RunFolder) -> None:
     told = (data.labels,) if classes_of(model) else ()
-    rebuilt = model.reconstruct(*told, values_of(model, data))
+    rebuilt = model.reconstruct(*told, values_of(model, data)[:])
     if data.kind == "numbers":
         table = as_table(model, rebuilt, *told)
         # Rows with a missing value are left out, so each needs to say where it came from.

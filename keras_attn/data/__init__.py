@@ -10,8 +10,9 @@ from keras_attn.data.corpus import read_corpus
 from keras_attn.data.dates import generate_dates
 from keras_attn.data.examples import Examples, Reader, read_small_digits
 from keras_attn.data.feature_cache import cached_features
+from keras_attn.data.idx import read_idx
 from keras_attn.data.image_pairs import ImagePairs, read_image_pairs
-from keras_attn.data.images import read_idx, read_images
+from keras_attn.data.image_store import StoredImages, read_images, store_images
 from keras_attn.data.labelled import read_labelled
 from keras_attn.data.memory_tasks import EpisodeBatches, Episodes, generate_episodes
 from keras_attn.data.parallel import hold_out, read_parallel
@@ -36,6 +37,7 @@ __all__ = [
     "Reader",
     "SampleBatches",
     "SceneBatches",
+    "StoredImages",
     "Table",
     "TextBatches",
     "TfIdf",
@@ -61,4 +63,5 @@ __all__ = [
     "read_table",
     "read_tagged",
     "scatter",
+    "store_images",
 ]

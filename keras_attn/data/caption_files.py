@@ -1,7 +1,9 @@
 """Which captions belong to which image, in each of the ways that people store them."""
 
 import json
+import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from keras_attn.data import tfds
-from keras_attn.data.images import IMAGE_SUFFIXES, find_files, find_images
+from keras_attn.data.files import find_files, suffix_of
+from keras_attn.data.images import IMAGE_SUFFIXES, find_images
 from keras_attn.data.table import read_table
 from keras_attn.data.text import read_lines, read_text
 from keras_attn.errors import InputError
@@ -50,7 +53,7 @@ def find_captioned(
         if listing.name == _TOKENS:
             rows = _from_flickr(listing, split, encoding)
         else:
-            read = _from_coco if ".json" in listing.name.lower() else _from_table
+            read = _from_coco if suffix_of(listing) == ".json" else _from_table
             rows = read(listing, encoding)
         folder = path if path.is_dir() else path.parent
         folder = folder.resolve().parent if folder.resolve().name == "annotations" else folder
@@ -89,7 +92,7 @@ def _from_folder(folder: Path, encoding: str | None) -> _Described:
 def _from_table(path: Path, encoding: str | None) -> _Rows:
     table = read_table(path, encoding=encoding, names=("image", "caption"))
     columns = [table.texts(index) for index in range(len(table.columns))]
-    names = next((c for c in columns if c[-1].lower().endswith(IMAGE_SUFFIXES)), None)
+    names = next((c for c in columns if any(x.lower().endswith(IMAGE_SUFFIXES) for x in c)), None)
     if names is None or len(columns) < 2:
         raise InputError(f"{path} needs a column of image files, and one of captions.")
     others = (column for column in columns if column is not names)
@@ -119,10 +122,10 @@ def _from_coco(path: Path, encoding: str | None) -> _Rows:
         content = json.loads(text)
         names = {image["id"]: image["file_name"] for image in content["images"]}
         notes = content["annotations"]
-        return [(names[x["image_id"]], str(x["caption"] or ""), str(path)) for x in notes]
+        return [(str(names[x["image_id"]]), str(x["caption"] or ""), str(path)) for x in notes]
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from error
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path} is not COCO's JSON, which has `images` with an `id` and a `file_name`, and "
             f"`annotations` with an `image_id` and a `caption`. It fails at: {error}"
@@ -133,8 +136,8 @@ def _locate(rows: _Rows, folder: Path, missing_ok: bool) -> _Described:
     known = _by_ending(find_files(folder, IMAGE_SUFFIXES), keep_suffix=True)
     described: dict[Path, list[str]] = {}
     for name, caption, place in rows:
-        beside = folder / name
-        files = [beside] if beside.is_file() else known.get(Path(name).parts, [])
+        beside = folder / (name := name.replace("\\", "/"))
+        files = [beside] if os.path.isfile(beside) else known.get(_endings(Path(name))[0], [])
         if len(files) > 1 or not (files or missing_ok):
             raise InputError(f"{place}: {folder} holds {len(files)} images named {name!r}.")
         described.setdefault(files[0] if files else beside, []).append(caption)
@@ -153,7 +156,9 @@ def _from_tfds(dataset: tfds.Dataset) -> _Described:
 
 
 def _endings(path: Path) -> list[tuple[str, ...]]:
-    return [path.parts[start:] for start in range(len(path.parts))]
+    # macOS decomposes the accents in a file's name.
+    parts = tuple(unicodedata.normalize("NFC", part) for part in path.parts) or ("",)
+    return [parts[start:] for start in range(len(parts))]
 
 
 def _by_ending(files: list[Path], keep_suffix: bool) -> dict[tuple[str, ...], list[Path]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from keras_attn.data.caption_files import find_captioned
-from keras_attn.data.images import as_floats, read_images
+from keras_attn.data.image_store import Images, store_images
 from keras_attn.types import FilePath
 
 
@@ -20,7 +20,7 @@ class Captioned:
         owners: The index of each caption's image.
     """
 
-    images: np.ndarray
+    images: Images
     captions: list[str]
     owners: np.ndarray
 
@@ -32,7 +32,8 @@ class Captioned:
     def _take(self, is_kept: np.ndarray) -> "Captioned":
         rows = np.flatnonzero(is_kept[self.owners])
         owners = (np.cumsum(is_kept) - 1)[self.owners[rows]]
-        return Captioned(self.images[is_kept], [self.captions[row] for row in rows], owners)
+        images = self.images.take(np.flatnonzero(is_kept), axis=0)
+        return Captioned(images, [self.captions[row] for row in rows], owners)
 
 
 def read_captioned(
@@ -42,6 +43,7 @@ def read_captioned(
     longest: int = 64,
     shape: Sequence[int] | None = None,
     encoding: str | None = None,
+    stream: bool = False,
 ) -> Captioned:
     """Read captioned images.
 
@@ -51,10 +53,12 @@ def read_captioned(
         longest: The most pixels on a side.
         shape: The (height, width, channels), to suit a model.
         encoding: As for `read_lines`.
+        stream: Give `StoredImages`, which need not fit in memory, in place of an array.
     """
     images, texts = zip(*find_captioned(source, split, encoding=encoding), strict=True)
+    stored = store_images(images, shape, longest)
     return Captioned(
-        as_floats(read_images(images, shape, longest)),
+        stored if stream else stored[:],
         [caption for own in texts for caption in own],
         np.repeat(np.arange(len(texts)), [*map(len, texts)]),
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_attn.data import tfds
 from keras_attn.data.examples import Reader
 from keras_attn.data.table import is_table
-from keras_attn.data.text import read_lines
+from keras_attn.data.text import read_lines, read_text
 from keras_attn.errors import InputError, check_choice
 from keras_attn.types import FilePath
 
@@ -35,12 +35,14 @@ def read_corpus(
     if tfds.is_tfds(source) or Path(source).is_dir() or is_table(source) or text:
         reader = Reader(text=text, header=header, encoding=encoding, kind="documents")
         documents = reader(source, split).values.tolist()
-    else:
-        lines = read_lines(source, encoding)
-        documents = lines if unit is None else ["\n".join(lines)]
+    elif unit is None:
+        documents = read_lines(source, encoding)
+    else:  # with no limit on a line, as a corpus may well be one
+        documents = [read_text(source, encoding)]
     if unit is None:
         return documents
-    gap = re.compile(r"[\r\n]" if unit == "line" else r"\n\s*\n")
+    gap = re.compile(r"\n" if unit == "line" else r"\n\s*\n")
+    documents = [re.sub(r"\r\n?", "\n", document) for document in documents]
     texts = [part.strip() for document in documents for part in gap.split(document)]
     if not any(texts):
         raise InputError(f"{source} is empty.")

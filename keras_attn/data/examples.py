@@ -1,6 +1,7 @@
 """Whatever a user points at, as examples of one kind: numbers, documents or images."""
 
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,13 @@ from typing import Any
 import numpy as np
 
 from keras_attn.data import images, tfds
+from keras_attn.data.files import list_files, suffix_of
+from keras_attn.data.idx import find_idx, read_idx
+from keras_attn.data.image_store import StoredImages, store_images
+from keras_attn.data.spelling import is_number
 from keras_attn.data.splits import find_split
-from keras_attn.data.table import Table, is_number, read_table
-from keras_attn.data.text import is_stray, read_lines, read_text
+from keras_attn.data.table import Table, read_table
+from keras_attn.data.text import read_lines, read_text
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
@@ -31,7 +36,7 @@ class Examples:
     """
 
     kind: str
-    values: np.ndarray
+    values: Any
     table: Table
     labels: np.ndarray | None = None
     columns: list[str] = field(default_factory=list)
@@ -48,7 +53,7 @@ class Examples:
         cells, lines = [self.table.rows[r] for r in rows], [self.table.lines[r] for r in rows]
         table = replace(self.table, rows=cells, lines=lines)
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, values=self.values[rows], table=table, labels=labels)
+        return replace(self, values=self.values.take(rows, axis=0), table=table, labels=labels)
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,8 @@ class Reader:
         longest: Otherwise, the most pixels on a side. By default 32, but MNIST's layout is kept.
         on_unreadable: If given, a folder's image that cannot be read is left out, and this is
             called with the cause.
+        decimal: As for `read_table`.
+        stream: Give images as `StoredImages`, which need not fit in memory.
     """
 
     label: str | None = None
@@ -85,26 +92,29 @@ class Reader:
     image_shape: Sequence[int] | None = None
     longest: int | None = None
     on_unreadable: Callable[[str], None] | None = None
+    decimal: str | None = None
+    stream: bool = False
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
         path = Path(source)
-        suffixes = [suffix.lower() for suffix in path.suffixes]
         if tfds.is_tfds(source):
             found = self._from_tfds(tfds.Dataset(str(source), split))
-        elif idx := (path if "idx3-ubyte" in path.name else images.find_idx(path, split)):
-            found = self._from_images(str(source), *images.read_idx(idx))
+        elif idx := (path if "idx3-ubyte" in path.name else find_idx(path, split)):
+            found = self._from_images(str(source), *read_idx(idx))
         elif path.is_dir():
             found = self._from_folder(inside := find_split(path, split) or path)
             found.notes.extend([f"reading the split {inside}"] * (inside != path))
         elif path.suffix.lower() in images.IMAGE_SUFFIXES:
             found = self._from_images(str(source), [path], None, [path.name])
-        elif self.kind == "documents" and (source == "-" or {*suffixes} & {*_DOCUMENT_SUFFIXES}):
+        elif self.kind == "documents" and (source == "-" or suffix_of(path) in _DOCUMENT_SUFFIXES):
             lines = [[line] for line in read_lines(source, self.encoding) if line.strip()]
             found = Reader(text="text").from_table(_table(str(source), ["text"], lines))
         else:
             names = [name for name in (self.label, self.text, *self.drop) if name]
             names += self.columns or []
-            found = self.from_table(read_table(source, self.header, self.encoding, names))
+            found = self.from_table(
+                read_table(source, self.header, self.encoding, names, self.decimal)
+            )
         if self.kind not in (None, found.kind):
             raise InputError(f"{source} holds {found.kind}, but the model is for {self.kind}.")
         return found
@@ -113,6 +123,8 @@ class Reader:
         """Take the examples from a table that has been read already."""
         label = None if self.label is None else table.find(self.label)
         labels = None if label is None else _classes(table.texts(label))
+        if labels is not None and not any(labels):
+            raise InputError(f"{table.source} has no classes: its column of labels is empty.")
         aside = {label, *map(table.find, self.drop)}
         free = [index for index in range(len(table.columns)) if index not in aside]
         notes = (
@@ -156,8 +168,7 @@ class Reader:
         return longest if longest is not None and words[longest] >= needed else None
 
     def _from_folder(self, folder: Path) -> Examples:
-        paths = (f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
-        files = sorted(name for name in paths if not is_stray(name))
+        files = list_files(folder)
         pictures, documents = (
             [name for name in files if name.lower().endswith(suffixes)]
             for suffixes in (images.IMAGE_SUFFIXES, _DOCUMENT_SUFFIXES)
@@ -167,12 +178,13 @@ class Reader:
                 f"{folder} holds no images and no .txt documents. For a table, name it."
             )
         has_images = pictures and (self.kind == "images" or 2 * len(pictures) > len(documents))
-        pixels = self._open(folder, pictures) if has_images else {}
-        names = [*pixels] if has_images else documents
-        classes = [name.rpartition("/")[0] for name in names]
+        names = [] if has_images else documents
+        stored = self._fit(self._open(folder, pictures, names)) if has_images else None
+        # macOS decomposes the accents in a folder's name.
+        classes = [unicodedata.normalize("NFC", name.rpartition("/")[0]) for name in names]
         labels = classes if len({*classes}) > 1 or (self.kind and any(classes)) else None
         if has_images:
-            found = self._from_images(str(folder), [*pixels.values()], labels, names)
+            found = self._from_images(str(folder), stored, labels, names)
         else:
             texts = np.array([read_text(folder / name, self.encoding) for name in names], object)
             found = Examples("documents", texts, *_listing(str(folder), names, labels))
@@ -182,44 +194,51 @@ class Reader:
             )
         return found
 
-    def _open(self, folder: Path, names: list[str]) -> dict[str, Any]:
-        """Give each image's file or, where some may be left out, its pixels."""
-        if self.on_unreadable is None:
-            return {name: folder / name for name in names}
-        found, side = {}, max((self.image_shape or [self.longest or 32])[:2])
+    def _open(self, folder: Path, names: list[str], kept: list[str]) -> Iterator[Any]:
+        """Give each image that can be read, and add its name to `kept`."""
+        side = max((self.image_shape or [self.longest or 32])[:2])
         for name in names:
             try:
-                found[name] = np.asarray(images.open_image(folder / name, 4 * side))
+                yield np.asarray(images.open_image(folder / name, 4 * side))
+                kept.append(name)
             except InputError as error:
+                if self.on_unreadable is None:
+                    raise
                 self.on_unreadable(str(error))
-        if not found:
+        if not kept:
             raise InputError(f"No image in {folder} can be read.")
-        return found
+
+    def _fit(self, pixels: Any) -> StoredImages:
+        fits = isinstance(pixels, np.ndarray) and self.image_shape in (None, pixels.shape[1:])
+        if fits and not (self.longest and max(pixels.shape[1:3]) > self.longest):
+            return StoredImages.of(pixels)
+        return store_images(pixels, self.image_shape, self.longest or 32)
 
     def _from_images(
         self, source: str, pixels: Any, labels: Any, names: Sequence[str] | None = None
     ) -> Examples:
-        fits = isinstance(pixels, np.ndarray) and self.image_shape in (None, pixels.shape[1:])
-        if not fits or (self.longest and max(pixels.shape[1:3]) > self.longest):
-            pixels = images.read_images(pixels, self.image_shape, self.longest or 32)
-        values = images.as_floats(pixels)
+        stored = pixels if isinstance(pixels, StoredImages) else self._fit(pixels)
+        values = stored if self.stream else stored[:]
         return Examples("images", values, *_listing(source, names or range(len(values)), labels))
 
     def _from_tfds(self, dataset: tfds.Dataset) -> Examples:
-        examples, features = list(dataset), dataset.info.features
+        features = dataset.info.features
         label = self.label or next(iter(dataset.features("ClassLabel")), None)
         if label is not None and label not in features:
             raise InputError(f"{dataset.source} has no feature {label!r}, only {[*features]}.")
 
-        def cells(name: str) -> list[list[str]]:
+        def cells(name: str, examples: Any) -> list[list[str]]:
             return [[dataset.spell(name, v) for v in np.ravel(x[name])] for x in examples]
 
         for name in dataset.features("Image")[:1]:
-            labels = None if label is None else [cell for (cell,) in cells(label)]
-            return self._from_images(dataset.source, [x[name] for x in examples], labels)
+            labels = None if label is None else [cell for (cell,) in cells(label, dataset)]
+            return self._from_images(dataset.source, (x[name] for x in dataset), labels)
+        examples = list(dataset)
         columns: dict[str, Sequence[str]] = {}
         for name in dataset.features("Tensor", "Scalar", "Text", "ClassLabel"):
-            for number, column in enumerate(parts := list(zip(*cells(name), strict=False)), 1):
+            for number, column in enumerate(
+                parts := list(zip(*cells(name, examples), strict=False)), 1
+            ):
                 columns[name if len(parts) == 1 else f"{name} {number}"] = column
         table = _table(
             dataset.source, [*columns], [[*r] for r in zip(*columns.values(), strict=True)]
@@ -271,4 +290,5 @@ def _listing(source: str, names: Sequence[Any], labels: Any) -> tuple[Table, np.
 
 def _classes(cells: list[str]) -> np.ndarray:
     # "None" and "-" may well be classes.
-    return np.array([None if cell.lower() in ("", "na", "nan") else cell for cell in cells], object)
+    names = (" ".join(cell.split()) for cell in cells)
+    return np.array([None if name.lower() in ("", "na", "nan") else name for name in names], object)

@@ -1,14 +1,16 @@
 """Pairs of images that line up: a condition, and the image to make of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_attn.data import tfds
-from keras_attn.data.images import as_floats, find_images, open_image, read_images
+from keras_attn.data.image_store import Images, store_images
+from keras_attn.data.images import find_images, open_image
 from keras_attn.data.splits import split_folder
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
@@ -18,8 +20,8 @@ from keras_attn.types import FilePath
 class ImagePairs:
     """`conditions` and `samples`, each (n, height, width, channels) from 0 to 1."""
 
-    conditions: np.ndarray
-    samples: np.ndarray
+    conditions: Images
+    samples: Images
 
 
 def read_image_pairs(
@@ -28,6 +30,7 @@ def read_image_pairs(
     longest: int = 128,
     shapes: Sequence[Sequence[int]] | None = None,
     reverse: bool = False,
+    stream: bool = False,
 ) -> ImagePairs:
     """Read pairs of images.
 
@@ -40,6 +43,7 @@ def read_image_pairs(
         longest: The most pixels on a side.
         shapes: The conditions' and the samples' (height, width, channels), to suit a model.
         reverse: Swap the conditions and the samples.
+        stream: Give `StoredImages`, which need not fit in memory, in place of arrays.
     """
     if len(sources) == 2:
         sides = _from_two_folders(*(split_folder(s, split) or Path(s) for s in sources))
@@ -48,16 +52,16 @@ def read_image_pairs(
     elif tfds.is_tfds(sources[0]):
         sides = _from_tfds(tfds.Dataset(str(sources[0]), split))
     else:
-        sides = _from_halves(split_folder(sources[0], split) or Path(sources[0]), longest)
+        files = find_images(split_folder(sources[0], split) or Path(sources[0]))
+        sides = [_halves(files, longest, is_right) for is_right in (True, False)]
     first, second = sides[::-1] if reverse else sides
-    samples = read_images(second, shapes[1] if shapes else None, longest)
-    conditions = read_images(first, shapes[0] if shapes else samples.shape[1:3])
-    return ImagePairs(as_floats(conditions), as_floats(samples))
+    samples = store_images(second, shapes[1] if shapes else None, longest)
+    conditions = store_images(first, shapes[0] if shapes else samples.shape[1:3])
+    return ImagePairs(conditions, samples) if stream else ImagePairs(conditions[:], samples[:])
 
 
-def _from_halves(folder: Path, longest: int) -> list[Sequence[Any]]:
-    pairs = []
-    for file in find_images(folder):
+def _halves(files: list[Path], longest: int, is_right: bool) -> Iterator[np.ndarray]:
+    for file in files:
         pixels = np.asarray(open_image(file, 8 * longest))
         height, half = len(pixels), pixels.shape[1] // 2
         if pixels.shape[1] <= height:
@@ -65,11 +69,10 @@ def _from_halves(folder: Path, longest: int) -> list[Sequence[Any]]:
                 f"{file} is no wider than it is high, so it is not two images side by side. "
                 "For pairs in separate files, give two folders."
             )
-        pairs.append((pixels[:, -half:], pixels[:, :half]))
-    return [*zip(*pairs, strict=True)]
+        yield pixels[:, -half:] if is_right else pixels[:, :half]
 
 
-def _from_two_folders(*folders: Path) -> list[Sequence[Any]]:
+def _from_two_folders(*folders: Path) -> list[Iterable[Any]]:
     first, second = ({x.relative_to(f).with_suffix(""): x for x in find_images(f)} for f in folders)
     for name in sorted(first.keys() ^ second.keys()):
         file, other = (first[name], folders[1]) if name in first else (second[name], folders[0])
@@ -77,11 +80,11 @@ def _from_two_folders(*folders: Path) -> list[Sequence[Any]]:
     return [[*first.values()], [second[name] for name in first]]
 
 
-def _from_tfds(dataset: tfds.Dataset) -> list[Sequence[Any]]:
+def _from_tfds(dataset: tfds.Dataset) -> list[Iterable[Any]]:
     names = dataset.features("Image")
     if len(names) != 2:
         raise InputError(f"{dataset.source} must have two images, and has {names}.")
     names = (
         [*keys] if {*(keys := dataset.info.supervised_keys or ())} == {*names} else sorted(names)
     )
-    return [*zip(*([example[name] for name in names] for example in dataset), strict=True)]
+    return [map(itemgetter(name), dataset) for name in names]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from keras_attn.data import tfds
 from keras_attn.data.examples import Examples, Reader
-from keras_attn.data.table import Table, is_number, is_table, read_table, split_at_tabs
+from keras_attn.data.spelling import is_number
+from keras_attn.data.table import Table, is_table, read_table, split_at_tabs
 from keras_attn.data.text import read_some_lines
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath

@@ -1,16 +1,21 @@
 """Pairs of sentences, from two files, one file of pairs, or TensorFlow Datasets."""
 
 import random
+import re
 from collections.abc import Sequence
+from statistics import median_high
 from typing import Any, TypeAlias
 
 from keras_attn.data import tfds
+from keras_attn.data.headers import filled
 from keras_attn.data.table import Table, is_table, read_table, split_at_tabs
 from keras_attn.data.text import read_some_lines
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
 Pairs: TypeAlias = tuple[list[str], list[str]]
+_NAMES = ["source", "target", "src", "tgt", "trg", "input", "output", "question", "answer", "mr"]
+_NAMES += ["ref", "en", "de", "fr", "es", "english", "german", "french", "spanish"]
 
 
 def read_parallel(
@@ -34,7 +39,7 @@ def read_parallel(
         encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` that names none.
         header: Whether a file of pairs starts with its columns' names. By default it does if
-            `columns` has names, or if it is a table whose first row looks like names.
+            `columns` has names, or if its first row looks like names.
     """
     if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
         raise InputError(f"Expected two columns, the source and the target. Received: {columns}")
@@ -81,21 +86,34 @@ def _read_pairs(
 ) -> Pairs:
     wanted = [str(column) for column in columns or (1, 2)]
     if is_table(path):
-        table = read_table(path, header, encoding, wanted)
+        table = read_table(path, header, encoding, [*wanted, *_NAMES])
         first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
     else:
-        is_named = not all(map(str.isdigit, wanted))
-        table = split_at_tabs(
-            path, read_some_lines(path, encoding), is_named if header is None else header
-        )
+        lines = read_some_lines(path, encoding)
+        if header is None:
+            names = {*re.findall(r"\w+", next(filter(str.strip, lines)).lower())}
+            header = not all(map(str.isdigit, wanted)) or (len(names) > 1 and names <= {*_NAMES})
+        table = split_at_tabs(path, lines, header)
         first, second = map(table.find, wanted)
-    for number, row in zip(table.lines, table.rows, strict=True):
-        if len(row) <= max(first, second):
-            raise InputError(
-                f"{path}, line {number}: expected {max(first, second) + 1} columns separated by "
-                f"tabs, found {len(row)}. For one sentence a line, give two files."
-            )
+        _check_widths(table, max(first, second) + 1)
     return table.texts(first), table.texts(second)
+
+
+def _check_widths(table: Table, needed: int) -> None:
+    """Refuse a line with a tab too few or too many, whose sentences would be paired wrongly."""
+    usual = max(needed, median_high([filled(row) for row in table.rows] or [0]))
+    for number, row in zip(table.lines, table.rows, strict=True):
+        if len(row) < needed:
+            raise InputError(
+                f"{table.source}, line {number}: expected {needed} columns separated by tabs, "
+                f"found {len(row)}. For one sentence a line, give two files. A table with commas, "
+                "semicolons or line breaks in its cells needs a name that ends in .csv."
+            )
+        if filled(row) > usual:
+            raise InputError(
+                f"{table.source}, line {number}: it has {filled(row)} columns, and most lines have "
+                f"{usual}. Is there a tab inside a sentence?"
+            )
 
 
 def _two_texts(table: Table) -> list[int] | None:

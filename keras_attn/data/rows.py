@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn.data.image_store import StoredImages
 from keras_attn.errors import InputError
 
 _MOST_PEEKED = 20_000
@@ -118,7 +119,8 @@ class Rows:
 
     def _check(self, x: Any, weights: Any) -> tuple[Any, np.ndarray]:
         values = self.convert(x)
-        values = values.tocsr() if hasattr(values, "tocsr") else as_numbers(values)
+        if not isinstance(values, StoredImages):
+            values = values.tocsr() if hasattr(values, "tocsr") else as_numbers(values)
         if values.ndim < 2 and values.shape != (0,):
             raise InputError(
                 f"Expected rows of numbers, (rows, columns). Received the shape {values.shape}. "

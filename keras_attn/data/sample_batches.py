@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_attn.data.image_store import Images
 from keras_attn.errors import InputError, check_positive, check_rate
 
 
@@ -13,7 +14,7 @@ class SampleBatches(keras.utils.PyDataset):
     """`samples`, or `(conditions, samples)`, for `fit`, in batches that all have one shape.
 
     Args:
-        samples: An array of them.
+        samples: An array of them, or `StoredImages`.
         conditions: An array with one for each sample, or for each of `owners`.
         batch_size: The samples in a batch.
         owners: Where samples have several conditions, the index of each condition's sample.
@@ -30,8 +31,8 @@ class SampleBatches(keras.utils.PyDataset):
 
     def __init__(
         self,
-        samples: np.ndarray,
-        conditions: np.ndarray | None = None,
+        samples: Images,
+        conditions: Images | None = None,
         batch_size: int = 64,
         *,
         owners: np.ndarray | None = None,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from keras_attn.data.image_store import Images
 from keras_attn.data.sample_batches import SampleBatches
 from keras_attn.errors import InputError
 
@@ -60,7 +61,7 @@ class SceneBatches(SampleBatches):
 
     def __init__(
         self,
-        images: np.ndarray,
+        images: Images,
         labels: np.ndarray,
         batch_size: int = 256,
         side: int | None = 60,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_attn.data.images import find_idx
+from keras_attn.data.idx import find_idx
 from keras_attn.errors import check_choice
 from keras_attn.types import FilePath
 

@@ -1,29 +1,23 @@
 """Tables, as spreadsheets save them: CSV, TSV and xlsx."""
 
 import csv
-import io
 import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 
-from keras_attn.data.text import read_bytes, read_text
-from keras_attn.errors import InputError
+from keras_attn.data.files import WORKBOOKS, suffix_of
+from keras_attn.data.headers import filled, has_header, with_one_header, without_surroundings
+from keras_attn.data.spelling import as_number, decimal_mark, is_ambiguous, is_missing, is_number
+from keras_attn.data.table_files import read_delimited, read_sheet
+from keras_attn.errors import InputError, check_choice
 from keras_attn.types import FilePath
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "missing", "?", "-", "--", "."}
-_DIGITS = r"\d+[.,]?\d*|[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?"
-_NUMBER = re.compile(rf"=?[-+\u2212]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|inf|infinity)%?", re.IGNORECASE)
-_GROUP_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _QUOTED_LINE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+')
-
-_Lines = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class Table:
         lines: Where each row is in the file, counted from 1.
         has_header: Whether the file named its columns.
         delimiter: What separated the cells.
+        decimal: The decimal mark, if it was given.
     """
 
     source: str
@@ -45,6 +40,7 @@ class Table:
     lines: list[int]
     has_header: bool = True
     delimiter: str = ","
+    decimal: str | None = None
 
     def find(self, column: str | int) -> int:
         """Give the index of a column, from its name in any case or its number from 1."""
@@ -64,42 +60,54 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         """Tell whether most of a column's values are numbers."""
-        values = [cell for cell in self.texts(column) if not is_missing(cell)]
-        return 2 * sum(map(is_number, values)) > len(values)
+        counts = Counter(cell for cell in self.texts(column) if not is_missing(cell))
+        return 2 * sum(count for cell, count in counts.items() if is_number(cell)) > counts.total()
 
     def numbers(self, column: int) -> np.ndarray:
         """Read a column as float64, with NaN for missing values."""
-        cells = self.texts(column)
-        with_commas = [cell for cell in cells if "," in cell]
-        grouped = re.compile(_GROUPED.format(",", r"\."))
-        # "1,234" is a thousand and more, unless semicolons or other cells show decimal commas.
-        decimal_comma = bool(with_commas) and (
-            not all(map(grouped.fullmatch, with_commas))
-            or (self.delimiter == ";" and not any("." in cell for cell in with_commas))
-        )
-        group, point = (".", ",") if decimal_comma else (",", ".")
-        grouped = re.compile(_GROUPED.format(re.escape(group), re.escape(point)))
-        values = np.full(len(cells), np.nan)
-        for index, cell in enumerate(cells):
-            if is_missing(cell):
-                continue
-            plain = _GROUP_SPACE.sub("", cell).lstrip("=").rstrip("%").replace("\u2212", "-")
-            plain = plain.replace(group, "") if grouped.fullmatch(plain) else plain
-            try:
-                values[index] = float(plain.replace(point, ".") if is_number(cell) else "")
-            except ValueError:
-                values[index] = np.inf
-            if np.isinf(values[index]):
+        cells, decimal = self.texts(column), None
+        values = dict.fromkeys(cells, np.nan)
+        for cell in (cell for cell in values if not is_missing(cell)):
+            if decimal is None and is_ambiguous(cell):
+                decimal = self.decimal or self._decimal(column, cell)
+            values[cell] = as_number(cell, decimal or ".") if is_number(cell) else np.inf
+            if np.isinf(values[cell]):
                 raise InputError(
-                    f"{self.source}, line {self.lines[index]}: column {self.columns[column]!r} "
-                    f"holds {cell[:40]!r}, which is not a finite number. "
+                    f"{self._place(column, cell)}, which is not a finite number. "
                     "Mend the cell, or leave the column out with --drop."
                 )
-        return values
+        return np.array([values[cell] for cell in cells])
+
+    def _decimal(self, column: int, cell: str) -> str:
+        """Find the decimal mark for a cell such as 1,234: by its column, its table or its file."""
+        for marks in (lambda: _marks(self.texts(column)), lambda: self._shown_marks):
+            if len(found := marks()) == 1:
+                return min(found)
+        if "." in cell and self.delimiter != ";":
+            return "."
+        doubt = f"{self._place(column, cell)}, and no cell shows whether that mark is a decimal one"
+        advice = "with --decimal point or --decimal comma"
+        # Whole numbers beside 1.234 speak for thousands, and a file's delimiter for one reading.
+        has_whole = any(text.lstrip("-").isdigit() for text in self.texts(column))
+        if ("." in cell and has_whole) or self.delimiter not in (",", ";"):
+            raise InputError(f"{doubt}. Say which the file uses, {advice}.")
+        decimal = "," if self.delimiter == ";" and "," in cell else "."
+        read = f"{as_number(cell, decimal):g}"
+        warnings.warn(f"{doubt}. It is read as {read}; settle it {advice}.", stacklevel=3)
+        return decimal
+
+    @cached_property
+    def _shown_marks(self) -> set[str]:
+        numeric = filter(self.is_numeric, range(len(self.columns)))
+        return {mark for column in numeric for mark in _marks(self.texts(column))}
+
+    def _place(self, column: int, cell: str) -> str:
+        line = self.lines[self.texts(column).index(cell)]
+        return f"{self.source}, line {line}: column {self.columns[column]!r} holds {cell[:40]!r}"
 
 
 def is_table(path: FilePath) -> bool:
-    return bool({".csv", ".xlsx", ".xlsm"} & {suffix.lower() for suffix in Path(path).suffixes})
+    return suffix_of(path) in (".csv", *WORKBOOKS)
 
 
 def read_table(
@@ -107,49 +115,47 @@ def read_table(
     header: bool | None = None,
     encoding: str | None = None,
     names: Sequence[str] = (),
+    decimal: str | None = None,
 ) -> Table:
-    """Read a table. Empty rows and a title above it are left out.
+    """Read a table. Empty rows, a title above it, and totals and notes below it are left out.
 
     Args:
-        path: An `.xlsx` file, whose first sheet is read, or text separated by commas, semicolons,
-            tabs or bars, as `read_lines` takes it.
+        path: An `.xlsx` file, `NAME.xlsx/SHEET`, or text separated by commas, semicolons, tabs or
+            bars, as `read_lines` takes it.
         header: Whether the first row names the columns. By default, it does unless it looks like
             the rows below.
         encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
         names: Columns that are expected. A first row that has one is a header.
+        decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
     """
-    if Path(path).suffix.lower() in (".xlsx", ".xlsm"):
-        lines, delimiter = _read_sheet(path), ","
-    else:
-        lines, delimiter = _read_delimited(path, encoding)
-    lines = [(number, row) for number, row in lines if "".join(row).strip()]
-    if not lines:
-        raise InputError(f"{path} is empty.")
-    usual = Counter(_filled(row) for _, row in lines).most_common(1)[0][0]
-    while usual > 1 and _filled(lines[0][1]) == 1 and not is_number(lines[0][1][0].strip()):
-        lines.pop(0)  # a title, or Excel's `sep=;`
-
+    check_choice("decimal", decimal, (None, ".", ","))
+    is_workbook = suffix_of(path) in WORKBOOKS
+    lines, delimiter = (read_sheet(path), ",") if is_workbook else read_delimited(path, encoding)
+    lines = without_surroundings(path, lines)
     width = len(lines[0][1])
+    least = filled(lines[0][1])
     for number, row in lines:
-        if len(row) < _filled(lines[0][1]) or _filled(row) > width:
+        if len(row) < least or filled(row) > width:
             raise InputError(
                 f"{path}, line {number}: expected {width} cells, as on line {lines[0][0]}, "
                 f"and found {len(row)}."
             )
-    width = max(_filled(row) for _, row in lines)
-    rows = [(row + [""] * width)[:width] for _, row in lines]
+    width = max(filled(row) for _, row in lines)
+    lines = [(n, row if len(row) == width else (row + [""] * width)[:width]) for n, row in lines]
+    if header is not False:
+        lines = with_one_header(path, lines)
+    rows = [row for _, row in lines]
     if header is None:
         expected = {_fold(name) for name in names if not is_number(name)}
-        header = bool(expected & set(map(_fold, rows[0]))) or _is_header(rows[0], rows[1:1000])
+        header = bool(expected & set(map(_fold, rows[0]))) or has_header(path, lines)
     columns = [name.strip() for name in rows[0]] if header else [str(n + 1) for n in range(width)]
     if len(rows) == header:
         raise InputError(f"{path} is empty: it has the columns {', '.join(columns)}, and no rows.")
-    return Table(
-        str(path), columns, rows[header:], [n for n, _ in lines[header:]], header, delimiter
-    )
+    numbers = [number for number, _ in lines[header:]]
+    return Table(str(path), columns, rows[header:], numbers, header, delimiter, decimal)
 
 
-def split_at_tabs(path: FilePath, lines: list[str], has_header: bool) -> Table:
+def split_at_tabs(path: FilePath, lines: list[str], header: bool) -> Table:
     """Split at tabs. Quotation marks are text, unless all stand as a spreadsheet puts them."""
     is_quoted = all(map(_QUOTED_LINE.fullmatch, lines))
     numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
@@ -158,102 +164,12 @@ def split_at_tabs(path: FilePath, lines: list[str], has_header: bool) -> Table:
         for line in lines
         if line.strip()
     ]
-    names = rows[0] if has_header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
-    return Table(str(path), names, rows[has_header:], numbers[has_header:], has_header)
+    names = rows[0] if header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
+    return Table(str(path), names, rows[header:], numbers[header:], header)
 
 
-def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Write rows so that a spreadsheet runs no text of theirs as a formula."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
-    return text.getvalue()
-
-
-def _inert(cell: object) -> str:
-    text = str(cell)
-    is_formula = text.startswith(("=", "+", "-", "@")) and not (is_number(text) or is_missing(text))
-    return f"'{text}" if is_formula else text
-
-
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
-
-
-def is_number(cell: str) -> bool:
-    """Tell whether a cell is a number, with a decimal point or comma and any grouping."""
-    return bool(_NUMBER.fullmatch(_GROUP_SPACE.sub("", cell)))
-
-
-def _read_delimited(path: FilePath, encoding: str | None) -> tuple[_Lines, str]:
-    from clevercsv import Detector
-
-    text = read_text(path, encoding)
-    sample = "".join(text.strip("\r\n")[:200_000].splitlines(keepends=True)[:50])
-    dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|", ""]) if sample else None
-    delimiter = (dialect and dialect.delimiter) or "\0"
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    # Tab-separated text is seldom quoted, and a sentence may well start with a quotation mark.
-    is_quoted = delimiter != "\t" or bool(dialect and dialect.quotechar == '"')
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    try:
-        return [(reader.line_num, row) for row in reader], delimiter
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
-        ) from error
-
-
-def _read_sheet(path: FilePath) -> _Lines:
-    import openpyxl
-
-    data = io.BytesIO(read_bytes(path))
-    try:
-        sheet, *others = openpyxl.load_workbook(data, data_only=True).worksheets
-    except Exception as error:  # openpyxl has no common error class
-        raise InputError(f"{path} cannot be read as a workbook: {error}") from error
-    if unread := [other.title for other in others if other.max_row > 1]:
-        warnings.warn(
-            f"Only the first sheet of {path}, {sheet.title!r}, is read, not {', '.join(unread)}.",
-            stacklevel=2,
-        )
-    cells = list(sheet.values)
-    used = [column for column in zip(*cells, strict=True) if any(c is not None for c in column)]
-    rows = [[*map(_spell, row)] for row in zip(*used, strict=True)]
-    return list(enumerate(rows, 1))
-
-
-def _spell(cell: object) -> str:
-    text = "" if cell is None else str(cell)
-    return text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text
-
-
-def _is_header(first: list[str], rest: list[list[str]]) -> bool:
-    cells = [cell.strip() for cell in first]
-    numbers = [cell for cell in cells if is_number(cell)]
-    columns = [[row[index].strip() for row in rest] for index in range(len(cells))]
-    for cell, column in zip(cells, columns, strict=True):
-        if not (is_number(cell) or is_missing(cell)) and 2 * sum(map(is_number, column)) > len(
-            rest
-        ):
-            return True
-    if numbers:  # names such as years, or the 0, 1, 2 that pandas writes
-        whole = [int(number) for number in numbers if number.isdigit()]
-        return len(whole) == len(numbers) > 2 and bool((np.diff(whole) == 1).all())
-    return not any(
-        len(cell.split()) > 3 or re.search(r"^\d|[.?!]$", cell) or cell in column
-        for cell, column in zip(cells, columns, strict=True)
-    )
-
-
-def _filled(row: list[str]) -> int:
-    """Count the cells up to the last that holds something."""
-    return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
+def _marks(cells: Iterable[str]) -> set[str]:
+    return {*filter(None, map(decimal_mark, {*cells}))}
 
 
 def _fold(name: str) -> str:

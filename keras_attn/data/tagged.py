@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import TypeAlias
 
+from keras_attn.data.table import Table, is_table, read_table, split_at_tabs
 from keras_attn.data.text import read_some_lines
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
@@ -13,6 +14,8 @@ Tagged: TypeAlias = tuple[list[list[str]], list[list[str]]]
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _ID = re.compile(r"\d+(?:[-.]\d+)?")
+_WORDS = ("word", "words", "token", "tokens", "form")
+_TAGS = ("tag", "tags", "label", "labels", "pos", "upos", "ner")
 
 
 def read_tagged(
@@ -21,40 +24,73 @@ def read_tagged(
     """Read sentences as lists of words, and their tags. An empty line ends a sentence.
 
     Args:
-        path: CoNLL-U, or a word and its tag on each line, between tabs or spaces.
-        column: The tags, by number from 1, or in CoNLL-U by name, such as `xpos`. By default
+        path: CoNLL-U; a word and its tag on each line, between tabs or spaces; or a `.csv` or
+            `.xlsx` table. A first row with `word` or `token` is a header. A column whose name
+            starts with `sentence` then numbers the sentences.
+        column: The tags, by number from 1, or by name, such as `xpos`. By default CoNLL-U's
             `upos`, or else the last column.
         encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
     """
-    lines = read_some_lines(path, encoding)
+    if is_table(path):
+        table = _with_header(read_table(path, False, encoding))
+        starts = [
+            now > before + 1 for before, now in zip([0, *table.lines], table.lines, strict=False)
+        ]
+    else:
+        table, starts = _from_lines(path, read_some_lines(path, encoding))
+    names = [name.lower() for name in table.columns]
+    words = next((index for index, name in enumerate(names) if name in _WORDS), 0)
+    tags = table.find(column or ("upos" if names == [*_CONLLU] else len(names)))
+    if tags == words or not table.rows:
+        raise InputError(f"{path} needs words, and their tags in another column. See --label.")
+    for index in (index for index, name in enumerate(names) if name.startswith("sentence")):
+        numbers = [*accumulate(table.texts(index), lambda before, now: now or before)]
+        starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
+    pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
+    for line in (line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)):
+        raise InputError(f"{path}, line {line}: expected a word and its tag, and one is empty.")
+    groups = groupby(zip(accumulate(map(int, starts)), pairs, strict=True), key=lambda row: row[0])
+    sentences = [[pair for _, pair in rows] for _, rows in groups]
+    return [[w for w, _ in own] for own in sentences], [[t for _, t in own] for own in sentences]
+
+
+def _with_header(table: Table) -> Table:
+    names = [cell.strip().lower() for cell in table.rows[0]]
+    if not ({*names} & {*_WORDS} and {*names} & {*_TAGS}):
+        return table
+    return Table(table.source, names, table.rows[1:], table.lines[1:])
+
+
+def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
+    """Give the rows of words, and whether each starts a sentence."""
     first = next((line.split("\t") for line in lines if line.strip() and line[0] != "#"), [""])
     is_conllu = len(first) == len(_CONLLU) and bool(_ID.fullmatch(first[0]))
-    blocks = groupby(_rows(lines, is_conllu), key=lambda row: bool(row[1]))
+    blocks = groupby(_rows(path, lines, is_conllu), key=lambda row: bool(row[1]))
     sentences = [[*rows] for is_filled, rows in blocks if is_filled]
     if not sentences:
         raise InputError(f"{path} has no sentences.")
-    start, cells = sentences[0][0]
-    width = len(cells)
-    for number, cells in (row for rows in sentences for row in rows):
+    rows = [row for own in sentences for row in own]
+    start, width = rows[0][0], len(rows[0][1])
+    for number, cells in rows:
         if len(cells) != width or width < 2:
             expected = f"{width} columns, as on line {start}" if width > 1 else "a word and its tag"
             raise InputError(f"{path}, line {number}: expected {expected}, and found {len(cells)}.")
-    names = [str(number + 1) for number in range(width)] + [*_CONLLU] * is_conllu
-    wanted = str(column or ("upos" if is_conllu else width)).lower()
-    if wanted not in names:
-        raise InputError(f"{path} has no column {column!r}, only {', '.join(names)}.")
-    words, tags = (
-        [[cells[index] for _, cells in rows] for rows in sentences]
-        for index in (int(is_conllu), names.index(wanted) % width)
-    )
-    return words, tags
+    names = [*_CONLLU] if is_conllu else [str(number + 1) for number in range(width)]
+    table = Table(str(path), names, [row[1] for row in rows], [row[0] for row in rows], is_conllu)
+    table = table if is_conllu else _with_header(table)
+    firsts = {own[0][0] for own in sentences}
+    return table, [number in firsts for number in table.lines]
 
 
-def _rows(lines: list[str], is_conllu: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: FilePath, lines: list[str], is_conllu: bool) -> Iterator[tuple[int, list[str]]]:
     """Give each line's number and cells, passing over comments and what is not a word."""
+    tabbed = split_at_tabs(path, [line.rstrip() for line in lines], False)
+    cells_of = dict(zip(tabbed.lines, tabbed.rows, strict=True))
     for number, line in enumerate(lines, 1):
-        cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line else None)]
-        if not line.strip() or cells[0] == "-DOCSTART-":
+        cells = (
+            [cell.strip() for cell in cells_of.get(number, ())] if "\t" in line else line.split()
+        )
+        if not any(cells) or cells[0] == "-DOCSTART-":
             yield number, []
         elif is_conllu:
             if line[0] != "#" and (cells[0].isdigit() or not _ID.fullmatch(cells[0])):

@@ -7,15 +7,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn import registry
+from keras_attn import limits, registry
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.schedules import check_schedule
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
-
-MOST_CELLS = 1_000_000
 
 
 @registry.register("layer", "som")
@@ -77,6 +75,11 @@ class SOMLayer(keras.Layer):
         self.points = self.lattice.positions(self.shape).reshape(-1, 2).astype("float32")
 
     def build(self, inputs_shape: Shape) -> None:
+        if self.cells * (width := inputs_shape[-1] or 0) > limits.MAP_NUMBERS:
+            raise InputError(
+                f"A map of {self.cells:,} cells for {width:,} columns is over the limit of "
+                f"{limits.MAP_NUMBERS:,} numbers. Give a smaller shape."
+            )
         first = np.random.default_rng(self.seed).normal(0, 0.05, (*self.shape, inputs_shape[-1]))
         self.codebook = add_array(self, "codebook", first.astype("float32"), trainable=True)
         self.step = add_array(self, "step", np.zeros((), "int32"))
@@ -168,6 +171,6 @@ def _check_shape(shape: Any) -> Grid:
     sides = list(shape) if hasattr(shape, "__iter__") else []
     if len(sides) != 2 or not all(hasattr(side, "__index__") and side > 0 for side in sides):
         raise InputError(f"Expected a shape of (rows, columns), both positive. Received: {shape!r}")
-    if sides[0] * sides[1] > MOST_CELLS:
-        raise InputError(f"A map has at most {MOST_CELLS:,} cells. Received: {shape}")
+    if sides[0] * sides[1] > limits.MAP_CELLS:
+        raise InputError(f"A map has at most {limits.MAP_CELLS:,} cells. Received: {shape}")
     return int(sides[0]), int(sides[1])

@@ -10,8 +10,9 @@ from keras import ops, tree
 from keras_attn.backend.replicas import part
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError
+from keras_attn.saving import portable
 from keras_attn.seeds import random_states
-from keras_attn.types import Tensor
+from keras_attn.types import Config, Tensor
 
 
 class Model(keras.Model):
@@ -51,6 +52,11 @@ class Model(keras.Model):
                 stacklevel=2,
             )
         return super().fit(*args, **kwargs)
+
+    def get_compile_config(self) -> Config:
+        config = super().get_compile_config()
+        # Keras saves what "auto" came to, which may not suit the backend that loads the file.
+        return config and {**portable(config), "jit_compile": "auto"}
 
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)

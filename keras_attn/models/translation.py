@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from keras import ops, tree
 
-from keras_attn import decoding
+from keras_attn import decoding, limits
 from keras_attn.data.batching import pad
 from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
@@ -132,23 +132,25 @@ class Translator:
             raise InputError("This model has no attention, so it has no weights to return.")
         texts = as_texts(texts)
         sources = [self.model.encode(text)[0] for text in texts]
+        check_lengths([len(ids) - 1 for ids in sources], "The texts")
         found: list[list[Hypothesis]] = [[] for _ in texts]
         pool = batch_size
         if "beam_size" in method and not return_attention:  # whose maps would fill the memory
             method, pool = {**method, "at_once": batch_size}, _POOLED * batch_size
         for rows, length, count in by_length([*map(len, sources)], pool):
-            rows.reverse()  # the longest start first, so that few are left at the end
+            if "at_once" in method:
+                rows.reverse()  # the longest start first, so that few are left at the end
             steps = (max_length or _limit(length)) + 1
             run = self.model.search.compile(method, steps, return_attention)
-            limits = np.zeros(count, "int32")
-            limits[: len(rows)] = [
+            most = np.zeros(count, "int32")
+            most[: len(rows)] = [
                 (max_length or _limit(len(sources[row]) - 1)) * (len(sources[row]) > 1)
                 for row in rows
             ]
             source = pad([sources[row] for row in rows], length, count)
             batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2)
-            inputs = map(ops.convert_to_tensor, (source, limits, batch_seed.astype("int32")))
-            decoded = tree.map_structure(ops.convert_to_numpy, run(*inputs))
+            decoded = run(source, most, batch_seed.astype("int32"))
+            decoded = tree.map_structure(ops.convert_to_numpy, decoded)
             for place, row in enumerate(rows):
                 found[row] = self._hypotheses(texts[row], decoded, place)
         return found
@@ -174,6 +176,16 @@ class Translator:
                 Hypothesis(text, float(score), tokens, source_tokens, attention, copied)
             )
         return hypotheses
+
+
+def check_lengths(lengths: Iterable[int], source: object) -> None:
+    """Refuse a text that has too many tokens to translate."""
+    for number, length in enumerate(lengths, 1):
+        if length > limits.SOURCE_TOKENS:
+            raise InputError(
+                f"{source}: text {number} has {length:,} tokens, and the limit is "
+                f"{limits.SOURCE_TOKENS:,}. Split it into sentences."
+            )
 
 
 def _best(found: list[list[Hypothesis]], return_attention: bool) -> Any:

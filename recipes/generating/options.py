@@ -60,6 +60,8 @@ class Samples(Run):
     """Columns to leave out."""
     header: Literal["auto", "yes", "no"] = "auto"
     """Whether a table's first row names its columns."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """A table's decimal mark, where its cells do not show what 1,234 means."""
     latent_dim: int = 64
     """Width of a latent."""
     count: int | None = None

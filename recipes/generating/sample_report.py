@@ -1,5 +1,6 @@
 """What `gan`, `cgan` and `vae` measure and write."""
 
+from dataclasses import replace
 from typing import Any
 
 from keras_attn_recipes import training
@@ -12,7 +13,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.examples import Examples
-from keras_attn.data.table import as_csv
+from keras_attn.data.table_files import as_csv
 
 _MOST_COMPARED = 10_000
 
@@ -25,19 +26,26 @@ def values_of(model: Any, data: Examples) -> np.ndarray:
     return model.columns.standardize(data.values) if model.columns else data.values
 
 
+def in_memory(data: Examples, seed: int, **bounds: Any) -> Examples:
+    """Give the examples in an array, or a sample of them if they are many."""
+    some = data.take(training.rows_in_memory(data.values, seed, **bounds))
+    return replace(some, values=some.values[:])
+
+
 def measure(
     model: Any, real: Examples, data: Examples | None, features: Any, seed: int
 ) -> dict[str, float]:
     """Compare as many samples as there are `real` examples. `data` is what was trained on."""
     is_held_out = data is not None and data is not real
     taught = data or real
-    real = real.take(training.chosen_rows(len(real.values), _MOST_COMPARED, seed))
+    real = in_memory(real, seed, limit=_MOST_COMPARED)
     x, metrics = values_of(model, real), {}
     fake = model.generate(real.labels if classes_of(model) else len(x), seed)
     if taught.labels is not None and (classes_of(model) or features is None):
-        names, numbers = np.unique(taught.labels.astype(str), return_inverse=True)
+        lesson = in_memory(taught, 0, megabytes=192)
+        names, numbers = np.unique(np.asarray(lesson.labels, str), return_inverse=True)
         keras.utils.set_random_seed(0)  # one judge for every run on this data
-        judge = ka.networks.trained_classifier(values_of(model, taught), numbers)
+        judge = ka.networks.trained_classifier(values_of(model, lesson), numbers)
         features = features or (judge.layers[0] if real.kind == "images" else None)
         judged = {"accuracy": fake, **({"real_accuracy": x} if is_held_out else {})}
         for name, samples in judged.items() if classes_of(model) else ():
@@ -46,7 +54,7 @@ def measure(
     if features is not None or real.kind == "numbers":  # distances between pixels favour blur
         metrics |= steps.compare(x, fake, features)
         if is_held_out:
-            others = taught.take(training.chosen_rows(len(taught.values), len(x), seed))
+            others = in_memory(taught, seed, limit=len(x))
             floor = steps.compare(x, values_of(model, others), features)
             metrics |= {f"real_{name}": value for name, value in floor.items()}
     else:

@@ -70,11 +70,13 @@ def read_like(model: Any, source: Any, split: str, options: Samples) -> Examples
 
 def _reader(options: Samples) -> Reader:
     header = program.ANSWERS[options.header]
-    return Reader(options.label, options.drop, None, header, options.encoding, longest=options.size)
+    reader = Reader(options.label, options.drop, None, header, options.encoding, stream=True)
+    return replace(reader, longest=options.size, decimal=program.DECIMALS[options.decimal])
 
 
 def _whole(data: Examples, needs_class: bool) -> Examples:
-    has_gap = np.isnan(data.values.reshape(len(data.values), -1)).any(axis=1)
+    is_table = data.kind == "numbers"
+    has_gap = np.isnan(data.values).any(axis=1) if is_table else np.zeros(len(data.values), bool)
     if needs_class:
         has_gap |= np.equal(data.labels, None)  # type: ignore[call-overload]
     if has_gap.all():
@@ -141,7 +143,8 @@ def train_and_report(
             steps.compile_game(model, batches, options, r1_weight(data))
         else:
             model.compile(steps.adam(options, options.epochs * len(batches), beta_1=0.9))
-        held = validation and tuple(x for x in _pair(model, validation) if x is not None)
+        some = validation and sample_report.in_memory(validation, options.seed)
+        held = some and tuple(x for x in _pair(model, some) if x is not None)
         shown = classes_of(model)[:20] or None
         model = steps.train(model, batches, held, shown, folder, options)
     has_input = bool(getattr(options, "input", None))

@@ -72,10 +72,8 @@ def train(
     model: Any, batches: Any, validation: Any, shown: Any, folder: RunFolder, options: Run
 ) -> Any:
     """Give the trained model. After each epoch, draw samples of the conditions `shown`."""
-    settings = settings_of(options, data=batches.samples, validation=(validation or [[]])[-1])
-    if batches.conditions is not None:
-        settings["data"] += settings_of(options, data=batches.conditions)["data"]
-    folder.keep_settings(settings)
+    data = batches.samples, batches.conditions
+    folder.keep_settings(settings_of(options, data=data, validation=validation))
     shape = "x".join(map(str, model.sample_shape))
     shape += " numbers" * (len(model.sample_shape) == 1)
     say(f"{len(batches.samples):,} examples of {shape}, in epochs of {len(batches):,} batches")

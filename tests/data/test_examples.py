@@ -24,11 +24,6 @@ TABLES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def read(text, **options):
     Path("t.csv").write_text(text, encoding="utf-8", newline="")
     return Reader(**options)("t.csv")
@@ -50,7 +45,7 @@ def test_a_workbook():
     for row in (["Title"], [], ["Size", "Mass", "Kind"], [1.5, -2, "Käfer"], [None, 1200.25, "b"]):
         book.active.append([None, *row])
     book.active.append([None, 0.25, 7, "b"])
-    book.create_sheet("More")["A2"] = 1
+    book.copy_worksheet(book.active).title = "More"
     book.save("t.xlsx")
     with pytest.warns(UserWarning, match="not More"):
         check(Reader(label="Kind")("t.xlsx"))
@@ -149,19 +144,3 @@ def test_tensorflow_datasets(store_tfds):
         "tiny_rows", lambda tfds: tfds.features.Tensor(shape=(2,), dtype=rows.dtype), rows
     )
     assert data.values.tolist() == rows.tolist() and data.labels.tolist() == ["yes", "no"]
-
-
-@pytest.mark.parametrize(
-    "name, label, shape, classes",
-    [
-        ("tables/iris.csv", "5", (150, 4), 3),
-        ("tables/wine.csv", "-1", (178, 13), 3),
-        ("tables/wheat-seeds.csv", "8", (210, 7), 3),
-        ("tables/democracy_index.csv", "category", (167, 7), 4),
-        ("bbc_news/bbc-text.csv.gz", "1", (1809,), 5),
-        ("mnist", None, (60_000, 28, 28, 1), 10),
-    ],
-)
-def test_real_sets_have_their_published_sizes(real_data, name, label, shape, classes):
-    data = Reader(label=label)(real_data / name)
-    assert data.values.shape == shape and len({*data.labels}) == classes

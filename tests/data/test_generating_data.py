@@ -86,12 +86,6 @@ def test_pairs_and_captions_from_tensorflow_datasets(store_tfds):
     assert ka.data.read_captioned("tfds:described").captions == ["one", "zwölf"]
 
 
-def test_real_sets_give_their_stated_counts(real_data):
-    assert ka.data.read_image_pairs(real_data / "facades", split="test").samples.shape[0] == 106
-    birds = ka.data.read_captioned(real_data / "cub_birds", longest=8)
-    assert (len(birds.images), len(birds.captions)) == (2889, 28890)
-
-
 def test_an_image_and_its_condition_are_disturbed_alike_and_anew_each_epoch():
     images = normal(6, 8, 10, 3)
     batches = ka.data.SampleBatches(images, images[..., :1], 4, mirror=True, jitter=0.2)

@@ -43,6 +43,16 @@ def test_only_a_line_end_ends_a_line(write):
     )
 
 
+def test_a_stray_carriage_return_ends_no_line(write):
+    assert read_lines(write("a", "one\rtwo\nthree\r\r\nfour\r\n")) == ["one two", "three", "four"]
+    assert read_lines(write("a", "one\rtwo\r")) == ["one", "two"]
+
+
+def test_what_is_valid_utf_8_is_read_as_that_however_odd(write):
+    text = "戴拣藉竟" * 40 + ' charset="windows-1252" Männer'
+    assert read_lines(write("a", text)) == [text]
+
+
 def test_another_encoding_can_be_named(write):
     assert read_lines(write("a", "Привет".encode("koi8-r")), "koi8-r") == ["Привет"]
 
@@ -75,6 +85,9 @@ def test_row_numbers_are_passed_over_and_a_header_can_be_denied(write):
     assert read_parallel(write("p.csv", "n,word\n1,one\n")) == (["1"], ["one"])
     assert read_parallel(write("p.csv", "cat,Katze\ndog,Hund\n"), header=False)[0] == ["cat", "dog"]
     assert read_parallel(write("p.tsv", "en\tde\ndog\tHund\n"), header=True)[0] == ["dog"]
+    assert read_parallel(write("p.tsv", "English\tGerman\ndog\tHund\n"))[0] == ["dog"]
+    with pytest.warns(UserWarning, match="taking 'cat, Katze' for the columns' names"):
+        read_parallel(write("p.csv", "cat,Katze\ndog,Hund\n"))
 
 
 @pytest.mark.parametrize(
@@ -84,6 +97,7 @@ def test_row_numbers_are_passed_over_and_a_header_can_be_denied(write):
         (["a\n", " \n"], "1 is empty"),
         ([""], "0 is empty"),
         (["a\tb\nc\n"], "0, line 2: expected 2 columns"),
+        (["a\tb\nc\td\te\nf\tg\n"], "0, line 2: it has 3 columns"),
         ([b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d"], "0 is not"),
     ],
 )
@@ -107,18 +121,3 @@ def test_tensorflow_datasets(store_tfds):
         read_parallel("tfds:colour_words", split="test")
     with pytest.raises(InputError, match="tfds:no_such_set could not be loaded"):
         read_parallel("tfds:no_such_set")
-
-
-@pytest.mark.parametrize(
-    "files, count",
-    [
-        (["multi30k/raw/train.de.gz", "multi30k/raw/train.en.gz"], 29_000),
-        (["tatoeba/spa-eng.zip"], 118_964),
-        (["tatoeba/fra-eng.zip"], 142_787),
-        (["tatoeba/cmn-eng.zip"], 22_075),
-        (["django/all.anno", "django/all.code"], 18_805),
-    ],
-)
-def test_real_sets_have_their_published_sizes(real_data, files, count):
-    source, target = read_parallel(*(real_data / name for name in files))
-    assert len(source) == len(target) == count

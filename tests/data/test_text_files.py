@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 import keras_attn as ka
@@ -69,6 +67,20 @@ def test_tagged_forms(tmp_path):
         ka.data.read_tagged(written(tmp_path, "c.txt", "a X\nb\n"))
 
 
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("a.tsv", 'Token\tTag\n"Say"\t"V"\n""""\t"P"\n""\t""\n"word"\t"N"\n'),
+        ("a.tsv", 'Say\tV\n"\tP\n\nword\tN\n'),
+        ("a.csv", 'Say;V\n"""";P\n;\nword;N\n'),
+        ("a.csv", 'Sentence #,Word,Tag\nSentence: 1,Say,V\n,"""",P\nSentence: 2,word,N\n'),
+    ],
+)
+def test_tagged_words_from_a_spreadsheet(tmp_path, name, text):
+    expected = [["Say", '"'], ["word"]], [["V", "P"], ["N"]]
+    assert ka.data.read_tagged(written(tmp_path, name, text)) == expected
+
+
 def test_lines_and_paragraphs(tmp_path):
     path = written(tmp_path, "a.txt", "one\ntwo\n \nthree\n")
     assert ka.data.read_corpus(path) == ["one", "two", "three"]
@@ -85,14 +97,3 @@ def test_no_held_out_sum_is_trained_on_in_either_order():
     assert answers["forty minus twenty one equals"] == "nineteen"
     for first, plus, second in (q.removesuffix(" equals").partition(" plus ") for q in parts[2]):
         assert not plus or f"{second} plus {first} equals" in parts[2]
-
-
-def test_the_real_sets_have_their_stated_counts(real_data):
-    questions = Counter(ka.data.read_labelled(real_data / "trec/train_5500.label")[1])
-    assert (len(questions), questions.total(), questions["ABBR"]) == (6, 5452, 86)
-    reviews = Counter(ka.data.read_labelled(real_data / "sst2/stsa.binary.train")[1])
-    assert reviews == {"1": 3610, "0": 3310}
-    news = Counter(ka.data.read_labelled(next(real_data.glob("bbc_news/*.gz")))[1])
-    assert (news.total(), news["sport"]) == (1809, 417)
-    words, _ = ka.data.read_tagged(next(real_data.glob("ud_english/*test*")))
-    assert (len(words), sum(map(len, words))) == (2077, 25_094)

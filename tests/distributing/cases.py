@@ -127,7 +127,7 @@ def break_runs(folder, process, recipe):
     recipe = [*recipe, "--distribute", "--out"]
     if process == 0:
         (folder / "ahead-0").mkdir()
-        (folder / "ahead-0/checkpoint-1.weights.h5").touch()
+        (folder / "ahead-0/checkpoint-1.keras").touch()
         (folder / "ahead-0/settings.json").write_text("{}")
     try:
         command.main([*recipe, str(folder / f"ahead-{process}"), "--resume"])

@@ -18,7 +18,7 @@ import pytest
 from helpers import BACKENDS, close
 
 fcntl = pytest.importorskip("fcntl")
-pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.cluster]
+pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.thorough]
 CASES = Path(__file__).with_name("cases.py")
 MODELS = ["translator", "gan", "glimpse", "som", "online_som"]
 # Both draw noise and validate. The translator also decodes, which JAX is slow to compile.

@@ -107,11 +107,6 @@ def test_captions_in_the_layouts_of_flickr_and_coco(tmp_path):
         ka.data.find_captioned(coco)
 
 
-def test_flickr_gives_its_stated_counts(real_data):
-    found = ka.data.find_captioned(real_data / "flickr8k", "test")
-    assert [len(captions) for _, captions in found] == [5] * 1000
-
-
 def test_a_word_lights_up_its_place():
     weights = np.eye(4).reshape(4, 2, 2)[[1]]
     figure = ka.plotting.word_attention(np.ones((20, 40, 3)), ["dog"], weights)

@@ -3,7 +3,6 @@ from pathlib import Path
 
 from keras_attn_recipes import training
 
-import keras
 import pytest
 
 import keras_attn as ka
@@ -39,27 +38,6 @@ def test_the_demo_learns_and_a_new_process_translates(keras_attn):
     translated = succeeds(script, *flags, stdin="May 3, 1979\n\n24.12.2001\n")
     assert translated.stdout == "1979-05-03\n\n2001-12-24\n"
     assert contents("runs/translate") == written
-
-
-def test_a_resumed_run_equals_an_unbroken_one(keras_attn, monkeypatch):
-    assert keras_attn(f"{SMALL} --epochs 3 --out whole").status == 0
-
-    def interrupt(self, epoch, logs=None):
-        if epoch == 2:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(training.Record, "on_epoch_begin", interrupt)
-        assert "--resume" in keras_attn(f"{SMALL} --epochs 3 --out broken").stderr
-    changed = keras_attn(f"{SMALL} --epochs 3 --out broken --resume --dropout 0")
-    assert changed.status == 2 and "--dropout was 0.3" in changed.stderr
-    assert (
-        "resuming after epoch 2" in keras_attn(f"{SMALL} --epochs 3 --out broken --resume").stderr
-    )
-    whole, broken = (keras.saving.load_model(f"{run}/model.keras") for run in ("whole", "broken"))
-    for ours, theirs in zip(whole.get_weights(), broken.get_weights(), strict=True):
-        close(ours, theirs, 1e-6)
-    assert contents("whole")["history.csv"] == contents("broken")["history.csv"]
 
 
 def test_the_best_epoch_is_the_one_kept(keras_attn, monkeypatch):

@@ -15,6 +15,7 @@ from keras_attn.errors import InputError, check_positive
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.model import Model
+from keras_attn.saving import portable
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Logs, Nest, Tensor
 
@@ -139,7 +140,7 @@ class Generative(backend.Stepping, Model):
         return cls(**config)
 
     def get_compile_config(self) -> Config:
-        return self._serialized(self._compile_settings) if self.compiled else {}
+        return portable(self._serialized(self._compile_settings)) if self.compiled else {}
 
     def compile_from_config(self, config: Config) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))

@@ -1,0 +1,55 @@
+"""How people write a number, and a missing value, in a table's cell."""
+
+import re
+
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "null", "none", "nil", "<na>"}
+_MISSING |= {"missing", "?", "-", "--", "\u2013", "\u2014", ".", "..", "\\n", "#div/0!", "#value!"}
+_DIGITS = r"\d++[.,]?+\d*+|[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?"
+_NUMBER = re.compile(rf"[-+]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+_GROUP_SPACE = re.compile(r"(?<=\d)[ \u00a0\u2009\u202f'\u2019](?=\d{3}(?!\d))")
+# The minus sign, and the full-width forms that Chinese and Japanese keyboards type.
+_PLAIN = {0x2212: ord("-"), **{0xFEE0 + code: code for code in b"0123456789.,+-%"}}
+_USUAL = re.compile(r"-?(?:0\.[0-9]+|[0-9]+(?:\.(?![0-9]{3}$)[0-9]+)?)")  # a short cut, for speed
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number, with a decimal point or comma and any grouping."""
+    return bool(_USUAL.fullmatch(cell) or _NUMBER.fullmatch(_bare(cell)))
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Tell whether a number's one mark may be a decimal mark or part its thousands: 1,234."""
+    return not _USUAL.fullmatch(cell) and bool(_EITHER_WAY.fullmatch(_bare(cell)))
+
+
+def decimal_mark(cell: str) -> str | None:
+    """Give the decimal mark that a cell shows its writer to use, if it does."""
+    marks = re.findall("[.,]", cell)
+    if not marks or not is_number(cell) or is_ambiguous(cell):
+        return None
+    return marks[-1] if marks.count(marks[-1]) == 1 else _other(marks[-1])
+
+
+def as_number(cell: str, decimal: str) -> float:
+    """Read a cell that `is_number`. `decimal` is for one that does not show its own mark."""
+    if _USUAL.fullmatch(cell):
+        return float(cell)
+    decimal = decimal_mark(cell) or decimal
+    return float(_bare(cell).replace(_other(decimal), "").replace(decimal, "."))
+
+
+def _bare(cell: str) -> str:
+    """Take off a tied rank's =, a per cent sign, and spaces between thousands."""
+    cell = cell if cell.isascii() else cell.translate(_PLAIN)
+    return _GROUP_SPACE.sub(
+        "", cell.removeprefix("'=").removeprefix("=").removesuffix("%").rstrip()
+    )
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."

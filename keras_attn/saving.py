@@ -1,0 +1,62 @@
+"""Opening a saved model with a clear error, and saving one that any backend can open."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_attn.errors import InputError
+from keras_attn.types import FilePath
+
+
+def load_model(path: FilePath, compile: bool = True) -> Any:
+    """Call `keras.saving.load_model` in safe mode, and raise one `InputError` if it fails."""
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file. Give a saved model, such as a run's model.keras.")
+    check_whole(path)
+    try:
+        return keras.saving.load_model(path, compile=compile, safe_mode=True)
+    except MemoryError:
+        raise
+    except Exception as error:  # Keras wraps the cause in a dump of the whole config
+        raise InputError(f"{path} cannot be loaded: {_reason(error)}") from error
+
+
+def check_whole(path: FilePath) -> None:
+    """Refuse a file that is not a `.keras` archive with every checksum right."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            is_whole = archive.testzip() is None and "model.weights.h5" in archive.namelist()
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be loaded: {error.strerror}.") from error
+    except Exception:  # damage shows as any error of zipfile's or zlib's
+        is_whole = False
+    if not is_whole:
+        raise InputError(
+            f"{path} cannot be loaded: it is not a whole .keras file. "
+            "It was cut off or damaged, or is of another kind."
+        )
+    if Path(path).suffix != ".keras":
+        raise InputError(f"{path} cannot be loaded: Keras needs its name to end in .keras.")
+
+
+def portable(config: Any) -> Any:
+    """Name Keras' public optimizers where it would save one backend's private classes."""
+    if not isinstance(config, dict):
+        return config
+    config = {name: portable(value) for name, value in config.items()}
+    if re.fullmatch(r"keras\.src\.backend\.\w+\.optimizers\.\w+", str(config.get("module"))):
+        config |= {"module": "keras.optimizers", "registered_name": None}
+    return config
+
+
+def _reason(error: BaseException) -> str:
+    while error.__context__ is not None and not isinstance(error, InputError):
+        error = error.__context__
+    if missing := re.search(r"Could not locate (?:class|function) ('\w+')", str(error)):
+        return f"it needs {missing[1]}, which no installed plugin registers."
+    if "safe_mode" in str(error):
+        return "it holds Python code, which safe mode does not run."
+    return str(error).strip().partition("\n")[0][:300]
