@@ -5,19 +5,7 @@ import pytest
 from keras import ops
 
 import keras_attn as ka
-
-LAYER_ARGUMENTS = {
-    "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
-    "glimpse_sensor": lambda: {"size": 2, "scales": 2},
-    "glimpse_network": lambda: {"size": 3, "units": 4},
-    "copy_attention": lambda: {"vocabulary_size": 3},
-    "ntm_cell": lambda: {"units": 4, "memory_shape": (5, 3), "write_heads": 2},
-    "multi_head": lambda: {"num_heads": 2, "score": "general"},
-    "attention_decoder": lambda: {
-        "cell": keras.layers.LSTMCell(4),
-        "attention": ka.LuongAttention(),
-    },
-}
+from tiny_models import LAYER_ARGUMENTS
 
 
 @pytest.mark.parametrize("name", ka.available("score"))

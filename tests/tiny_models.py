@@ -1,4 +1,4 @@
-"""A tiny case of every model in the registry: how to make it, train it and use it."""
+"""A tiny case of every layer and model in the registry: how to make it, train it and use it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,6 +15,19 @@ WORDS = ka.Tokenizer.from_texts(TEXTS)
 IMAGES = np.random.default_rng(0).random((16, 8, 8, 2), "float32")
 ROWS, CLASSES = IMAGES[:, 0, :, 0], np.arange(16) % 2
 TOLD = networks.Classes(2)
+
+LAYER_ARGUMENTS = {
+    "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
+    "glimpse_sensor": lambda: {"size": 2, "scales": 2},
+    "glimpse_network": lambda: {"size": 3, "units": 4},
+    "copy_attention": lambda: {"vocabulary_size": 3},
+    "ntm_cell": lambda: {"units": 4, "memory_shape": (5, 3), "write_heads": 2},
+    "multi_head": lambda: {"num_heads": 2, "score": "general"},
+    "attention_decoder": lambda: {
+        "cell": keras.layers.LSTMCell(4),
+        "attention": ka.LuongAttention(),
+    },
+}
 
 
 class Case(NamedTuple):
@@ -101,15 +114,15 @@ CASES = {
 }
 
 
-def compiled(name):
-    """Give a model under plain SGD, always from the same seeds, and the arguments of its `fit`."""
+def compiled(name, optimizer=keras.optimizers.SGD):
+    """Give a compiled model, always from the same seeds, and the arguments of its `fit`."""
     keras.utils.set_random_seed(0)
     model = CASES[name].make()
     data = CASES[name].data(model)
     if isinstance(model, ka.GAN | ka.CGAN):
-        model.compile(keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.1), penalty="r1")
+        model.compile(optimizer(0.1), optimizer(0.1), penalty="r1")
     else:
-        model.compile(keras.optimizers.SGD(0.1))
+        model.compile(optimizer(0.1))
     if hasattr(model, "adapt"):
         model.adapt(*data)
     elif isinstance(model, ka.RecurrentAttentionModel | ka.Captioner):

@@ -1,0 +1,110 @@
+"""Saves a tiny file of every layer and model with its output, and checks such files.
+
+    python tests/saved_cases.py save tests/promises/saved    adds those that are missing
+    python tests/saved_cases.py check FOLDER...
+
+A file that has been committed stands for those that users hold, so it is never written again.
+"""
+
+import json
+import sys
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import keras_attn as ka
+from tiny_models import CASES, LAYER_ARGUMENTS, compiled
+
+NAMES = [f"{kind}-{name}" for kind in ("layer", "model") for name in ka.available(kind)]
+NAMES += ["plugins-attention", "plugins-map"]
+
+
+def wrapped(name):
+    """Put a layer in a model."""
+    layer = ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)())
+    if name.startswith("glimpse"):
+        inputs = [keras.Input((5, 6, 2)), keras.Input((2,))]
+        return keras.Model(inputs, layer(*inputs))
+    count = 2 if isinstance(layer, ka.Attention | ka.AttentionDecoder | ka.CopyAttention) else 1
+    inputs = [keras.Input((3 + index, 4)) for index in range(count)]
+    ids = [keras.ops.cast(inputs[-1][:, :, 0] > 0, "int32") + 1] * (name == "copy_attention")
+    layer = keras.layers.RNN(layer) if name == "ntm_cell" else layer
+    return keras.Model(inputs if count > 1 else inputs[0], layer(*inputs, *ids))
+
+
+def with_plugins(family):
+    """Put every score and alignment, or every lattice and neighbourhood, in one model."""
+    x = keras.Input((3, 4))
+    if family == "attention":
+        layers = [ka.Attention(score) for score in ka.available("score")]
+        layers += [ka.Attention("dot", name) for name in ka.available("alignment")]
+    else:
+        layers = [ka.SOMLayer((2, 2), name) for name in ka.available("lattice")]
+        layers += [ka.SOMLayer((2, 2), neighborhood=name) for name in ka.available("neighborhood")]
+    return keras.Model(x, keras.ops.concatenate([layer(x) for layer in layers], axis=-1))
+
+
+def inputs_for(name, model):
+    if name.startswith("model"):
+        return CASES[name.partition("-")[2]].data(model)[0]
+    random = np.random.default_rng(0)
+    return [random.uniform(-1, 1, (2, *x.shape[1:])).astype("float32") for x in model.inputs]
+
+
+def output_of(model, inputs):
+    if hasattr(model, "generate") and hasattr(model, "sample_shape"):
+        latents = np.linspace(-1, 1, 2 * model.latent_dim, dtype="float32").reshape(2, -1)
+        return model.generate(*inputs[:1] * hasattr(model, "condition_shape"), latents=latents)
+    if hasattr(model, "distances"):
+        return model.distances(inputs[0])
+    return model.predict_on_batch(inputs if len(inputs) > 1 else inputs[0])
+
+
+def state_of(model):
+    """Sum up what training would go on from."""
+    variables = model.weights + (model.optimizer.variables if model.compiled else [])
+    return sum(np.abs(variable.numpy().astype(float)).sum() for variable in variables)
+
+
+def save(folder, name):
+    kind, _, short = name.partition("-")
+    keras.utils.set_random_seed(0)
+    if kind == "model":
+        model, data = compiled(short, keras.optimizers.Adam)
+        model.fit(*data, epochs=1, verbose=0)
+    else:
+        model = wrapped(short) if kind == "layer" else with_plugins(short)
+    inputs = [x[:2] for x in keras.tree.flatten(inputs_for(name, model))]
+    model.save(file := folder / f"{name}.keras")
+    arrays = {f"input_{index}": x for index, x in enumerate(inputs)}
+    arrays |= {"output": output_of(model, inputs), "state": state_of(model)}
+    tokenizer = getattr(model, "target_tokenizer", None) or getattr(model, "tokenizer", None)
+    arrays["vocabulary"] = np.array(tokenizer.vocabulary if tokenizer else [], str)
+    np.savez_compressed(file.with_suffix(".npz"), **arrays)
+
+
+def check(file):
+    with zipfile.ZipFile(file) as archive:
+        assert {*archive.namelist()} == {"metadata.json", "config.json", "model.weights.h5"}
+        config = json.dumps(json.loads(archive.read("config.json")))
+    assert not any(word in config for word in ("__lambda__", "pickle", "keras.src.backend"))
+    model = keras.saving.load_model(file, safe_mode=True)
+    expected = np.load(file.with_suffix(".npz"))
+    inputs = [expected[name] for name in sorted(expected) if name.startswith("input")]
+    np.testing.assert_allclose(output_of(model, inputs), expected["output"], 1e-4, 1e-4, file.name)
+    np.testing.assert_allclose(state_of(model), expected["state"], 1e-6, err_msg=file.name)
+    tokenizer = getattr(model, "target_tokenizer", None) or getattr(model, "tokenizer", None)
+    assert (tokenizer.vocabulary if tokenizer else []) == expected["vocabulary"].tolist()
+    return model
+
+
+if __name__ == "__main__":
+    for folder in map(Path, sys.argv[2:]):
+        folder.mkdir(exist_ok=True)
+        for name in NAMES:
+            if sys.argv[1] == "check":
+                check(folder / f"{name}.keras")
+            elif not (folder / f"{name}.keras").exists():
+                save(folder, name)
