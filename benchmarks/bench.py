@@ -14,6 +14,7 @@ import attention_speed
 import bench_report
 import gan_speed
 import glimpse_speed
+import growth_speed
 import recipe_speed
 import som_speed
 import translation_speed
@@ -31,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "windows": attention_speed.windows,
     "glimpses": glimpse_speed.scaling,
     "map-memory": som_speed.memory,
+    "growth": growth_speed.growth,
     "recipes": recipe_speed.recipes,
 }
 _VERSIONED = ("keras", "jax", "tensorflow", "torch", "fastersom", "minisom")
