@@ -17,6 +17,8 @@ nav:
   - Generating from your files: generating-recipes.md
   - Glimpses: glimpses.md
   - Captions: captions.md
+  - Your files: files.md
+  - Runs and saved models: runs.md
   - On a GPU: gpu.md
   - Several devices and machines: distributing.md
   - Writing a plugin: plugins.md
