@@ -44,7 +44,7 @@ def read_tagged(
     if tags == words or not table.rows:
         raise InputError(f"{path} needs words, and their tags in another column. See --label.")
     for index in (index for index, name in enumerate(names) if name.startswith("sentence")):
-        numbers = [*accumulate(table.texts(index), lambda before, now: now or before)]
+        numbers: list[str] = [*accumulate(table.texts(index), lambda last, now: now or last)]
         starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
     pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
     for line in (line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)):
