@@ -52,7 +52,7 @@ def time_multi_head() -> dict[str, list[float]]:
         return keras.layers.MultiHeadAttention(HEADS, WIDTH // HEADS)(x, x)
 
     # A GPU needs far more work to be busy, and its fused kernels are for 16 bits.
-    tokens, policy, budget = (2**17, "mixed_bfloat16", 0.5) if on_gpu() else (2**12, "float32", 4)
+    tokens, policy, budget = (2**17, "mixed_bfloat16", 0.5) if on_gpu() else (2**12, "float32", 12)
     keras.config.set_dtype_policy(policy)
     times = {}
     for padded in (False, True):

@@ -7,6 +7,8 @@ from typing import Literal
 from keras_attn import InputError
 from keras_attn.errors import check_positive, check_seed
 
+Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
+
 
 @dataclass(frozen=True)
 class Run:
@@ -25,7 +27,7 @@ class Run:
     """Examples in a batch."""
     learning_rate: float = 0.001
     """Adam's highest rate. It falls to 0 by the end of training."""
-    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    precision: Precision = "float32"
     """Keras' dtype policy."""
     seed: int = 0
     """Fixes every random choice."""

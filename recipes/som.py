@@ -28,6 +28,7 @@ def main() -> None:
 def som(options: Options) -> None:
     options.check()
     keras.utils.set_random_seed(options.seed)
+    keras.config.set_dtype_policy(options.precision)
     header = program.ANSWERS[options.header]
     reader = Reader(options.label, options.drop, options.text, header, options.encoding)
     reader = replace(reader, decimal=program.DECIMALS[options.decimal], stream=True)

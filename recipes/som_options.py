@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
+from keras_attn_recipes.options import Precision, Training
+
 from keras_attn import InputError
-from keras_attn.errors import check_positive, check_rate, check_seed
+from keras_attn.errors import check_positive, check_rate
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Training):
     """Train a self-organizing map, or place new rows on a saved one.
 
     With no --data it maps generated points from five clusters.
@@ -36,17 +37,6 @@ class Options:
     """A table's decimal mark, where its cells do not show what 1,234 means."""
     encoding: str | None = None
     """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
-    limit: int | None = None
-    """Train on this many examples, drawn at random."""
-
-    out: Path | None = None
-    """Folder for the model, the assignments and the pictures. By default a new one in runs/."""
-    resume: bool = False
-    """Go on with the run in --out, after its last whole epoch."""
-    distribute: bool = False
-    """Share each batch among all devices, and all machines that the environment names."""
-    model: Path | None = None
-    """Skip training, and use this .keras file."""
     input: str | None = None
     """New examples to place on the map. - is standard input."""
 
@@ -73,22 +63,19 @@ class Options:
     regions: int = 10
     """How many regions of a map of documents get labelled with their words."""
 
-    epochs: int | None = None
+    epochs: int | None = None  # type: ignore[assignment]
     """Passes over the data. By default 20, or for the autoencoder 30 or more."""
-    batch_size: int | None = None
+    batch_size: int | None = None  # type: ignore[assignment]
     """Examples in a batch. By default up to 256 for the autoencoder, and thousands otherwise."""
     learning_rate: float = 0.002
     """Adam's highest rate, for the autoencoder."""
-    seed: int = 0
-    """Fixes every random choice."""
+    precision: Precision = "float32"
+    """Keras' dtype policy, for the autoencoder. A map's distances are always in float32."""
 
     def check(self) -> None:
-        check_positive(limit=self.limit, epochs=self.epochs, batch_size=self.batch_size)
+        super().check()
         check_positive(units=self.units, regions=self.regions)
         check_rate(hold_out=self.hold_out)
-        check_seed(self.seed)
-        if self.model and (self.data or self.resume):
-            raise InputError("--model skips training, so it goes with neither --data nor --resume.")
         if self.model and not (self.input or self.test or self.validation):
             raise InputError("--model needs --input to place, or --test to be scored on.")
         if not (self.model or self.data) and (self.input or self.test or self.validation):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from keras_attn_recipes.options import Precision
+
 import tyro
 
 from keras_attn import InputError
@@ -129,7 +131,7 @@ class Options:
     """After the embeddings and after each layer."""
     label_smoothing: float = 0.1
     """The share of each target that is spread over the vocabulary."""
-    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    precision: Precision = "float32"
     """Keras' dtype policy."""
     seed: int = 0
     """Fixes every random choice."""

@@ -20,6 +20,7 @@ from tiny_runs import RUNS, write_files
 
 pytestmark = pytest.mark.once
 SOM = f"{RUNS['som']} --epochs 3"
+CACHE = {"JAX_COMPILATION_CACHE_DIR": "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +68,7 @@ def test_a_run_that_is_killed_twice_ends_as_an_unbroken_one(backend, names, requ
     paths = ":".join([str(request.path.parents[1]), *sys.path])
     for hash_seed, kind in enumerate(("whole", "broken")):  # no result may depend on a set's order
         environment = {"KERAS_BACKEND": backend, "PYTHONHASHSEED": str(hash_seed)}
-        done = succeeds(script, kind, *names, PYTHONPATH=paths, **environment)
+        done = succeeds(script, kind, *names, PYTHONPATH=paths, **environment, **CACHE)
     for epoch in (1, 2):
         assert done.stderr.count(f"resuming after epoch {epoch}") == len(names)
     for name in names:
