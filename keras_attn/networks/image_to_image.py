@@ -62,7 +62,9 @@ def patch_gan(
     for level in range(depth):
         x = layers.LeakyReLU(0.2)(Halving(filters * min(2**level, 8), "he_normal")(x))
     x = down(x, x.shape[-1], stride=1)
-    return keras.Model(inputs, layers.Conv2D(1, 4, padding="same")(x), name="patch_gan")
+    return keras.Model(
+        inputs, layers.Conv2D(1, 4, padding="same", dtype="float32")(x), name="patch_gan"
+    )
 
 
 def _normalize(x: Tensor) -> Tensor:
