@@ -76,12 +76,7 @@ def classify(options: Options) -> None:
     test = read(options.test or find_split(options.data, "test"), "test", options)
     validation = options.validation or find_split(options.data, "validation")
     held = read(validation, "validation", options)
-    inputs = None
-    if options.input:
-        header = program.ANSWERS[options.header]
-        inputs = ka.data.read_corpus(
-            options.input, None, text=options.text, header=header, encoding=options.encoding
-        )
+    inputs = program.read_inputs(options)
     if not options.model:
         training, held = texts.split(read(options.data, "train", options) or demo(), held, options)
         model = build(training, options)

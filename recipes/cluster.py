@@ -11,6 +11,7 @@ from typing import Any
 import keras_attn as ka
 
 _scope = ExitStack()
+_LOST = "If another process was lost, start them all again with --resume."
 
 
 @contextmanager
@@ -31,6 +32,8 @@ def joined(options: Any) -> Iterator[None]:
                 # An orderly exit would wait for the others, which are waiting for this one.
                 atexit.register(os._exit, 2 if isinstance(error, ka.InputError) else 1)
                 atexit.register(time.sleep, 1)  # lets them say the same, if they found it too
+                if not isinstance(error, ka.InputError | KeyboardInterrupt):
+                    atexit.register(print, _LOST, file=sys.stderr, flush=True)
             raise
 
 

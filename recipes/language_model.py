@@ -33,7 +33,7 @@ def language_model(options: Options) -> None:
         read(options.validation, "validation", options),
         read(options.test, "test", options),
     )
-    prompts = ka.data.read_lines(options.input, options.encoding) if options.input else None
+    prompts = program.read_inputs(options)
     if not options.model:
         if options.task == "arithmetic":
             training, held, test = (pairs(*part) for part in ka.data.generate_arithmetic())

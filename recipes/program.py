@@ -41,8 +41,9 @@ def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
         say(f"error: {error}")
         sys.exit(2)
     except (OSError, MemoryError) as error:
-        cause = "There is not enough memory." if isinstance(error, MemoryError) else error
-        say(f"error: {cause}{_way_on(flags)}")
+        lacks = "There is not enough memory. Give less data, or a smaller model or batch"
+        cause = lacks if isinstance(error, MemoryError) else str(error).rstrip(".")
+        say(f"error: {cause}.{_way_on(flags)}")
         sys.exit(1)
     except KeyboardInterrupt:
         say(f"\ninterrupted.{_way_on(flags)}")
@@ -69,6 +70,16 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def read_inputs(options: Any) -> list[str] | None:
+    """Read the texts of `--input`: a file's lines, a table's column or a folder's files."""
+    if not options.input:
+        return None
+    column, header = getattr(options, "text", None), ANSWERS[getattr(options, "header", "auto")]
+    return ka.data.read_corpus(
+        options.input, None, text=column, header=header, encoding=options.encoding
+    )
+
+
 def count_skipped(problems: Iterable[str]) -> None:
     if count := len({*problems}):
         say(f"skipped {count:,} missing or unreadable photo{'s' * (count > 1)}")
@@ -86,5 +97,7 @@ def load_model(path: Any, expected: type[Loaded]) -> Loaded:
     """Open a `.keras` file that must hold a model of one class."""
     model = ka.load_model(path, compile=False)
     if not isinstance(model, expected):
-        raise InputError(f"{path} holds a {type(model).__name__}, which is for another recipe.")
+        raise InputError(
+            f"{path} holds a {type(model).__name__}, not a model that this recipe makes."
+        )
     return model

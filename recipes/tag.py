@@ -47,8 +47,8 @@ def tag(options: Options) -> None:
     inputs: list[list[str]] | list[str] | None = None
     if options.input and ".conllu" in Path(options.input.lower()).suffixes:
         inputs = ka.data.read_tagged(options.input, encoding=options.encoding)[0]
-    elif options.input:
-        inputs = ka.data.read_lines(options.input, options.encoding)
+    else:
+        inputs = program.read_inputs(options)
     if options.model:
         model = program.load_model(options.model, ka.Tagger)
     else:

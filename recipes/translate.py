@@ -28,7 +28,7 @@ def translate(options: Options) -> None:
     keras.config.set_dtype_policy(options.precision)
     validation = read(options.validation, "validation", options)
     test = read(options.test, "test", options)
-    inputs = ka.data.read_lines(options.input, options.encoding) if options.input else None
+    inputs = program.read_inputs(options)
 
     if options.model:
         outputs = (*RESULTS, "metrics.json") if test or validation else RESULTS

@@ -1,10 +1,12 @@
 """Texts with no labels, from a file, a folder or TensorFlow Datasets."""
 
 import re
+import warnings
 from pathlib import Path
 
 from keras_attn.data import tfds
 from keras_attn.data.examples import Reader
+from keras_attn.data.files import suffix_of
 from keras_attn.data.table import is_table
 from keras_attn.data.text import read_lines, read_text
 from keras_attn.errors import InputError, check_choice
@@ -23,7 +25,8 @@ def read_corpus(
     """Read texts.
 
     Args:
-        source: A text file, a folder of `.txt` files, a `.csv` or `.xlsx` table, or `tfds:NAME`.
+        source: A text file, a folder of `.txt` files, a `.csv`, `.tsv` or `.xlsx` table, or
+            `tfds:NAME`.
         unit: Cut what is read at each `"line"` or `"paragraph"`, and leave out what is blank.
             `None` gives a folder's files, a table's cells or a file's lines as they are.
         text: A table's column of texts. By default the longest.
@@ -32,9 +35,13 @@ def read_corpus(
         split: The split of a `tfds:NAME` or a folder that has several.
     """
     check_choice("unit", unit, ("line", "paragraph", None))
-    if tfds.is_tfds(source) or Path(source).is_dir() or is_table(source) or text:
+    is_text = not (tfds.is_tfds(source) or Path(source).is_dir() or is_table(source) or text)
+    if not is_text or suffix_of(source) == ".tsv":
         reader = Reader(text=text, header=header, encoding=encoding, kind="documents")
-        documents = reader(source, split).values.tolist()
+        found = reader(source, split)
+        documents = found.values.tolist()
+        if found.columns and text is None and len(found.table.columns) > 1:
+            warnings.warn(f"Of {source}, only column {found.columns[0]!r} is read.", stacklevel=2)
     elif unit is None:
         documents = read_lines(source, encoding)
     else:  # with no limit on a line, as a corpus may well be one

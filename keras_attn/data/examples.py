@@ -1,5 +1,6 @@
 """Whatever a user points at, as examples of one kind: numbers, documents or images."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -128,7 +129,7 @@ class Reader:
         aside = {label, *map(table.find, self.drop)}
         free = [index for index in range(len(table.columns)) if index not in aside]
         notes = (
-            [] if table.has_header else [f"{table.source} has no header; its columns go by number"]
+            [] if table.has_header else [f"{table.source} has no header, or else give --header yes"]
         )
         if self.columns and self.kind == "numbers":
             names = list(self.columns)
@@ -175,7 +176,8 @@ class Reader:
         )
         if not (pictures or documents):
             raise InputError(
-                f"{folder} holds no images and no .txt documents. For a table, name it."
+                f"{folder} holds no images and no .txt documents. For a table, name it. "
+                "Convert HEIC photos to JPEG."
             )
         has_images = pictures and (self.kind == "images" or 2 * len(pictures) > len(documents))
         names = [] if has_images else documents
@@ -192,6 +194,8 @@ class Reader:
             found.notes.append(
                 f"leaving out files of other kinds, such as {others[0]}: {len(others)}"
             )
+        if any(name.lower().endswith((".heic", ".heif")) for name in others):
+            found.notes.append("HEIC photos are not read: convert them to JPEG")
         return found
 
     def _open(self, folder: Path, names: list[str], kept: list[str]) -> Iterator[Any]:
@@ -290,5 +294,6 @@ def _listing(source: str, names: Sequence[Any], labels: Any) -> tuple[Table, np.
 
 def _classes(cells: list[str]) -> np.ndarray:
     # "None" and "-" may well be classes.
-    names = (" ".join(cell.split()) for cell in cells)
+    # pandas writes the class 1 as 1.0, once a label is missing.
+    names = (re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(cell.split())) for cell in cells)
     return np.array([None if name.lower() in ("", "na", "nan") else name for name in names], object)

@@ -10,14 +10,16 @@ from keras_attn.data.table_files import Lines
 from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
-_SUMMARY = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
+_SUMMARY = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt|average|mean|all", re.IGNORECASE)
 
 
 def without_surroundings(path: FilePath, lines: Lines) -> Lines:
-    """Leave out empty rows, a title above a table, and totals and notes below it."""
-    lines = [(number, row) for number, row in lines if "".join(row).strip()]
+    """Leave out a title or comments above a table, and totals and notes below it."""
     if not lines:
         raise InputError(f"{path} is empty.")
+    comments = len([*takewhile(lambda line: line[1][0].startswith("# "), lines[:-2])])
+    if not any(is_number(cell.strip()) for cell in lines[comments][1]):  # else the last is a header
+        lines = lines[comments:]
     usual = Counter(filled(row) for _, row in lines).most_common(1)[0][0]
 
     def is_remark(row: list[str]) -> bool:
@@ -30,6 +32,15 @@ def without_surroundings(path: FilePath, lines: Lines) -> Lines:
         if not (_is_summary(row) or (is_remark(row) and number > above + 1)):
             break
         _say_left_out(path, *lines.pop())
+    return lines
+
+
+def with_row_names(lines: Lines) -> Lines:
+    """Give an empty name to the first column where R numbers the rows and writes none."""
+    if len(lines) > 2 and all(
+        len(row) == len(lines[0][1]) + 1 > 2 and row[0].isdigit() for _, row in lines[1:]
+    ):
+        return [(lines[0][0], ["", *lines[0][1]]), *lines[1:]]
     return lines
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from keras_attn.data import tfds
 from keras_attn.data.examples import Examples, Reader
+from keras_attn.data.headers import has_header
 from keras_attn.data.spelling import is_number
 from keras_attn.data.table import Table, is_table, read_table, split_at_tabs
 from keras_attn.data.text import read_some_lines
@@ -67,6 +68,8 @@ def _read(path: FilePath, names: list[str], header: bool | None, encoding: str |
         return read_table(path, header, encoding, names)
     lines = read_some_lines(path, encoding)
     filled = [line for line in lines if line.strip()]
+    if filled[0].startswith(('{"', "[{")):
+        raise InputError(f"{path} holds JSON, which is not read. Save it as a .csv table.")
     if 2 * sum("\t" in line for line in filled) > len(filled):
         return _from_tabbed(path, lines, names, header)
     if re.match(r"\S*[,;]", filled[0]):  # no label has these, so it is a table by another name
@@ -77,15 +80,19 @@ def _read(path: FilePath, names: list[str], header: bool | None, encoding: str |
 def _from_tabbed(path: FilePath, lines: list[str], names: list[str], header: bool | None) -> Table:
     start = next((index for index, line in enumerate(lines) if "\t" in line.strip()), 0)
     first = [cell.strip(' "').lower() for cell in lines[start].split("\t")]
-    if header is None:
-        header = any(name.lower() in first for name in names if not is_number(name))
-    table = split_at_tabs(path, [""] * start + lines[start:] if header else lines, header)
+    is_named = any(name.lower() in first for name in names if not is_number(name))
+    below = [""] * start + lines[start:]
+    table = split_at_tabs(path, below if header or is_named else lines, False)
+    width = len(table.rows[0])
     for number, row in zip(table.lines, table.rows, strict=True):
-        if len(row) != len(first):
+        if len(row) != width:
             raise InputError(
-                f"{path}, line {number}: expected {len(first)} cells between tabs, not {len(row)}."
+                f"{path}, line {number}: expected {width} cells between tabs, not {len(row)}. "
+                "If a cell holds a line break, save the table as .csv or .xlsx."
             )
-    return table
+    if header is None:
+        header = is_named or has_header(path, [*zip(table.lines, table.rows, strict=True)])
+    return split_at_tabs(path, below, True) if header else table
 
 
 def _from_lines(path: FilePath, lines: list[str]) -> Table:
@@ -93,8 +100,8 @@ def _from_lines(path: FilePath, lines: list[str]) -> Table:
     for number, line in enumerate(lines, 1):
         if line.strip():
             rows[number] = [*line.strip().removeprefix(_FASTTEXT).split(maxsplit=1), "", ""][:2]
-            if rows[number][1].startswith(_FASTTEXT):
-                raise InputError(f"{path}, line {number}: a text can have only one label.")
+            if _FASTTEXT in rows[number][1]:
+                raise InputError(f"{path}, line {number}: give only one label, ahead of the text.")
     if (count := len({label for label, _ in rows.values()})) > max(10, len(rows) // 4):
         raise InputError(
             f"{path} has {count:,} different first words on {len(rows):,} lines, so they are not "

@@ -2,7 +2,9 @@
 
 import random
 import re
+import warnings
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import median_high
 from typing import Any, TypeAlias
 
@@ -14,6 +16,7 @@ from keras_attn.errors import InputError
 from keras_attn.types import FilePath
 
 Pairs: TypeAlias = tuple[list[str], list[str]]
+_ID = re.compile(r"\s*(?:\w+[ _])?(?:id|index|key)\s*", re.IGNORECASE)
 _NAMES = ["source", "target", "src", "tgt", "trg", "input", "output", "question", "answer", "mr"]
 _NAMES += ["ref", "en", "de", "fr", "es", "english", "german", "french", "spanish"]
 
@@ -34,8 +37,8 @@ def read_parallel(
             line, separated by a tab; a `.csv` or `.xlsx` table; or `tfds:NAME`.
         target: The translations, line for line.
         columns: Which columns of a file of pairs are the source and the target: numbers from 1,
-            or names in its header. By default the first two, passing over a table's column of
-            row numbers. For `tfds:NAME`, the names of two features.
+            or names in its header. By default the first two, passing over columns of row
+            numbers or ids. For `tfds:NAME`, the names of two features.
         encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` that names none.
         header: Whether a file of pairs starts with its columns' names. By default it does if
@@ -87,15 +90,18 @@ def _read_pairs(
     wanted = [str(column) for column in columns or (1, 2)]
     if is_table(path):
         table = read_table(path, header, encoding, [*wanted, *_NAMES])
-        first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
     else:
         lines = read_some_lines(path, encoding)
+        settings = len([*takewhile(re.compile(r"#[\w ]+:[^\t]*").fullmatch, lines[:-1])])  # Anki's
+        lines[:settings] = [""] * settings
         if header is None:
             names = {*re.findall(r"\w+", next(filter(str.strip, lines)).lower())}
-            header = not all(map(str.isdigit, wanted)) or (len(names) > 1 and names <= {*_NAMES})
+            header = not all(map(str.isdigit, wanted)) or (
+                len(names) > 1 and names <= {*_NAMES, "id"}
+            )
         table = split_at_tabs(path, lines, header)
-        first, second = map(table.find, wanted)
-        _check_widths(table, max(first, second) + 1)
+        _check_widths(table, max(map(table.find, wanted)) + 1)
+    first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
     return table.texts(first), table.texts(second)
 
 
@@ -118,8 +124,19 @@ def _check_widths(table: Table, needed: int) -> None:
 
 def _two_texts(table: Table) -> list[int] | None:
     """Find the first two columns that hold more than ids, if there are two."""
-    texts = [i for i in range(len(table.columns)) if not all(map(str.isdigit, table.texts(i)))]
-    return texts[:2] if len(texts) > 1 else None
+    width = min(map(len, table.rows), default=0)
+    texts = [
+        index
+        for index, name in enumerate(table.columns[:width])
+        if not (_ID.fullmatch(name) or all(map(str.isdigit, table.texts(index))))
+    ][:2]
+    if len(texts) > 1 and texts != [0, 1] and not table.has_header:
+        warnings.warn(
+            f"{table.source}: pairing columns {texts[0] + 1} and {texts[1] + 1}, as the others "
+            "before them hold only numbers. Choose others with --columns.",
+            stacklevel=4,
+        )
+    return texts if len(texts) > 1 else None
 
 
 def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None) -> Pairs:

@@ -4,6 +4,7 @@ import re
 
 _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "null", "none", "nil", "<na>"}
 _MISSING |= {"missing", "?", "-", "--", "\u2013", "\u2014", ".", "..", "\\n", "#div/0!", "#value!"}
+_MISSING |= {"#num!", "#ref!", "#nv", "#wert!"}
 _DIGITS = r"\d++[.,]?+\d*+|[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?"
 _NUMBER = re.compile(rf"[-+]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _GROUP_SPACE = re.compile(r"(?<=\d)[ \u00a0\u2009\u202f'\u2019](?=\d{3}(?!\d))")

@@ -11,9 +11,15 @@ from functools import cached_property
 import numpy as np
 
 from keras_attn.data.files import WORKBOOKS, suffix_of
-from keras_attn.data.headers import filled, has_header, with_one_header, without_surroundings
+from keras_attn.data.headers import (
+    filled,
+    has_header,
+    with_one_header,
+    with_row_names,
+    without_surroundings,
+)
 from keras_attn.data.spelling import as_number, decimal_mark, is_ambiguous, is_missing, is_number
-from keras_attn.data.table_files import read_delimited, read_sheet
+from keras_attn.data.table_files import Lines, read_delimited, read_sheet
 from keras_attn.errors import InputError, check_choice
 from keras_attn.types import FilePath
 
@@ -83,12 +89,12 @@ class Table:
         for marks in (lambda: _marks(self.texts(column)), lambda: self._shown_marks):
             if len(found := marks()) == 1:
                 return min(found)
-        if "." in cell and self.delimiter != ";":
+        # Whole numbers beside 1.234 speak for thousands, and a file's delimiter for one reading.
+        has_whole = any(text.lstrip("-").isdigit() for text in self.texts(column))
+        if "." in cell and (self.delimiter == "," or not (has_whole or self.delimiter == ";")):
             return "."
         doubt = f"{self._place(column, cell)}, and no cell shows whether that mark is a decimal one"
         advice = "with --decimal point or --decimal comma"
-        # Whole numbers beside 1.234 speak for thousands, and a file's delimiter for one reading.
-        has_whole = any(text.lstrip("-").isdigit() for text in self.texts(column))
         if ("." in cell and has_whole) or self.delimiter not in (",", ";"):
             raise InputError(f"{doubt}. Say which the file uses, {advice}.")
         decimal = "," if self.delimiter == ";" and "," in cell else "."
@@ -129,9 +135,18 @@ def read_table(
         decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
     """
     check_choice("decimal", decimal, (None, ".", ","))
-    is_workbook = suffix_of(path) in WORKBOOKS
+    if (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or .csv.")
+    is_workbook = suffix in WORKBOOKS
     lines, delimiter = (read_sheet(path), ",") if is_workbook else read_delimited(path, encoding)
-    lines = without_surroundings(path, lines)
+    lines = [(number, row) for number, row in lines if "".join(row).strip()]
+    if delimiter == "," and decimal != "." and not is_workbook and _is_cut_at_decimals(lines):
+        warnings.warn(
+            f"{path} is read as one column with decimal commas. For two, give --decimal point.",
+            stacklevel=2,
+        )
+        lines, delimiter = [(number, [",".join(row)]) for number, row in lines], ";"
+    lines = with_row_names(without_surroundings(path, lines))
     width = len(lines[0][1])
     least = filled(lines[0][1])
     for number, row in lines:
@@ -164,8 +179,17 @@ def split_at_tabs(path: FilePath, lines: list[str], header: bool) -> Table:
         for line in lines
         if line.strip()
     ]
+    rows = [row for _, row in with_row_names([*zip(numbers, rows, strict=True)])]
     names = rows[0] if header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
     return Table(str(path), names, rows[header:], numbers[header:], header)
+
+
+def _is_cut_at_decimals(lines: Lines) -> bool:
+    """A spreadsheet saves one column with no separator, and so with no quotes around 1,5."""
+    rows = [row for _, row in lines]
+    is_named = bool(rows) and len(rows[0]) == 1 and not is_number(rows[0][0])
+    is_cut = all(re.fullmatch(r"-?\d+(?:,\d+)?", ",".join(row)) for row in rows[1:])
+    return is_named and is_cut and any(len(row) == 2 for row in rows)
 
 
 def _marks(cells: Iterable[str]) -> set[str]:

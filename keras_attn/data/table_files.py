@@ -43,11 +43,16 @@ def read_delimited(path: FilePath, encoding: str | None) -> tuple[Lines, str]:
         strict=True,
     )
     try:
-        return [(reader.line_num, row) for row in reader][bool(stated) :], delimiter
+        lines = [(reader.line_num, row) for row in reader][bool(stated) :]
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
+            f"{path}, line {reader.line_num}: {error}. Is a quote left open? One inside a cell "
+            "must be doubled, and cells must lie between commas, semicolons or tabs."
         ) from error
+    words = [row[0].split() for _, row in lines[1:50] if row]
+    if delimiter == "\0" and words and all(len(x) > 2 and all(map(is_number, x)) for x in words):
+        return [(n, row[0].removeprefix("#").split()) for n, row in lines if row], " "  # as NumPy's
+    return lines, delimiter
 
 
 def read_sheet(path: FilePath) -> Lines:

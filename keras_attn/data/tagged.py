@@ -26,9 +26,9 @@ def read_tagged(
     Args:
         path: CoNLL-U; a word and its tag on each line, between tabs or spaces; or a `.csv` or
             `.xlsx` table. A first row with `word` or `token` is a header. A column whose name
-            starts with `sentence` then numbers the sentences.
-        column: The tags, by number from 1, or by name, such as `xpos`. By default CoNLL-U's
-            `upos`, or else the last column.
+            starts with `sent` then numbers the sentences.
+        column: The tags, by number from 1, or by name, such as `xpos`. By default one that is
+            named like `tag` or `upos`, or else the last.
         encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
     """
     if is_table(path):
@@ -39,11 +39,13 @@ def read_tagged(
     else:
         table, starts = _from_lines(path, read_some_lines(path, encoding))
     names = [name.lower() for name in table.columns]
-    words = next((index for index, name in enumerate(names) if name in _WORDS), 0)
-    tags = table.find(column or ("upos" if names == [*_CONLLU] else len(names)))
+    is_numbered = len(names) > 2 and all(map(str.isdigit, table.texts(0)))
+    words = next((index for index, name in enumerate(names) if name in _WORDS), int(is_numbered))
+    named = [name for name in names if name in _TAGS]
+    tags = table.find(column or (named[-1] if named else len(names)))
     if tags == words or not table.rows:
         raise InputError(f"{path} needs words, and their tags in another column. See --label.")
-    for index in (index for index, name in enumerate(names) if name.startswith("sentence")):
+    for index in (index for index, name in enumerate(names) if name.startswith("sent")):
         numbers: list[str] = [*accumulate(table.texts(index), lambda last, now: now or last)]
         starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
     pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
@@ -65,6 +67,10 @@ def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
     """Give the rows of words, and whether each starts a sentence."""
     first = next((line.split("\t") for line in lines if line.strip() and line[0] != "#"), [""])
     is_conllu = len(first) == len(_CONLLU) and bool(_ID.fullmatch(first[0]))
+    if not is_conllu and all(
+        re.fullmatch(r".+/[^/]+", word) for word in " ".join(lines[:20]).split() or [""]
+    ):
+        raise InputError(f"{path} has word/TAG pairs. Give a word and its tag on each line.")
     blocks = groupby(_rows(path, lines, is_conllu), key=lambda row: bool(row[1]))
     sentences = [[*rows] for is_filled, rows in blocks if is_filled]
     if not sentences:

@@ -58,7 +58,7 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         ) from error
     if "\0" in text:
         raise InputError(f"{path} is not a text file, or needs --encoding: it holds zero bytes.")
-    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+    return unicodedata.normalize("NFC", text.replace("\ufeff", ""))  # joined files have several
 
 
 def _decode(path: FilePath, data: bytes) -> str:

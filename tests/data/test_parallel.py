@@ -106,6 +106,19 @@ def test_bad_files_are_named(write, contents, message):
         read_parallel(*(write(str(n), content) for n, content in enumerate(contents)))
 
 
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("p.tsv", "\ten\tde\n0\tGo.\tGeh.\n"),
+        ("p.tsv", "12\tGo.\t77\tGeh.\n"),
+        ("p.csv", "id,en,de\na1,Go.,Geh.\n"),
+        ("p.txt", "#separator:tab\n#html:false\nGo.\tGeh.\n"),
+    ],
+)
+def test_ids_and_settings_are_no_sentences(write, name, text):
+    assert read_parallel(write(name, text)) == (["Go."], ["Geh."])
+
+
 def test_held_out_sentences_do_not_leak():
     rest, held = hold_out(list("aabbccdd"), list("12345678"), 2, seed=0)
     assert len(held[0]) == 4 and not set(rest[0]) & set(held[0])

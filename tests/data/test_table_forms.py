@@ -72,7 +72,7 @@ def test_other_cells_show_the_decimal_mark(text, expected):
 
 
 def test_where_none_does_the_flag_is_named_and_settles_it():
-    for text in ("a;b\n1;2\n3;1.234\n", "a\tb\n1\t2\n3\t1,234\n"):
+    for text in ("a;b\n1;2\n3;1.234\n", "a\tb\n1\t2\n3\t1,234\n", "a\tb\n1\t2\n3\t1.234\n"):
         with pytest.raises(InputError, match=r"line 3: column 'b' holds '1.234'.*--decimal"):
             read(text)
         assert {read(text, decimal=mark)[1][1] for mark in ".,"} == {1.234, 1234}
@@ -90,6 +90,24 @@ def test_totals_and_notes_below_are_left_out_aloud():
 def test_groups_and_units_are_left_out_aloud(head):
     with pytest.warns(UserWarning, match="leaving out"):
         assert read(f"{head}\nx,1,2\ny,3,4\n", drop=["b"]) == [[1, 3]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a"\t"b"\t"c"\n"1"\t1.5\t2\t3\n"2"\t4\t5\t6\n',
+        "# by us, v2\n# on 1, 2\na,b,c\n1.5,2,3\n4,5,6\n",
+        "# a b c\n1.5e+00 2.0e+00 3.0e+00\n4.0e+00 5.0e+00 6.0e+00\n",
+    ],
+)
+def test_as_r_and_numpy_write(text):
+    assert read(text) == [[1.5, 4], [2, 5], [3, 6]]
+
+
+def test_one_column_with_decimal_commas():
+    with pytest.warns(UserWarning, match="For two, give --decimal point"):
+        assert read("weight\n1,5\n2\n3,25\n") == [[1.5, 2, 3.25]]
+    assert read("Counts\n1,5\n3,25\n", decimal=".") == [[1, 3], [5, 25]]
 
 
 def test_a_bad_cell_does_not_make_a_first_row_a_header():

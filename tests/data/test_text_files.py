@@ -23,6 +23,8 @@ def written(folder, name, text):
         ("a.txt", "", "{text}\t{label}\n"),
         ("a.txt", "text;label\n", "{text};{label}\n"),
         ("a.tsv", "My reviews\t\nSentence\tLabel\n", "{text}\t{label}\n"),
+        ("a.tsv", "Bewertung\tUrteil\n", "{text}\t{label}\n"),
+        ("a.tsv", '"text"\t"label"\n', '"{id}"\t"{text}"\t"{label}"\n'),
         ("a.csv", "", '{label},"{text}"\n'),
         ("a.csv", "id;Urteil;Satz\n", "{id};{label};{text}\n"),
         ("a.csv", "stars,text,category\n", '{stars},"{text}",{label}\n'),
@@ -48,6 +50,8 @@ def test_a_folder_for_each_class(tmp_path):
         ("a.txt", "".join(f"w{i} is a word\n" for i in range(100)), "they are not labels"),
         ("a.txt", "x\tone\ny\ttwo\nthree\n", "line 3"),
         ("a.txt", "__label__a __label__b text\n", "only one label"),
+        ("a.txt", "a text __label__a\n", "ahead of the text"),
+        ("a.jsonl", '{"text":"a b","label":1}\n', "holds JSON"),
     ],
 )
 def test_what_is_not_labelled_is_refused(tmp_path, name, text, message):
@@ -72,6 +76,8 @@ def test_tagged_forms(tmp_path):
     [
         ("a.tsv", 'Token\tTag\n"Say"\t"V"\n""""\t"P"\n""\t""\n"word"\t"N"\n'),
         ("a.tsv", 'Say\tV\n"\tP\n\nword\tN\n'),
+        ("a.tsv", '1\tSay\tV\n2\t"\tP\n\n1\tword\tN\n'),
+        ("a.csv", 'word,tag,sent_id\nSay,V,1\n"""",P,1\nword,N,2\n'),
         ("a.csv", 'Say;V\n"""";P\n;\nword;N\n'),
         ("a.csv", 'Sentence #,Word,Tag\nSentence: 1,Say,V\n,"""",P\nSentence: 2,word,N\n'),
     ],
@@ -79,6 +85,17 @@ def test_tagged_forms(tmp_path):
 def test_tagged_words_from_a_spreadsheet(tmp_path, name, text):
     expected = [["Say", '"'], ["word"]], [["V", "P"], ["N"]]
     assert ka.data.read_tagged(written(tmp_path, name, text)) == expected
+
+
+def test_a_class_is_the_same_as_a_float(tmp_path):
+    path = written(tmp_path, "a.csv", "text,label\na,1.0\nb,1\nc,1.5\n")
+    assert ka.data.read_labelled(path)[1] == ["1", "1", "1.5"]
+
+
+def test_a_table_s_texts_are_read_and_their_column_is_named(tmp_path):
+    with pytest.warns(UserWarning, match="only column 'text'"):
+        found = ka.data.read_corpus(written(tmp_path, "a.tsv", "id\ttext\n1\ta b\n2\tc\n"), None)
+    assert found == ["a b", "c"]
 
 
 def test_lines_and_paragraphs(tmp_path):
