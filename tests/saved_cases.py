@@ -3,6 +3,7 @@
     python tests/saved_cases.py save tests/promises/saved    adds those that are missing
     python tests/saved_cases.py check FOLDER...
 
+Save with the oldest Keras that is allowed, as an older one cannot open a newer one's files.
 A file that has been committed stands for those that users hold, so it is never written again.
 """
 
