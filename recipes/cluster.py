@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from keras_attn_recipes.backend_noise import redirected
+
 import keras_attn as ka
 
 _scope = ExitStack()
@@ -23,7 +25,8 @@ def joined(options: Any) -> Iterator[None]:
     if options.model:
         raise ka.InputError("--model skips training, so it does not go with --distribute.")
     with _scope:
-        _scope.enter_context(_no_output())
+        # Standard output is for results, and JAX's library for CPUs reports connections there.
+        _scope.enter_context(redirected(1, 2))
         cluster = _scope.enter_context(ka.distribute())
         try:
             yield
@@ -35,18 +38,6 @@ def joined(options: Any) -> Iterator[None]:
                 if not isinstance(error, ka.InputError | KeyboardInterrupt):
                     atexit.register(print, _LOST, file=sys.stderr, flush=True)
             raise
-
-
-@contextmanager
-def _no_output() -> Iterator[None]:
-    """Keep standard output for results. JAX's library for CPUs reports its connections there."""
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)
 
 
 def leave() -> bool:
