@@ -24,6 +24,7 @@ nav:
   - Writing a plugin: plugins.md
   - Results: results.md
   - Speed: speed.md
+  - The command: command.md
   - API reference:
       - Attention: api/attention.md
       - Translation: api/translation.md
@@ -39,7 +40,7 @@ theme:
   font: false
   features: [content.code.copy, navigation.footer]
 
-hooks: [docs/formulas.py]
+hooks: [docs/formulas.py, docs/flags.py]
 exclude_docs: |
   *.py
   __pycache__/
