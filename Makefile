@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests compare all three backends. This version of PyTorch is the one that they are run on.
-DEVELOPMENT := -e '.[jax,dev,docs]' torch==2.13.0
+DEVELOPMENT := -e '.[jax,onnx,dev,docs]' torch==2.13.0
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
@@ -9,7 +9,8 @@ CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
 JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow lint docs bench
+.PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow
+.PHONY: test-addons test-site test-install lint docs bench
 
 demo: .venv/installed
 	$(BIN)/keras-attn translate
@@ -26,12 +27,23 @@ test-slow: .venv/installed-dev
 
 test-thorough: .venv/installed-dev
 	KERAS_BACKEND=torch $(PYTEST) -m thorough
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'thorough and not once'
+	$(JAX) $(PYTEST) -m 'thorough and not once'
 
 test-jax: .venv/installed-dev
-	$(JAX) $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
+	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%)
 
 test-tensorflow: .venv/installed-dev
-	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE:%=--ignore=%)
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%)
+
+test-addons: .venv/installed-dev .venv-addons/installed
+	ADDONS_PYTHON=.venv-addons/bin/python $(BIN)/pytest -q tests/test_moving.py -k addons
+
+test-site: docs
+	$(BIN)/pytest -q tests/site_in_browser.py
+
+test-install: .venv/installed-dev
+	.ci/try-install wheel
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -44,13 +56,18 @@ docs: .venv/installed-dev
 
 # A peer that cannot be installed does not stop the run: the table says that it is missing.
 bench: .venv/installed-dev
-	-$(BIN)/pip install --quiet fastersom minisom
+	-$(BIN)/pip install --quiet fastersom
 	-$(MAKE) .venv-joeynmt/installed
 	$(BIN)/python benchmarks/bench.py --publish
 
 .venv-joeynmt/installed:
 	$(PYTHON) -m venv .venv-joeynmt
 	.venv-joeynmt/bin/pip install --quiet joeynmt==2.3.0 torch==2.13.0 importlib_metadata
+	touch $@
+
+.venv-addons/installed:
+	$(PYTHON) -m venv .venv-addons
+	.venv-addons/bin/pip install --quiet tensorflow==2.15.1 tensorflow-addons==0.23.0
 	touch $@
 
 $(BIN)/python:

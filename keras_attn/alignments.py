@@ -67,8 +67,9 @@ def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
     """Softmax over the last axis: exactly 0 where `mask` is false, even on a whole row."""
     mask = ops.cast(mask, "bool")
     scores = ops.where(mask, scores, _EXCLUDED)
-    # `ops.softmax` warns about an axis of length 1.
-    weights = ops.exp(scores - scores) if scores.shape[-1] == 1 else ops.softmax(scores)
+    # `ops.softmax` warns about an axis of length 1. An exporter's length of 1 may stand for any.
+    is_single = isinstance(length := scores.shape[-1], int) and length == 1
+    weights = ops.exp(scores - scores) if is_single else ops.softmax(scores)
     return weights * ops.cast(mask, weights.dtype)
 
 
@@ -122,7 +123,10 @@ class Hard(Soft):
 
     def choose(self, probabilities: Tensor, seed: Tensor = None) -> Tensor:
         fixed = ops.stop_gradient(probabilities)
-        index = ops.argmax(fixed, axis=-1) if seed is None else draw_index(ops.log(fixed), seed)
+        if seed is None:  # of whole numbers, as Keras' `argmax` of floats has no ONNX form
+            index = ops.argmax(ops.cast(fixed >= ops.max(fixed, -1, keepdims=True), "int32"), -1)
+        else:
+            index = draw_index(ops.log(fixed), seed)
         chosen = ops.equal(ops.arange(ops.shape(fixed)[-1]), index[..., None])
         weights = ops.cast(ops.logical_and(chosen, fixed > 0), fixed.dtype)
         if self.estimator == "straight_through":

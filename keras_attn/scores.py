@@ -151,7 +151,7 @@ class Concat(Score):
     def call(self, query: Tensor, key: Tensor) -> Tensor:
         query, vector = ops.matmul(query, self.query_kernel), ops.convert_to_tensor(self.vector)
         # A graph may not know its sizes yet, so those are guessed.
-        size = prod(n or 64 for n in (*query.shape, key.shape[1]))
+        size = prod(n if isinstance(n, int) else 64 for n in (*query.shape, key.shape[1]))
         if query.shape[1] != 1 and size > _MOST_HIDDEN:
             return concat_in_slices(query, key, vector, min(32, -(-size // _MOST_HIDDEN)))
         return ops.squeeze(ops.matmul(ops.tanh(query[:, :, None] + key[:, None]), vector), axis=-1)

@@ -4,6 +4,7 @@ Each backend's module gives the same names:
 
 - `SEED_DTYPE`: the dtype of a seed tensor.
 - `HAS_XLA`: whether `jit_compile=True` means XLA, which needs no C compiler on the machine.
+- `EXPORTS_ANY_LENGTH`: whether an exported loop keeps a length that is left open.
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
@@ -37,6 +38,7 @@ _module = import_module(f"{__name__}._{_NAME}")
 
 SEED_DTYPE = _module.SEED_DTYPE
 HAS_XLA = _module.HAS_XLA
+EXPORTS_ANY_LENGTH = _module.EXPORTS_ANY_LENGTH
 scan = _module.scan
 compile_inference = _module.compile_inference
 differentiate = _module.differentiate

@@ -8,6 +8,7 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True
+EXPORTS_ANY_LENGTH = True
 
 scan = jax.lax.scan
 

@@ -10,6 +10,7 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = True
+EXPORTS_ANY_LENGTH = True
 
 
 def scan(

@@ -11,6 +11,7 @@ from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = False
+EXPORTS_ANY_LENGTH = False  # Keras traces one step, and the loop is gone
 
 
 def scan(

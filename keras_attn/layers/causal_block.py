@@ -27,7 +27,7 @@ class CausalBlock(keras.Layer):
         options = {"dtype": self.dtype_policy}
         self.attention, self.units = attention, units
         self.norms = [keras.layers.LayerNormalization(epsilon=1e-5, **options) for _ in range(2)]
-        self.widen = keras.layers.Dense(2 * units, "gelu", **options)
+        self.widen = keras.layers.Dense(2 * units, **options)
         self.narrow = keras.layers.Dense(units, **options)
         self.dropout = keras.layers.Dropout(dropout, seed=seed, **options)
 
@@ -67,7 +67,9 @@ class CausalBlock(keras.Layer):
 
     def _finish(self, inputs: Tensor, attended: Tensor, training: bool | None) -> Tensor:
         x = inputs + self.dropout(attended, training=training)
-        return x + self.dropout(self.narrow(self.widen(self.norms[1](x))), training=training)
+        wide = self.widen(self.norms[1](x))
+        hidden = wide * (0.5 + 0.5 * ops.erf(wide * 0.5**0.5))  # GELU: Keras' own has no ONNX form
+        return x + self.dropout(self.narrow(hidden), training=training)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None

@@ -18,6 +18,7 @@ from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.gated_attention import GatedAttention
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
+from keras_attn.models.model import batch_of
 from keras_attn.models.writing.captioning import Captioning
 from keras_attn.models.writing.writer import Writer
 from keras_attn.seeds import integer_seed
@@ -151,6 +152,10 @@ class Captioner(Captioning, Writer):
         if is_penalized:
             self.add_loss(self.doubly_stochastic * unspread(maps[0], ids))
         return log_probabilities
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        grid = (None, None, self.feature_projection.kernel.shape[0])
+        return [batch_of("features", grid), batch_of("ids", [None], "int32")]
 
     def read(self, features: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
         """Give the projected features as (B, places, units), no mask, and their mean."""

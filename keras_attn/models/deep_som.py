@@ -104,7 +104,7 @@ class DeepSOM(Topology):
         if training and self.trainable:
             length = ops.mean(ops.norm(ops.stop_gradient(ops.cast(codes, "float32")), axis=-1))
             self.code_length.assign(0.9 * self.code_length + 0.1 * part().mean(length))
-        return self._places(self.map(codes, training=training))
+        return self._places(self.map(codes, training=training), ops.max(seen, axis=-1) < 1)
 
     def _for_keras(self, x: Any) -> Any:
         rows = self._rows(x)

@@ -7,12 +7,13 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from keras_attn import backend
 from keras_attn.backend.replicas import part
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError
 from keras_attn.saving import portable
 from keras_attn.seeds import random_states
-from keras_attn.types import Config, Tensor
+from keras_attn.types import Config, FilePath, Nest, Shape, Tensor
 
 
 class Model(keras.Model):
@@ -53,6 +54,29 @@ class Model(keras.Model):
             )
         return super().fit(*args, **kwargs)
 
+    def export(
+        self,
+        filepath: FilePath,
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
+        input_signature: Nest = None,
+        **kwargs: Any,
+    ) -> None:
+        """Export the model's `call`, as Keras does. It need not have been called first."""
+        if input_signature is None and self.built:
+            inputs = self._served_inputs()
+            if not backend.EXPORTS_ANY_LENGTH and any(None in x.shape[1:] for x in inputs):
+                raise InputError(
+                    "This backend would export a model that is right at one length only. Save "
+                    "it, and export it where Keras runs on TensorFlow."
+                )
+            input_signature = [inputs] if len(inputs) > 1 else inputs
+        super().export(filepath, format, verbose, input_signature, **kwargs)
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        """Say what `call` takes. Keras would guess float32, and the first batch's lengths."""
+        raise NotImplementedError
+
     def get_compile_config(self) -> Config:
         config = super().get_compile_config()
         # Keras saves what "auto" came to, which may not suit the backend that loads the file.
@@ -90,6 +114,10 @@ class TakesIds(Model):
         if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
             raise InputError(self._EXPECTS)
         return x
+
+
+def batch_of(name: str, shape: Shape, dtype: str = "float32") -> keras.InputSpec:
+    return keras.InputSpec(dtype, (None, *shape), name=name)
 
 
 def weighted_mean(losses: Tensor, weights: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from keras import layers, ops, tree
 from keras_attn import backend, reinforce
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.glimpse_network import GlimpseNetwork
-from keras_attn.models.model import Model, with_own_losses
+from keras_attn.models.model import Model, batch_of, with_own_losses
 from keras_attn.registry import register
 from keras_attn.seeds import draw_normal, integer_seed
 from keras_attn.types import Config, Logs, Shape, Tensor
@@ -136,6 +136,9 @@ class RecurrentAttentionModel(Model):
         episode = self.episode(images, noise if training else ops.zeros(shape, "float32"))
         self._drawn.held = episode if training else None
         return ops.exp(episode.log_probabilities[:, -1])
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        return [batch_of("images", self.image_shape)]
 
     def episode(self, images: Tensor, noise: Tensor) -> Episode:
         """Take the glimpses, with standard normal `noise`, (B, glimpses, 2), in each move."""

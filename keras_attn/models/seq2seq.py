@@ -17,7 +17,7 @@ from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.naming import get_attention
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import TakesIds
+from keras_attn.models.model import TakesIds, batch_of
 from keras_attn.models.translation import Translating, Translator
 from keras_attn.models.writing.copying import Copier, HidingBatches, known
 from keras_attn.models.writing.writer import Writer
@@ -194,6 +194,9 @@ class Seq2Seq(Translating, TakesIds, Writer):
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
             raise InputError(self._EXPECTS)
         return self._write(inputs[0], inputs[1], training)[0]
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        return [batch_of(name, [None], "int32") for name in ("source", "target")]
 
     def read(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
         """Read (B, T) source ids. Gives the memory, its mask and a summary."""

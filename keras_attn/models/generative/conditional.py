@@ -13,6 +13,7 @@ from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.model import Generative, join
+from keras_attn.models.model import batch_of
 from keras_attn.types import Config, Nest, Shape, Tensor
 
 _ORDER = "`fit` takes the conditions first, and then the samples."
@@ -41,6 +42,10 @@ class Conditional(Generative):
         conditions = keras.tree.flatten(inputs)[-1]
         self._build_for(conditions.shape[1:], conditions.dtype)
         return super().__call__(inputs, *args, **kwargs)
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        conditions = batch_of("conditions", self.condition_shape, self.condition_dtype)
+        return [*super()._served_inputs(), conditions]
 
     def generate(
         self,

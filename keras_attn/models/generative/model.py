@@ -14,7 +14,7 @@ from keras_attn.data.columns import Columns
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
-from keras_attn.models.model import Model
+from keras_attn.models.model import Model, batch_of
 from keras_attn.saving import portable
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Logs, Nest, Tensor
@@ -48,6 +48,9 @@ class Generative(backend.Stepping, Model):
         made = checks.try_network(self._maker_name, maker, join(latents, conditions), what)
         self.sample_shape = tuple(made.shape[1:])
         return made
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        return [batch_of("latents", [self.latent_dim])] if self.latent_dim else []
 
     def sample_latents(self, count: int, seed: int | None = None) -> np.ndarray:
         """Draw (count, latent_dim) standard normal latents, the same on every backend."""

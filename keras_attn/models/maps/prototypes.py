@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_attn.errors import InputError
 from keras_attn.layers.som_layer import SOMLayer, least
 from keras_attn.models.maps.coded import Coded
+from keras_attn.models.model import batch_of
 from keras_attn.types import Config, Tensor
 
 
@@ -25,13 +27,18 @@ class Prototypes(Coded):
 
     def call(self, x: Tensor) -> Tensor:
         """Give the winners as `predict` does, for use inside a graph, in float32."""
-        return self._places(self._costs(self._scale_tensor(x), True)[0])
+        costs, codes, _ = self._costs(scaled := self._scale_tensor(x), True)
+        return self._places(costs, is_blank(self, scaled, codes))
 
-    def _places(self, distances: Tensor) -> Tensor:
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        return [batch_of("rows", self.row_shape)]
+
+    def _places(self, distances: Tensor, blank: Tensor) -> Tensor:
         winners = least(distances)[0]
         if len(self._cell_axes) == 1:
-            return winners
-        return ops.stack([winners // self.map.shape[1], winners % self.map.shape[1]], axis=-1)
+            return ops.where(blank, -1, winners)
+        places = ops.stack([winners // self.map.shape[1], winners % self.map.shape[1]], axis=-1)
+        return ops.where(blank[:, None], -1, places)
 
     def _scale_tensor(self, x: Tensor) -> Tensor:
         flat = ops.reshape(ops.cast(x, "float32"), (-1, self.width))

@@ -10,12 +10,13 @@ from keras import ops, tree
 
 from keras_attn import backend
 from keras_attn.backend.replicas import part
+from keras_attn.data.batching import length_of, stack
 from keras_attn.data.tokenizer import Tokenizer, without_marks
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.spelling import Spelling, spell
 from keras_attn.metrics.perplexity import token_losses
-from keras_attn.models.model import weighted_mean
+from keras_attn.models.model import batch_of, weighted_mean
 from keras_attn.models.texts.model import TextModel
 from keras_attn.reinforce import Handover
 from keras_attn.seeds import draw_uniform
@@ -79,6 +80,19 @@ class Labeller(TextModel):
         if training and self._settings["adversarial"]:
             self._embedded.held = vectors, mask
         return self._label(vectors, mask, training)[0]
+
+    def to_inputs(self, texts: Iterable[Any]) -> dict[str, np.ndarray]:
+        """Give what the exported model takes: padded `ids`, and `spellings` if it reads them."""
+        rows = self._encode(texts)
+        arrays = tree.flatten(stack(rows, max([1, *map(length_of, rows)]), len(rows)))
+        return {spec.name: x for spec, x in zip(self._served_inputs(), arrays, strict=False)}
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        spellings = [batch_of("spellings", [None, *spell([]).shape[1:]], "int32")]
+        return super()._served_inputs() + spellings * bool(self.spelling)
+
+    def _encode(self, texts: Any) -> list[Any]:
+        raise NotImplementedError
 
     def _embed(self, inputs: Nest, training: bool | None = None) -> tuple[Tensor, Tensor]:
         ids, spellings = inputs if isinstance(inputs, list | tuple) else (inputs, None)

@@ -14,7 +14,7 @@ from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import Tokenizer, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import TakesIds, weighted_mean, with_own_losses
+from keras_attn.models.model import TakesIds, batch_of, weighted_mean, with_own_losses
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Nest, Tensor
 
@@ -61,6 +61,9 @@ class TextModel(TakesIds):
 
     def _seed(self, part: int) -> int:
         return int(np.random.default_rng([self.seed, part]).integers(2**30))
+
+    def _served_inputs(self) -> list[keras.InputSpec]:
+        return [batch_of("ids", [None], "int32")]
 
     def _batches(
         self, inputs: Sequence[Nest], targets: Any, batch_size: int, shuffle: bool, buckets: int
