@@ -45,7 +45,9 @@ def test_wrong_kinds_are_refused():
 @pytest.mark.once
 @pytest.mark.slow
 def test_an_installed_plugin_serves_everywhere(tmp_path):
-    package = shutil.copytree(Path(__file__).parent / "plugin", tmp_path / "package")
+    package = shutil.copytree(Path(__file__).parents[1] / "examples/plugin", tmp_path / "package")
+    settings = package / "pyproject.toml"
+    settings.write_text(settings.read_text().replace("scores =", 'bad = "absent_plugin"\nscores ='))
     offline = ["--no-index", "--no-deps", "--no-build-isolation"]
     succeeds("-m", "pip", "install", *offline, "--target", tmp_path / "site", package)
     path = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
@@ -57,16 +59,17 @@ def test_an_installed_plugin_serves_everywhere(tmp_path):
         "-c",
         "import keras, keras_attn as ka\n"
         "score = ka.get('score', 'negative_distance', scale=0.5)\n"
-        "ka.testing.check_score(score)\n"
         "print(keras.saving.get_registered_name(type(score)))\n"
         "print(ka.MultiHead(2, score=score).score.scale)\n"
         "keras.Sequential([keras.Input((3, 2)), ka.Attention(score)]).save('instance.keras')",
     )
-    assert checked.stdout.split() == ["keras_attn_distance>NegativeDistance", "0.5"]
-    assert "Could not load the plugin 'keras_attn_distance_absent'" in checked.stderr
+    assert checked.stdout.split() == ["keras_attn_example>NegativeDistance", "0.5"]
+    assert "Could not load the plugin 'absent_plugin'" in checked.stderr
 
     command = ["-m", "keras_attn_recipes"]
-    assert installed(*command, "greet", "you").stdout == "hello you\n"
+    assert "ring            Teach a GAN" in installed(*command, "--help").stdout
+    assert json.loads(installed(*command, "ring", "--epochs", 1).stdout)["distance"] > 0
+    assert " passed" in installed("-m", "pytest", "-q", package / "tests").stdout
     assert "negative_distance" in installed(*command, "list").stdout
     small = ["--limit", 30, "--epochs", 1, "--units", 8, "--beam-size", 1, "--out", "run"]
     trained = installed(*command, "translate", "--score", "negative_distance", *small)
@@ -77,4 +80,4 @@ def test_an_installed_plugin_serves_everywhere(tmp_path):
             *command, "translate", "--model", model, "--input", "-", stdin="", cwd=tmp_path
         )
         assert missing.returncode == 2
-        assert "negative_distance" in missing.stderr or "keras_attn_distance" in missing.stderr
+        assert "negative_distance" in missing.stderr or "keras_attn_example" in missing.stderr
