@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import keras_attn as ka
+from helpers import succeeds
 
 ROOT = Path(__file__).parents[1]
 FILES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("keras_attn/**/*.py")]
@@ -19,9 +20,12 @@ BLOCKS = {
     for file in sorted(FILES)
     if (blocks := re.findall(r"```python\n(.*?)```", file.read_text("utf-8"), re.DOTALL))
 }
+EXPORTING = BLOCKS.pop("docs/exporting.md")
+del BLOCKS["docs/distributing.md"]  # PyTorch refuses it, so tests/distributing has it
+
+pytestmark = pytest.mark.once
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", BLOCKS)
 def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -33,3 +37,14 @@ def test_examples_run(name, tmp_path, monkeypatch):
         vars(page).update(ka=ka, keras=keras, np=np)
     for block in BLOCKS[name]:
         exec(compile(textwrap.dedent(block), name, "exec"), vars(page))
+
+
+@pytest.mark.slow
+def test_exporting_examples_run_on_tensorflow(tmp_path):
+    pytest.importorskip("tf2onnx")
+    succeeds("-c", "\n".join(EXPORTING), cwd=tmp_path, KERAS_BACKEND="tensorflow")
+
+
+def test_no_block_escapes_under_another_name():
+    fences = [re.findall(r"```(\w*)\n.*?```", file.read_text("utf-8"), re.DOTALL) for file in FILES]
+    assert {kind for kinds in fences for kind in kinds} <= {"python", "sh", "toml"}

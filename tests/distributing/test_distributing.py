@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from helpers import BACKENDS, close
+from manual_commands import SMALL, shell_blocks, write_manual_files
 
 fcntl = pytest.importorskip("fcntl")
 pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.thorough]
@@ -162,3 +163,21 @@ def test_a_killed_run_resumes_to_the_unbroken_one_and_one_process_writes(job, tm
     close(*(np.loadtxt(f / "history.csv", delimiter=",", skiprows=1) for f in folders), 1e-4)
     for pair in zip(*(weights_in(folder / "model.keras") for folder in folders), strict=True):
         close(*pair, 1e-4)
+
+
+def test_the_manuals_commands_start_a_cluster(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_manual_files()
+    alone, *blocks = shell_blocks(Path(__file__).parents[2] / "docs/distributing.md")
+    [block] = [text for text in blocks if f"KERAS_BACKEND={job.backend}" in text]
+    for number, own in enumerate(json.loads(addresses()[0]["TF_CONFIG"])["cluster"]["worker"], 1):
+        block = block.replace(f"10.0.0.{number}:2222", own)
+    second = block.replace("_ID=0", "_ID=1").replace('"index": 0', '"index": 1')
+    program = f"exec {sys.executable} -m keras_attn_recipes"
+    shell = "import os, sys; os.execvp('bash', ['bash', '-c', sys.argv[1]])"
+    for recipe, scripts in {"translate": [alone], "gan": [block, second]}.items():
+        lines = [f"{x.strip().replace('keras-attn', program)} {SMALL[recipe]}" for x in scripts]
+        commands = [["-c", shell, line] for line in lines]
+        for done in run_together(job.backend, tmp_path, commands, [{}] * len(lines)):
+            assert done.status == 0, done.stderr
+            assert ("in 2 processes" in done.stderr) == (recipe == "gan")

@@ -22,7 +22,7 @@ def test_distribute_refuses_pytorch_and_half_a_cluster(monkeypatch):
 def test_the_example_of_the_docs_runs(tmp_path, monkeypatch):
     page = Path(__file__).parents[2] / "docs/distributing.md"
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```py\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1], {})
+    exec(re.search(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1], {})
     assert int(keras.saving.load_model("dates.keras").optimizer.iterations) > 0
 
 
