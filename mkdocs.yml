@@ -4,23 +4,30 @@ site_description: Attention layers and models for Keras 3, on TensorFlow, JAX an
 nav:
   - Home: index.md
   - Getting started: getting-started.md
+  - Gallery: gallery.md
+  - Moving from another package: moving.md
   - Attention: attention.md
-  - Translation: translation.md
-  - Copying: copying.md
-  - Language models: language-models.md
-  - Classifying texts: classifying.md
-  - Tagging words: tagging.md
-  - A neural Turing machine: memory.md
-  - Self-organizing maps: maps.md
-  - How a map learns: map-formulas.md
-  - GANs and VAEs: generating.md
-  - Generating from your files: generating-recipes.md
-  - Glimpses: glimpses.md
-  - Captions: captions.md
-  - Your files: files.md
-  - Runs and saved models: runs.md
-  - On a GPU: gpu.md
-  - Several devices and machines: distributing.md
+  - Texts and sequences:
+      - Translation: translation.md
+      - Copying: copying.md
+      - Language models: language-models.md
+      - Classifying texts: classifying.md
+      - Tagging words: tagging.md
+      - A neural Turing machine: memory.md
+  - Maps:
+      - Self-organizing maps: maps.md
+      - How a map learns: map-formulas.md
+  - Images:
+      - GANs and VAEs: generating.md
+      - Generating from your files: generating-recipes.md
+      - Glimpses: glimpses.md
+      - Captions: captions.md
+  - Running:
+      - Your files: files.md
+      - Runs and saved models: runs.md
+      - Exporting: exporting.md
+      - On a GPU: gpu.md
+      - Several devices and machines: distributing.md
   - Writing a plugin: plugins.md
   - Results: results.md
   - Speed: speed.md
