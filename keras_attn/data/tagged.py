@@ -46,7 +46,7 @@ def read_tagged(
     if tags == words or not table.rows:
         raise InputError(f"{path} needs words, and their tags in another column. See --label.")
     for index in (index for index, name in enumerate(names) if name.startswith("sent")):
-        numbers: list[str] = [*accumulate(table.texts(index), lambda last, now: now or last)]
+        numbers = list(accumulate(table.texts(index), _filled_down))
         starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
     pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
     for line in (line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)):
@@ -54,6 +54,10 @@ def read_tagged(
     groups = groupby(zip(accumulate(map(int, starts)), pairs, strict=True), key=lambda row: row[0])
     sentences = [[pair for _, pair in rows] for _, rows in groups]
     return [[w for w, _ in own] for own in sentences], [[t for _, t in own] for own in sentences]
+
+
+def _filled_down(above: str, cell: str) -> str:
+    return cell or above
 
 
 def _with_header(table: Table) -> Table:
