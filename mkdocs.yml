@@ -47,6 +47,7 @@ theme:
   font: false
   features: [content.code.copy, navigation.footer]
 
+extra_css: [tables.css]
 hooks: [docs/formulas.py, docs/flags.py]
 exclude_docs: |
   *.py
