@@ -117,7 +117,8 @@ def test_a_full_disk_gives_one_message_and_harms_nothing(keras_attn, half_done):
 def test_resuming_says_what_differs(keras_attn, half_done):
     before = contents("run")
     done = keras_attn(f"{SOM} --out run --resume --seed 5 --lattice rectangular")
-    assert "--lattice was hexagonal and is now rectangular; --seed was 0" in done.stderr
+    assert "--lattice was hexagonal and is now rectangular" in done.stderr
+    assert "--seed was 0 and is now 5" in done.stderr
     assert "the recipe was som" in keras_attn(f"{RUNS['vae']} --out run --resume").stderr
     table = Path("table.csv").read_text()
     Path("table.csv").write_text(f"{table}0,0\n")
