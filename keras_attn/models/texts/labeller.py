@@ -106,6 +106,8 @@ class Labeller(TextModel):
         if spellings is None:
             table = ops.convert_to_tensor(spell([*map(without_marks, self.tokenizer.vocabulary)]))
             spellings = ops.take(table, ops.cast(ids, "int32"), axis=0)
+        else:  # Keras exports the two lengths as unrelated, and this says that they are one
+            spellings = ops.take(spellings, ops.arange(ops.shape(ids)[1]), axis=1)
         return ops.concatenate([vectors, self.spelling(spellings, training=training)], -1), mask
 
     def _label(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
