@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The tests compare all three backends. This version of PyTorch is the one that they are run on.
-DEVELOPMENT := -e '.[jax,onnx,dev,docs]' torch==2.13.0
+# The tests compare all three backends. These are the versions that they are run on.
+DEVELOPMENT := -e '.[jax,onnx,dev,docs]' jax==0.10.2 torch==2.13.0
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
 # The workers compile many of the same small programs, and so do later runs.
+# The flags halve the time of compiling. A version of JAX that lacks one of them will not start.
 JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
-	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 \
+	XLA_FLAGS='--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1'
 
 .PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow
 .PHONY: test-addons test-site test-install lint docs bench
