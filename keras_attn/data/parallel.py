@@ -94,15 +94,20 @@ def _read_pairs(
         lines = read_some_lines(path, encoding)
         settings = len([*takewhile(re.compile(r"#[\w ]+:[^\t]*").fullmatch, lines[:-1])])  # Anki's
         lines[:settings] = [""] * settings
-        if header is None:
-            names = {*re.findall(r"\w+", next(filter(str.strip, lines)).lower())}
-            header = not all(map(str.isdigit, wanted)) or (
-                len(names) > 1 and names <= {*_NAMES, "id"}
-            )
+        start = next((n for n, line in enumerate(lines) if filled(line.split("\t")) > 1), 0)
+        is_named = not all(map(str.isdigit, wanted)) or _names_two_columns(lines[start])
+        header = is_named if header is None else header
+        if header and is_named:  # what stands above the names is a title
+            lines[:start] = [""] * start
         table = split_at_tabs(path, lines, header)
         _check_widths(table, max(map(table.find, wanted)) + 1)
     first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
     return table.texts(first), table.texts(second)
+
+
+def _names_two_columns(line: str) -> bool:
+    cells = {frozenset(re.findall(r"\w+", cell)) for cell in line.lower().split("\t")}
+    return sum(bool(words) and words <= {*_NAMES} for words in cells) > 1
 
 
 def _check_widths(table: Table, needed: int) -> None:

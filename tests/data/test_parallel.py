@@ -134,3 +134,19 @@ def test_tensorflow_datasets(store_tfds):
         read_parallel("tfds:colour_words", split="test")
     with pytest.raises(InputError, match="tfds:no_such_set could not be loaded"):
         read_parallel("tfds:no_such_set")
+
+
+@pytest.mark.parametrize("above", ["", "Our pairs\n", "Our pairs\t\n\t\n"])
+@pytest.mark.parametrize("names", ["source\ttarget", "German\tEnglish\tRemarks"])
+def test_a_title_and_a_header_above_tabbed_pairs_are_no_pairs(write, above, names):
+    file = write("pairs.tsv", f"{above}{names}\nHund\tdog\nKatze\tcat\n")
+    assert read_parallel(file) == (["Hund", "Katze"], ["dog", "cat"])
+
+
+def test_with_no_header_a_first_pair_may_lack_a_side(write):
+    assert read_parallel(write("pairs.tsv", "Hund\t\nKatze\tcat\n"))[0] == ["Hund", "Katze"]
+
+
+def test_commas_under_another_name_are_explained(write):
+    with pytest.raises(InputError, match=r"ends in \.csv"):
+        read_parallel(write("pairs.txt", "source,target\nHund,dog\n"))
