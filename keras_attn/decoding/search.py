@@ -129,6 +129,8 @@ def search(
             beams, old = beams._replace(history=zeros), old._replace(history=_take(zeros, rows))
 
         def update(every: Tensor, before: Tensor, after: Tensor) -> Tensor:
+            if 0 in tuple(every.shape):  # not every backend scatters into an empty tensor
+                return every
             kept = ops.where(fits[(..., *[None] * (after.ndim - 1))], after, before)
             return ops.scatter_update(every, rows[:, None], kept)
 

@@ -79,6 +79,14 @@ def test_beam_search_agrees_with_forced_decoding(options):
             close(hypothesis.attention, weights)
 
 
+@pytest.mark.parametrize("input_feeding", [False, True])
+def test_more_sentences_than_a_batch_translate_alike(input_feeding):
+    model = make(input_feeding=input_feeding)
+    texts = ["a b", "c d a", "b", "d d", "a c b"]
+    expected = model.translate(texts, 2, max_length=4)
+    assert model.translate(texts, 2, max_length=4, batch_size=2) == expected
+
+
 def test_the_loss_is_smoothed_cross_entropy_of_real_tokens_whatever_the_padding():
     model = make(label_smoothing=0.2)
     model.compile()
