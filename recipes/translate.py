@@ -59,6 +59,8 @@ def translate(options: Options) -> None:
         print("".join(f"{line}\n" for line in translations), end="")
     if folder:
         folder.write_text("translations.txt", "".join(f"{line}\n" for line in translations))
+        if inputs is None:  # a file is often sorted by length, and two words show little
+            sources = sorted(sources, key=lambda text: abs(len(text.split()) - 10))
         draw_alignments(model, sources, folder, options)
         say(f"wrote {folder.path}")
 
