@@ -71,6 +71,7 @@ def som(options: Options) -> None:
             folder.write_json("metrics.json", metrics)
         (say if inputs else print)(json.dumps(metrics))
     if inputs:
+        som_report.note_far_rows(model, inputs)
         placed = som_report.assignments(model, inputs, classify=model.labels is not None)
         print(placed, end="")
         if folder and not data:

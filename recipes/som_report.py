@@ -6,6 +6,7 @@ from math import isnan
 from typing import Any
 
 from keras_attn_recipes.folder import RunFolder
+from keras_attn_recipes.program import say
 
 import numpy as np
 
@@ -44,6 +45,18 @@ def assignments(model: Topology, data: Examples, classify: bool = False) -> str:
     places = zip(data.table.rows, distances, *added.values(), strict=True)
     rows = ([*cells, *([""] * len(new) if isnan(gap) else new)] for cells, gap, *new in places)
     return as_csv(chain([[*data.table.columns, *names]], rows))
+
+
+def note_far_rows(model: Topology, data: Examples) -> None:
+    """Even a row in the wrong units has a nearest cell, so say when it is nowhere near."""
+    if not model.standardize or model.vectorizer:
+        return
+    deviations = model.quantization_error(data.values, per_row=True) / np.sqrt(model.width)
+    if len(far := np.flatnonzero(deviations > 5)):
+        say(
+            f"warning: {data.table.source}, line {data.table.lines[far[0]]} is over 5 standard "
+            f"deviations a column from every cell ({len(far)} such in all). Are the units right?"
+        )
 
 
 def draw(model: Topology, data: Examples, folder: RunFolder, regions: int) -> None:

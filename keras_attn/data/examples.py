@@ -1,6 +1,7 @@
 """Whatever a user points at, as examples of one kind: numbers, documents or images."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -265,7 +266,11 @@ def _match_columns(table: Table, names: list[str], free: list[int], width: int |
     if table.has_header:
         has_names = names[0] in table.columns or not all(map(is_number, names))
         if has_names or len(numeric) != len(names):
-            return [table.find(name) for name in names]
+            try:
+                return [table.find(name) for name in names]
+            except InputError as error:
+                needed = textwrap.shorten(", ".join(names), 300, placeholder=" ...")
+                raise InputError(f"{error}. The model was trained on: {needed}") from error
     elif len(table.columns) == width and {*names} <= {table.columns[index] for index in free}:
         return [table.find(name) for name in names]
     if len(numeric) != len(names):

@@ -124,7 +124,7 @@ class Rows:
         if values.ndim < 2 and values.shape != (0,):
             raise InputError(
                 f"Expected rows of numbers, (rows, columns). Received the shape {values.shape}. "
-                "For one row, give `x[None]`; a data set must be batched."
+                "For one row, give `[x]`; a data set must be batched."
             )
         count = values.shape[0]
         weights = np.ones(count, "float32") if weights is None else as_numbers(weights)

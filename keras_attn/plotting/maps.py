@@ -48,7 +48,7 @@ def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> "Figure":
     with canvas(width + 1, height + 0.4, path) as figure:
         axes = figure.subplots()
         cells = draw_cells(axes, som, array=hits, cmap="Blues", clim=(0, hits.max()))
-        bar = figure.colorbar(cells, label="rows", aspect=6 * height + 4)
+        bar = figure.colorbar(cells, label="examples", aspect=6 * height + 4)
         bar.ax.locator_params(axis="y", integer=True)
         if max(som.shape) * (2 + len(str(hits.max()))) <= 70:
             for (down, across), count in zip(som.positions.reshape(-1, 2), hits, strict=True):

@@ -241,7 +241,7 @@ def test_competitive_learning_is_k_means_and_reseeding_revives_dead_units():
         (lambda: ka.SOM((3, 4)).fit(endless()), "steps_per_epoch"),
         (lambda: started().fit(X, sample_weight=-np.ones(45)), "none negative"),
         (lambda: started().predict(X[:, :2]), "rows of 3 values. Received: 2"),
-        (lambda: started().predict(X[0]), r"x\[None\]"),
+        (lambda: started().predict(X[0]), r"give `\[x\]`"),
     ],
 )
 def test_errors_name_the_cause(attempt, message):

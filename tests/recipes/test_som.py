@@ -57,6 +57,10 @@ def test_a_table_gets_its_map_pictures_and_places(keras_attn):
     Path("new.csv").write_text("a,b,e,d,fixed\n1,2,3,4,7\n")
     done = keras_attn("som --model run/model.keras --input new.csv")
     assert done.status == 2 and "new.csv has no column 'c'" in done.stderr
+    assert "trained on: a, b, c, d, fixed" in done.stderr
+    Path("new.csv").write_text("a,b,c,d,fixed\n1,2,3,4,7\n100,200,300,400,7\n")
+    done = keras_attn("som --model run/model.keras --input new.csv")
+    assert "new.csv, line 3 is over 5" in done.stderr and "(1 such" in done.stderr
 
 
 def test_documents(keras_attn):
