@@ -27,13 +27,13 @@ def contents(folder):
 
 @pytest.mark.slow
 def test_the_demo_learns_and_a_new_process_translates(keras_attn):
-    done = keras_attn("translate")
+    script = Path(training.__file__).with_name("translate.py")
+    done = succeeds(script, KERAS_BACKEND="tensorflow")  # as after a plain install
     written = contents("runs/translate")
     assert json.loads(done.stdout) == json.loads(written["metrics.json"])
     assert json.loads(done.stdout)["exact_match"] >= 0.95
     assert {"model.keras", "curves.png", "alignment-1.png"} <= set(written)
     assert b"val_bleu" in written["history.csv"]
-    script = Path(training.__file__).with_name("translate.py")
     flags = ["--model", "runs/translate/model.keras", "--input", "-"]
     translated = succeeds(script, *flags, stdin="May 3, 1979\n\n24.12.2001\n")
     assert translated.stdout == "1979-05-03\n\n2001-12-24\n"
