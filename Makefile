@@ -5,10 +5,13 @@ DEVELOPMENT := -e '.[jax,onnx,dev,docs]' jax==0.10.2 torch==2.13.0
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
+EXPORT := tests/test_export.py
 # The workers compile many of the same small programs, and so do later runs.
-# The flags halve the time of compiling. A version of JAX that lacks one of them will not start.
 JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
-	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 \
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
+# These flags halve the time of compiling. An XLA that lacks one of them aborts, as does
+# TensorFlow's, which runs what JAX exports.
+QUICK_JAX := $(JAX) \
 	XLA_FLAGS='--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1'
 
 .PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow
@@ -20,7 +23,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	KERAS_BACKEND=torch $(PYTEST) -m 'not slow'
 	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE)
-	$(JAX) $(PYTEST) -m 'not once' $(CORE)
+	$(QUICK_JAX) $(PYTEST) -m 'not once' $(CORE)
 
 test-all: test test-slow test-jax test-tensorflow
 
@@ -33,7 +36,8 @@ test-thorough: .venv/installed-dev
 	$(JAX) $(PYTEST) -m 'thorough and not once'
 
 test-jax: .venv/installed-dev
-	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%)
+	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) --ignore=$(EXPORT)
+	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(EXPORT)
 
 test-tensorflow: .venv/installed-dev
 	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%)
