@@ -58,7 +58,7 @@ class RunFolder:
         if earlier and not (self.resume and (self.path / "settings.json").exists()):
             may_resume = "model.keras" in self.outputs and not self.resume
             raise InputError(
-                f"{self.path} already holds {earlier[0]} from an earlier run. "
+                f"{self.path} already holds {earlier[0]} from another run. "
                 f"Give another --out{', or add --resume to go on with it' * may_resume}."
             )
 

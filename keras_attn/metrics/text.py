@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 import regex
 
@@ -15,8 +16,7 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenize: str = "
     from sacrebleu import BLEU
 
     _check(hypotheses, references)
-    found = BLEU(tokenize=tokenize, force=True).corpus_score(hypotheses, [references])
-    return min(found.score, 100.0)  # rounding takes a perfect score past it
+    return _score(BLEU(tokenize=tokenize, force=True), hypotheses, [references])
 
 
 def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
@@ -24,7 +24,7 @@ def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
     from sacrebleu import CHRF
 
     _check(hypotheses, references)
-    return CHRF().corpus_score(hypotheses, [references]).score
+    return _score(CHRF(), hypotheses, [references])
 
 
 def exact_match(hypotheses: Sequence[str], references: Sequence[str]) -> float:
@@ -72,12 +72,16 @@ def caption_scores(
         "bleu_1": BLEU(tokenize=tokenize, max_ngram_order=1),
         "chrf": CHRF(),
     }
-    return {name: scorer.corpus_score(texts, streams).score for name, scorer in scorers.items()}
+    return {name: _score(scorer, texts, streams) for name, scorer in scorers.items()}
 
 
 def plain_words(text: str) -> str:
     """Fold the case, and drop the punctuation that is not inside a word."""
     return " ".join(regex.findall(r"\w+(?:['.-]\w+)*", text.lower()))
+
+
+def _score(scorer: Any, texts: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+    return min(scorer.corpus_score(texts, references).score, 100.0)  # rounding can pass 100
 
 
 def _check(hypotheses: Sequence[str], references: Sequence[object]) -> None:

@@ -18,7 +18,7 @@ from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.gated_attention import GatedAttention
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import batch_of
+from keras_attn.models.model import TakesIds, batch_of
 from keras_attn.models.writing.captioning import Captioning
 from keras_attn.models.writing.writer import Writer
 from keras_attn.seeds import integer_seed
@@ -30,7 +30,7 @@ _PAIR = (
 
 
 @registry.register("model", "captioner")
-class Captioner(Captioning, Writer):
+class Captioner(Captioning, TakesIds, Writer):
     """Describes an image, and for each word attends to a grid of its features.
 
     Called on `(features, ids so far)`, it gives the log-probabilities of each next token,
@@ -66,6 +66,8 @@ class Captioner(Captioning, Writer):
     """
 
     tie_embeddings = True
+
+    _EXPECTS = _PAIR
 
     def __init__(
         self,

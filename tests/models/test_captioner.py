@@ -44,6 +44,16 @@ def test_the_mean_reinforce_gradient_is_the_exact_one():
     close(gradients_of(loss, [logits])[0], -np.reshape(exact, (3, 2)))
 
 
+def test_fit_says_what_to_do_with_captions_as_strings():
+    with pytest.raises(ka.InputError, match="Use `batches`"):
+        make()[0].fit(FEATURES, CAPTIONS)
+
+
+def test_a_perfect_caption_scores_100():
+    text = "a red dog runs home"
+    assert ka.metrics.caption_scores([text], [[text]]) == {"bleu": 100, "bleu_1": 100, "chrf": 100}
+
+
 def test_the_gate_scales_the_context():
     layer, query = ka.GatedAttention(4), normal(3, 2)
     context, weights = numpy(layer(query, FEATURES, return_attention_scores=True))
