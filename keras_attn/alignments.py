@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
+from keras_attn import backend
 from keras_attn.errors import check_choice, check_positive, check_rate
 from keras_attn.parts import Part
 from keras_attn.registry import contract, register
@@ -123,10 +124,7 @@ class Hard(Soft):
 
     def choose(self, probabilities: Tensor, seed: Tensor = None) -> Tensor:
         fixed = ops.stop_gradient(probabilities)
-        if seed is None:  # of whole numbers, as Keras' `argmax` of floats has no ONNX form
-            index = ops.argmax(ops.cast(fixed >= ops.max(fixed, -1, keepdims=True), "int32"), -1)
-        else:
-            index = draw_index(ops.log(fixed), seed)
+        index = backend.argmax(fixed) if seed is None else draw_index(ops.log(fixed), seed)
         chosen = ops.equal(ops.arange(ops.shape(fixed)[-1]), index[..., None])
         weights = ops.cast(ops.logical_and(chosen, fixed > 0), fixed.dtype)
         if self.estimator == "straight_through":

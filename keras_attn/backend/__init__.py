@@ -20,6 +20,8 @@ Each backend's module gives the same names:
   `state`, if a scalar tensor is true.
 - `Stepping`: gives a model a `train_step` and a `test_step` that run its
   `stateful_step(data, is_training)`, which assigns to variables and returns the logs.
+- `argmax(x)`: the first index of the last axis' greatest float. Keras' own has no ONNX form. To
+  compare `x` with its maximum is no substitute: a compiler may compute it twice, and round apart.
 - `is_traced(x)`: whether a tensor is being compiled, and so has no values yet.
 - `fused_dtypes()`: those in which `ops.dot_product_attention` runs, with its scores in float32.
 - `device_name()`: where the computation runs, in words.
@@ -47,6 +49,7 @@ without_gradients = _module.without_gradients
 apply_gradients = _module.apply_gradients
 when = _module.when
 Stepping: Any = _module.Stepping
+argmax = _module.argmax
 is_traced = _module.is_traced
 fused_dtypes = _module.fused_dtypes
 device_name = _module.device_name

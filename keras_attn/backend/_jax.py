@@ -107,6 +107,10 @@ def _assign(variables: Variables, values: list[Tensor]) -> None:
         variable.assign(value)
 
 
+def argmax(x: Tensor) -> Tensor:
+    return jax.numpy.argmax(x, -1)
+
+
 def is_traced(x: Tensor) -> bool:
     return isinstance(x, jax.core.Tracer)
 

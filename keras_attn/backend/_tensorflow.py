@@ -87,6 +87,10 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
     tf.cond(condition, function, lambda: None)
 
 
+def argmax(x: Tensor) -> Tensor:
+    return tf.argmax(x, -1, tf.int32)
+
+
 def is_traced(x: Tensor) -> bool:
     return tf.is_symbolic_tensor(x)
 

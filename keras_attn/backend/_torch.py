@@ -64,6 +64,10 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
         function()
 
 
+def argmax(x: Tensor) -> Tensor:
+    return torch.argmax(x, -1).int()
+
+
 def is_traced(x: Tensor) -> bool:
     return torch.compiler.is_compiling() or getattr(x, "is_meta", False)
 

@@ -45,7 +45,7 @@ def sample(
     def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
         if temperature == 0:
             return ops.argmax(log_probabilities, axis=-1)[:, None]
-        logits = _cut(log_probabilities / temperature, top_k, top_p)
+        logits = _cut(log_probabilities, temperature, top_k, top_p) / temperature
         return draw_index(logits, ops.take(seeds, time, axis=0))[:, None]
 
     return only_hypothesis(search(step, state, start_id, end_id, max_length, propose))
@@ -59,14 +59,16 @@ def check_sampling(temperature: float, top_k: int | None, top_p: float | None) -
         raise InputError(f"`top_p` must be above 0 and at most 1. Received: {top_p}")
 
 
-def _cut(logits: Tensor, top_k: int | None, top_p: float | None) -> Tensor:
+def _cut(logits: Tensor, temperature: float, top_k: int | None, top_p: float | None) -> Tensor:
     """Rule out all but the likeliest tokens. Ties with the last one kept are kept too."""
     if top_k is None and top_p is None:
         return logits
     size = logits.shape[-1]
     best = ops.top_k(logits, min(top_k or size, size))[0]
     if top_p is not None:
-        probabilities = ops.exp(best - ops.logsumexp(best, axis=-1, keepdims=True))
+        tempered = best / temperature
+        probabilities = ops.exp(tempered - ops.logsumexp(tempered, axis=-1, keepdims=True))
         needed = ops.cumsum(probabilities, axis=-1) - probabilities < top_p
         best = ops.where(needed, best, float("inf"))
-    return ops.where(logits >= ops.min(best, axis=-1, keepdims=True), logits, float("-inf"))
+    # The slack is for a compiler that computes the logits twice, and rounds them apart.
+    return ops.where(logits >= ops.min(best, axis=-1, keepdims=True) - 1e-5, logits, float("-inf"))

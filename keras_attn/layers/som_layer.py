@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn import limits, registry
+from keras_attn import backend, limits, registry
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.neighborhoods import Neighborhood
@@ -150,10 +150,8 @@ def add_array(
 
 
 def least(costs: Tensor) -> tuple[Tensor, Tensor]:
-    """Give the first index of the least cost, and that cost. Two minima beat one `argmin`."""
-    lowest, last = ops.min(costs, axis=-1), costs.shape[-1] - 1
-    indices = ops.where(costs <= lowest[..., None], ops.arange(last + 1, dtype="float32"), last)
-    return ops.cast(ops.min(indices, axis=-1), "int32"), lowest
+    """Give the first index of the least cost, and that cost."""
+    return backend.argmax(-costs), ops.min(costs, axis=-1)
 
 
 def split_missing(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -141,6 +141,7 @@ def test_a_beam_of_one_is_greedy_and_so_is_the_narrowest_sampling():
         ({"temperature": 0.5}, [16, 1, 9, 4]),
         ({"top_k": 2}, [4, 0, 3, 0]),
         ({"top_p": 0.75}, [4, 0, 3, 2]),
+        ({"temperature": 0.5, "top_p": 0.75}, [16, 0, 9, 0]),
         ({"top_k": 3, "top_p": 0.75}, [4, 0, 3, 0]),
     ],
 )
