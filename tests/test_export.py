@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import keras_attn as ka
 from helpers import close, normal
@@ -24,6 +25,8 @@ LAYERS = {
 
 def served(model, format, folder, *inputs):
     """Export, and run what was written without Keras."""
+    if BACKEND == "torch" and Version(keras.__version__) < Version("3.14"):
+        pytest.skip("this Keras exports fixed sizes only")
     model.export(path := str(folder / "exported"), format, verbose=False)
     if format == "onnx":
         session = pytest.importorskip("onnxruntime").InferenceSession(path)

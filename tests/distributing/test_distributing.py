@@ -52,7 +52,7 @@ def run_together(backend, folder, commands, environments):
     common = {"KERAS_BACKEND": backend, "CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
     common["JAX_COMPILATION_CACHE_DIR"] = ""  # only the first process would write to it
     if backend == "jax":  # Keras would spend seconds on importing TensorFlow
-        (folder / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
+        (folder / "tensorflow.py").write_text("raise ModuleNotFoundError(name='tensorflow')")
         paths = [str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
         common["PYTHONPATH"] = os.pathsep.join(paths)
     logs = [[folder / f"{name}-{n}" for name in ("stdout", "stderr")] for n in range(len(commands))]
