@@ -24,10 +24,6 @@ from keras_attn.models.writing.writer import Writer
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
 
-_PAIR = (
-    "Expected `(features, ids so far)`. Use `batches` to train on texts, and `caption` to write."
-)
-
 
 @registry.register("model", "captioner")
 class Captioner(Captioning, TakesIds, Writer):
@@ -67,7 +63,10 @@ class Captioner(Captioning, TakesIds, Writer):
 
     tie_embeddings = True
 
-    _EXPECTS = _PAIR
+    _EXPECTS = (
+        "Expected `(features, ids so far)`. "
+        "Use `batches` to train on texts, and `caption` to write."
+    )
 
     def __init__(
         self,
@@ -133,7 +132,7 @@ class Captioner(Captioning, TakesIds, Writer):
         if self.built:
             return
         if len(input_shape) != 2 or np.ndim(input_shape[0]) != 1:
-            raise InputError(_PAIR)
+            raise InputError(self._EXPECTS)
         units, features_shape = self.decoder.units, input_shape[0]
         self._check_features(features_shape)
         self.feature_projection.build(features_shape)
@@ -145,7 +144,7 @@ class Captioner(Captioning, TakesIds, Writer):
 
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple):
-            raise InputError(_PAIR)
+            raise InputError(self._EXPECTS)
         features, ids = inputs
         self._check_features(features.shape)
         is_soft = self.attention is not None and self.hard_attention_loss is None

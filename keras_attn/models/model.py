@@ -100,23 +100,20 @@ class TakesIds(Model):
 
     _EXPECTS: str
 
-    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        self._refuse_texts(x, args[0] if args else kwargs.get("y"))
-        return super().fit(x, *args, **kwargs)
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().fit(self._refuse_texts(x), self._refuse_texts(y), *args, **kwargs)
 
-    def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
-        self._refuse_texts(x, args[0] if args else kwargs.get("y"))
-        return super().evaluate(x, *args, **kwargs)
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().evaluate(self._refuse_texts(x), self._refuse_texts(y), *args, **kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        self._refuse_texts(x)
-        return super().predict(x, *args, **kwargs)
+        return super().predict(self._refuse_texts(x), *args, **kwargs)
 
-    def _refuse_texts(self, *parts: Any) -> None:
-        for first in ((tree.flatten(given) or [None])[0] for given in parts):
-            item = next(first.flat, None) if isinstance(first, np.ndarray) else first
-            if isinstance(item, str | list):
-                raise InputError(self._EXPECTS)
+    def _refuse_texts(self, x: Any) -> Any:
+        first = (tree.flatten(x) or [None])[0]
+        if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
+            raise InputError(self._EXPECTS)
+        return x
 
 
 def batch_of(name: str, shape: Shape, dtype: str = "float32") -> keras.InputSpec:
