@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # A GPU multiplies float32 matrices coarsely unless it is told not to.
@@ -8,6 +9,8 @@ os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The models here are tiny, so compiling is most of JAX's time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+
+from keras_attn_recipes import command
 
 import keras
 import pytest
@@ -51,3 +54,21 @@ def store_tfds(tmp_path, monkeypatch):
         )
 
     return store
+
+
+@pytest.fixture
+def keras_attn(capsys, tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [])
+
+    def run(line):
+        status = 0
+        try:
+            command.main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        output = capsys.readouterr()
+        return SimpleNamespace(status=status, stdout=output.out, stderr=output.err)
+
+    return run

@@ -13,6 +13,10 @@ import keras_attn as ka
 
 pytestmark = pytest.mark.once
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
+SET_BY_THE_CLASS = {
+    **dict.fromkeys(("BahdanauAttention", "GatedAttention", "AttentionPooling"), ("score",)),
+    "SceneBatches": ("conditions",),
+}
 
 
 def is_ours(thing):
@@ -30,6 +34,22 @@ def arguments(name, function):
             yield f"{name}({x.name}){at}" + " optional" * (x.default is not x.empty)
 
 
+def passed_on(name, cls):
+    """Name the arguments that reach a base class of ours through `**kwargs`."""
+    taken = set(SET_BY_THE_CLASS.get(cls.__name__, ()))
+    for base in filter(is_ours, cls.__mro__):
+        if not inspect.isfunction(vars(base).get("__init__")):
+            continue
+        given = inspect.signature(base.__init__).parameters.values()
+        for x in given:
+            is_own = base.__init__ is cls.__init__
+            if x.default is not x.empty and x.name not in taken and not is_own:
+                yield f"{name}({x.name}) optional"
+        taken |= {x.name for x in given}
+        if all(x.kind != x.VAR_KEYWORD for x in given):
+            return
+
+
 def describe(name, thing):
     yield name
     if inspect.ismodule(thing):
@@ -41,6 +61,7 @@ def describe(name, thing):
     elif inspect.isclass(thing):
         if inspect.isfunction(thing.__init__):
             yield from arguments(name, thing.__init__)
+            yield from passed_on(name, thing)
         for base in filter(is_ours, thing.__mro__):
             for key in (key for key in vars(base) if not key.startswith("_")):
                 member = getattr(thing, key, None)
@@ -58,6 +79,8 @@ def choices(hint):
 
 def public_names():
     found = {*describe("ka", ka), *describe("ka.sklearn", ka.sklearn)}
+    found |= {*describe("ka.backend.replicas.part", ka.backend.replicas.part)}
+    found |= {*describe("ka.backend.replicas.part.returns", type(ka.backend.replicas.part()))}
     found |= {f"{kind} {name}" for kind in ka.registry.KINDS for name in ka.available(kind)}
     for point in entry_points(group="keras_attn.recipes"):
         if is_ours(point.load()):

@@ -1,0 +1,102 @@
+"""A release's run folders resume, and its recipes' models and its pickles give what they gave."""
+
+import pickle
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_attn as ka
+import saved_runs
+from helpers import close
+from tiny_runs import RUNS
+
+STORED = Path(__file__).with_name("stored")
+NAMES = sorted(file.parent.name for file in STORED.glob("*/command.txt"))
+
+
+def history(file):
+    return np.loadtxt(file, delimiter=",", skiprows=1, ndmin=2)
+
+
+@pytest.mark.once
+def test_every_recipe_has_a_stored_run():
+    assert {*saved_runs.LINES} <= {*NAMES} and len(NAMES) >= len(RUNS), saved_runs.__doc__
+
+
+@pytest.mark.once
+def test_every_class_that_a_file_can_name_is_in_a_stored_file():
+    configs = "".join(
+        zipfile.ZipFile(file).read("config.json").decode()
+        for file in STORED.parent.rglob("*.keras")
+    )
+    held = {*re.findall(r"keras_attn>\w+", configs)}
+    for kind in ka.registry.KINDS:  # a plugin may be saved under its short name
+        for name in ka.available(kind):
+            if kind not in ("layer", "model") and f'"{name}"' in configs:
+                held.add(keras.saving.get_registered_name(ka.registry.lookup(kind, name)))
+    ours = {name for name in keras.saving.get_custom_objects() if name.startswith("keras_attn>")}
+    assert ours - held == set()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_recipes_model_gives_its_output(name):
+    model = keras.saving.load_model(STORED / name / "model.keras")
+    saved_runs.check_outputs(model, STORED / name / "expected.npz")
+
+
+@pytest.mark.recipe
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stopped_run_resumes(name, keras_attn):
+    shutil.copytree(STORED / "files", ".", dirs_exist_ok=True)
+    shutil.copytree(STORED / name / "stopped", "run")
+    done = keras_attn(f"{(STORED / name / 'command.txt').read_text()} --out run --resume")
+    assert done.status == 0 and "resuming after epoch 1" in done.stderr, done.stderr
+    assert [file.name for file in Path("run").glob("checkpoint-*")] == ["checkpoint-2.keras"]
+    found, expected = history("run/history.csv"), history(STORED / name / "history.csv")
+    close(found[0], expected[0], 0)
+    assert found.shape == expected.shape and np.isfinite(found).all()
+    # The runs were stored on TensorFlow. Other backends draw other noise, but a map draws none.
+    if keras.backend.backend() == "tensorflow" or name in ("som", "online-som", "som-of-documents"):
+        close(found, expected, 1e-3)
+        saved_runs.check_outputs(
+            ka.load_model("run/model.keras"), STORED / name / "expected.npz", 2e-3
+        )
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_a_pickled_pipeline_gives_its_output():
+    pipeline = pickle.loads((STORED / "pipeline.pickle").read_bytes())
+    expected = np.load(STORED / "pipeline.npz")
+    close(pipeline.transform(saved_runs.ROWS), expected["transform"])
+    close(pipeline.predict(saved_runs.ROWS), expected["predict"], 0)
+    som = pipeline[-1].som_
+    close(som.distances(pipeline[0].transform(saved_runs.ROWS)), expected["transform"], 1e-4)
+    assert isinstance(som.lattice, ka.lattices.Hexagonal)
+
+
+def test_a_gan_keeps_its_switch_of_losses():
+    gan = keras.saving.load_model(STORED / "switching-gan.keras")
+    saved_runs.check_outputs(gan, STORED / "switching-gan.npz")
+    assert (type(gan.loss.first), type(gan.loss.second), gan.loss.at_step) == (
+        ka.gan_losses.Hinge,
+        ka.gan_losses.LeastSquares,
+        2,
+    )
+
+
+def test_a_gan_keeps_its_penalty():
+    gan = keras.saving.load_model(STORED / "penalized-gan.keras")
+    saved_runs.check_outputs(gan, STORED / "penalized-gan.npz")
+    assert isinstance(gan.penalty, ka.gan_penalties.GradientPenalty) and gan.penalty.weight == 3
+
+
+def test_a_model_keeps_its_perplexity():
+    model, ids = keras.saving.load_model(STORED / "perplexity.keras"), np.array([[1, 2, 3]])
+    y_pred = model.predict(ids, verbose=0)
+    expected = np.exp(-y_pred[0, [0, 1, 2], [1, 2, 3]].mean())
+    close(model.evaluate(ids, ids, verbose=0, return_dict=True)["perplexity"], expected)
