@@ -56,7 +56,7 @@ from keras_attn.models.tagger import Tagger
 from keras_attn.models.text_classifier import TextClassifier
 from keras_attn.models.vae import VAE
 from keras_attn.registry import available, get, register
-from keras_attn.saving import load_model
+from keras_attn.saving import as_float32, load_model
 
 __version__ = "0.1.0"
 
@@ -91,6 +91,7 @@ __all__ = [
     "TextClassifier",
     "Tokenizer",
     "alignments",
+    "as_float32",
     "attention_weights",
     "available",
     "callbacks",

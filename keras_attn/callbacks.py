@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -126,6 +127,10 @@ class SampleGrid(keras.callbacks.Callback):
             latents = np.tile(model.sample_latents(columns, self.seed), (len(given), 1))
             samples = model.generate(given.repeat(columns, axis=0), latents=latents)
             labels = given.tolist() if given.ndim == 1 else None
-        path = self.folder / f"{epoch + 1:03}.png"
         if is_first():
-            image_grid(samples, columns, row_labels=labels, title=f"Epoch {epoch + 1}", path=path)
+            title = f"Epoch {epoch + 1}"
+            with self._writing(f"{epoch + 1:03}.png") as path:
+                image_grid(samples, columns, row_labels=labels, title=title, path=path)
+
+    def _writing(self, name: str) -> AbstractContextManager[Path]:
+        return nullcontext(self.folder / name)

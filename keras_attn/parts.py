@@ -19,6 +19,15 @@ def copy_initializer(initializer: Any) -> Any:
     return initializer
 
 
+def add_counter(layer: keras.Layer, name: str) -> keras.Variable:
+    """Add an integer weight that starts at 0.
+
+    Its dtype is `"int"`, which is int64 on TensorFlow: an int32 variable would stay on the host,
+    where XLA on a GPU cannot reach it.
+    """
+    return layer.add_weight((), lambda *_, **__: 0, "int", trainable=False, name=name)
+
+
 class Part(keras.Layer):
     """A layer that computes in full precision and is built by its owner."""
 

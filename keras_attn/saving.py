@@ -1,6 +1,7 @@
-"""Opening a saved model with a clear error, and saving one that any backend can open."""
+"""Opening a saved model with a clear error, and making one that other programs can open."""
 
 import re
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,41 @@ def check_whole(path: FilePath) -> None:
         )
     if Path(path).suffix != ".keras":
         raise InputError(f"{path} cannot be loaded: Keras needs its name to end in .keras.")
+
+
+def as_float32(model: keras.Model) -> Any:
+    """Give a copy of a mixed-precision model that computes in float32, with the same weights.
+
+    Export this copy to ONNX, whose runtime lacks most operations in 16 bits. The package's own
+    models do so by themselves.
+    """
+    config = {**keras.saving.serialize_keras_object(model), "compile_config": None}
+    unregistered = {
+        type(layer).__name__: type(layer)
+        for layer in model._flatten_layers()
+        if type(layer).__module__.partition(".")[0] not in ("keras", "keras_attn")
+    }
+    policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        copy = keras.saving.deserialize_keras_object(
+            _without_mixed_policies(config), unregistered, safe_mode=False
+        )
+    finally:
+        keras.config.set_dtype_policy(policy)
+    with tempfile.TemporaryDirectory() as folder:  # a file also holds how layers are quantized
+        model.save_weights(path := Path(folder, "model.weights.h5"))
+        copy.load_weights(path)
+    return copy
+
+
+def _without_mixed_policies(config: Any, key: str = "") -> Any:
+    if isinstance(config, dict):
+        return {name: _without_mixed_policies(value, name) for name, value in config.items()}
+    if isinstance(config, list | tuple):
+        return type(config)(map(_without_mixed_policies, config))
+    is_policy = key in ("dtype", "name", "source_name")
+    return "float32" if is_policy and config in ("mixed_bfloat16", "mixed_float16") else config
 
 
 def portable(config: Any) -> Any:

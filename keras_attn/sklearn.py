@@ -8,6 +8,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from keras_attn.data.rows import as_numbers
 from keras_attn.models import som
 
 
@@ -72,8 +73,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Give the distance from each row to each cell's prototype."""
-        return self._distances(self._validate(X))
+        """Give the distance from each row to each cell's prototype: NaN for a row with no value."""
+        X = self._validate(X)
+        return np.where(np.isnan(X).all(axis=1, keepdims=True), np.nan, self._distances(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give each row's cell, and -1 to a row with no value."""
@@ -90,6 +92,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _validate(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:
             check_is_fitted(self)
+        X = as_numbers(X) if np.ma.is_masked(X) else X
         return validate_data(self, X, reset=reset, dtype="float64", ensure_all_finite="allow-nan")
 
     def _distances(self, X: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ They need no test framework, and run on whichever backend is in use.
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from functools import partial
 from inspect import signature
@@ -122,6 +123,8 @@ def check_gan_penalty(penalty: Any) -> None:
 def check_layer(layer: Any, *input_shapes: Shape) -> None:
     """Check a layer's shapes, masks, gradients, mixed precision, config, saving and loading.
 
+    It is also trained for a step under `gpu_conditions`.
+
     Args:
         layer: A registered name or an instance. The checks run on a copy, and those of a
             cell inside `keras.layers.RNN`.
@@ -159,6 +162,76 @@ def check_layer(layer: Any, *input_shapes: Shape) -> None:
         model.save(Path(folder, "model.keras"))
         loaded = keras.saving.load_model(Path(folder, "model.keras"))
     _same(loaded.predict(inputs, verbose=0), output, "A loaded model must give the same output.")
+    _check_on_gpu(saved, shapes, model.get_weights(), _numpy(inputs), output)
+
+
+def check_model(make: Callable[[], keras.Model], x: Any, y: Any = None) -> None:
+    """Check that a model trains under `gpu_conditions` as it does without them, and then loads.
+
+    Args:
+        make: Gives a new, compiled model. It is called twice, each time after the same seed.
+        x: One small batch, as `fit` takes it.
+        y: Its targets, if it has any.
+    """
+
+    def train() -> tuple[keras.Model, dict[str, list[float]]]:
+        keras.utils.set_random_seed(0)
+        model = make()
+        logs = model.fit(_OneBatch(x, y), epochs=2, verbose=0, shuffle=False).history
+        return model, {name: values for name, values in logs.items() if name.endswith("loss")}
+
+    expected = train()[1]
+    _require(expected, "`fit` must log a loss.")
+    with gpu_conditions(), tempfile.TemporaryDirectory() as folder:
+        model, found = train()
+        model.save(Path(folder, "model.keras"))
+        loaded = keras.saving.load_model(Path(folder, "model.keras"))
+    for name, values in expected.items():
+        _require(np.isfinite(found[name]).all(), f"`{name}` must be finite on a GPU.")
+        _near(found[name], values, f"`{name}` must be the same on a GPU.")
+    for ours, theirs in zip(loaded.get_weights(), model.get_weights(), strict=True):
+        _same(ours, theirs, "A loaded model must have the same weights.")
+
+
+def gpu_conditions() -> AbstractContextManager[None]:
+    """Give a context in which a CPU imposes on a model what a GPU would. Make the model in it.
+
+    On every backend, matrix products round their float32 operands to TF32. On TensorFlow,
+    `jit_compile="auto"` turns XLA on, and an int32 variable is out of XLA's reach: it goes to a
+    second logical CPU if there is one, and is refused otherwise.
+    """
+    return backend.gpu_conditions()
+
+
+class _OneBatch(keras.utils.PyDataset):
+    """Leaves the number of rows unknown to the compiler, as a real data set does."""
+
+    def __init__(self, x: Any, y: Any) -> None:
+        super().__init__()
+        self.batch = (x,) if y is None else (x, y)
+
+    def __getitem__(self, index: int) -> Nest:
+        return self.batch
+
+    def __len__(self) -> int:
+        return 1
+
+
+def _check_on_gpu(
+    saved: dict[str, Any],
+    shapes: Sequence[Shape],
+    weights: list[np.ndarray],
+    inputs: list[np.ndarray],
+    output: np.ndarray,
+) -> None:
+    with gpu_conditions():
+        model = _wrap(saved, shapes)
+        model.set_weights(weights)
+        _near(model(inputs), output, "The output must be the same with a GPU's TF32 products.")
+        if model.trainable_weights:
+            model.compile("sgd", "mse")
+            logs = model.fit(_OneBatch(tuple(inputs), 0 * output), verbose=0, shuffle=False).history
+            _require_finite((logs["loss"], model.get_weights()), "after a step on a GPU")
 
 
 def _check_config(plugin: Any) -> Any:
@@ -250,3 +323,7 @@ def _same(actual: Tensor, expected: Tensor, message: str) -> None:
     # A GPU multiplies float32 matrices with 10 bits of mantissa.
     tolerance = 1e-4 if backend.device_name() == "CPU" else 1e-2
     np.testing.assert_allclose(_numpy(actual), expected, tolerance, tolerance, err_msg=message)
+
+
+def _near(actual: Tensor, expected: Tensor, message: str) -> None:
+    np.testing.assert_allclose(_numpy(actual), expected, 2e-2, 2e-2, err_msg=message)

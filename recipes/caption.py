@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from keras_attn_recipes import program
+from keras_attn_recipes import flags, program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.options import Training
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import Record, begin, chosen_rows, report, settings_of
+from keras_attn_recipes.training import Record, begin, chosen_rows, report, settings_of, sized_for
 
 import keras
 import numpy as np
@@ -55,8 +55,20 @@ class Options(Training):
     length_penalty: float = 1.0
     """Captions rank by log-probability over their length to this power."""
     epochs: int = 10
+    """Passes over the data. By default there are more of small data."""
     batch_size: int = 64
+    """Captions in a batch. By default there are fewer of small data."""
     learning_rate: float = 0.002
+
+    with_model = ("images", "cache", "beam_size", "length_penalty", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        has_captions = self.data or self.validation or self.test
+        return {
+            **flags.unless(has_captions, "no captions are read", "images", "encoding"),
+            **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
+            **super().idle(),
+        }
 
 
 @dataclass
@@ -187,6 +199,7 @@ def read(listing: Listing, name: str, model: ka.Captioner, options: Options) -> 
 def train(
     model: ka.Captioner, data: Photos, validation: Photos, folder: RunFolder, options: Options
 ) -> ka.Captioner:
+    options = sized_for(options, sum(map(len, data.captions)), folder, updates=1000)
     batches = model.batches(data.features, data.captions, options.batch_size)
     held = model.batches(validation.features, validation.captions, 128, shuffle=False, buckets=2)
     total = options.epochs * len(batches)
@@ -203,6 +216,7 @@ def train(
 def describe(model: ka.Captioner, features: np.ndarray, options: Options, **kwargs: Any) -> Any:
     longest = 120 if model.tokenizer.tokens == "char" else 30
     penalty = options.length_penalty
+    kwargs["batch_size"] = flags.inference_batch_size(options, 64)
     return model.caption(
         features, options.beam_size, length_penalty=penalty, max_length=longest, **kwargs
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from keras_attn_recipes import program, texts
+from keras_attn_recipes import flags, program, texts
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.program import say
 from keras_attn_recipes.training import begin, chosen_rows, report
@@ -14,6 +14,7 @@ import numpy as np
 import keras_attn as ka
 from keras_attn.data.splits import find_split
 from keras_attn.data.table_files import as_csv
+from keras_attn.errors import check_positive
 
 Examples = list[tuple[str, str]]
 
@@ -40,7 +41,7 @@ class Options(texts.TextOptions):
     tokens: Literal["word", "char", "subword", "space"] = "word"
     """What a token is."""
     max_length: int = 512
-    """Read at most so many tokens of a text."""
+    """Read at most so many tokens of a text. A saved model has its own, unless this is given."""
     attention: Literal["pooling", "multi_head", "none"] = "pooling"
     """Score each word alone, let the words attend to each other, or use the last states."""
     score: str = "scaled_dot"
@@ -63,6 +64,20 @@ class Options(texts.TextOptions):
     min_count: int = 2
     cell: Literal["lstm", "gru", "rnn"] = "gru"
 
+    with_model = ("label", "text", "header", "fine", "max_length", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        has_heads, is_scored = (
+            self.attention == "multi_head",
+            self.data or self.test or self.validation,
+        )
+        return {
+            **flags.unless(has_heads, "it is for --attention multi_head", "score", "heads"),
+            **flags.unless(self.attention != "none", "--attention is none", "alignment"),
+            **flags.unless(is_scored, "no labels are read", "label", "fine"),
+            **super().idle(),
+        }
+
 
 def main() -> None:
     program.run(classify, Options)
@@ -72,7 +87,12 @@ def classify(options: Options) -> None:
     folder = begin("classify", options, ("attention.html", "predictions.csv"))
     if options.model:
         model = program.load_model(options.model, ka.TextClassifier)
-        options = replace(options, fine=any(":" in str(label) for label in model.labels))
+        is_fine = any(":" in str(label) for label in model.labels)
+        flags.refuse_idle(options, flags.unless(is_fine, "the model's classes are coarse", "fine"))
+        options = replace(options, fine=is_fine)
+        if flags.is_given(options, "max_length"):
+            check_positive(max_length=options.max_length)
+            model.max_length = options.max_length
     test = read(options.test or find_split(options.data, "test"), "test", options)
     validation = options.validation or find_split(options.data, "validation")
     held = read(validation, "validation", options)
@@ -89,7 +109,8 @@ def classify(options: Options) -> None:
     if scored := test or held:
         shown, right = texts.parts(scored)
         texts.note_new_classes({*right}, model.labels, options.test or options.validation)
-        accuracy = np.mean([*map(str, model.classify(shown))] == np.array(right))
+        found = model.classify(shown, batch_size=flags.inference_batch_size(options, 64))
+        accuracy = np.mean([*map(str, found)] == np.array(right))
         report({"accuracy": float(accuracy)}, folder, inputs is not None)
         if inputs is None:
             write(model, shown, right, folder, options)
@@ -151,7 +172,8 @@ def write(
     options: Options,
 ) -> list[str]:
     """Write each text's class, and a page for up to 300. Gives the classes; a blank has none."""
-    probabilities = model.probabilities(shown)
+    batch_size = flags.inference_batch_size(options, 64)
+    probabilities = model.probabilities(shown, batch_size=batch_size)
     rows = [
         (model.labels[row.argmax()], f"{row.max():.4f}", text) if text.strip() else ("", "", "")
         for row, text in zip(probabilities, shown, strict=True)
@@ -167,7 +189,7 @@ def write(
         filled = [index for index, text in enumerate(shown) if text.strip()]
         some = [filled[index] for index in chosen_rows(len(filled), 300, options.seed)]
         few = [shown[index] for index in some]
-        labels, weights = model.classify(few, return_attention=True)
+        labels, weights = model.classify(few, return_attention=True, batch_size=batch_size)
         truth = right and [right[index] for index in some]
         page = ka.plotting.shaded_page(model.tokenizer, few, [*map(str, labels)], weights, truth)
         folder.write_text("attention.html", page)

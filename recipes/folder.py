@@ -1,14 +1,18 @@
-"""The folder that a run writes to. No file in it is ever half written or silently replaced."""
+"""The folder that a run writes to. It replaces only its own files, and never by halves."""
 
 import csv
 import json
 import os
+import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
+
+from keras_attn_recipes.ownership import Ownership
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +23,8 @@ Row = dict[str, float]
 CHECKSUM = "crc32:"  # starts a setting that stands for data
 # A resumed run may change these, but then no longer ends as an unbroken one would.
 _MAY_CHANGE = ("epochs", "backend")
+_PARTIAL = ".partial-keras-attn-"
+_CHECKPOINT = re.compile(r"checkpoint-(\d+)\.keras")
 
 
 class RunFolder:
@@ -27,17 +33,24 @@ class RunFolder:
     Args:
         path: `--out`. `None` means the first of `runs/NAME`, `runs/NAME-2`... that is free.
         name: The recipe.
-        outputs: Patterns of the files that the run will write.
+        outputs: Patterns of the files and folders that the run will write.
         resume: Go on with the run in `path`, where otherwise its files would be an error.
+        inputs: The files and folders that the run reads, none of which may be an output.
 
     Attributes:
         in_use: The folder that this process has begun to write to.
+        recorded: Under `resume`, the settings of the run that is resumed.
     """
 
     in_use: ClassVar["RunFolder | None"] = None
 
     def __init__(
-        self, path: Path | None, name: str, outputs: Sequence[str], resume: bool = False
+        self,
+        path: Path | None,
+        name: str,
+        outputs: Sequence[str],
+        resume: bool = False,
+        inputs: Iterable[str] = (),
     ) -> None:
         if resume and path is None:
             raise InputError("--resume needs --out, the folder of the run to go on with.")
@@ -47,20 +60,91 @@ class RunFolder:
         nearest = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"--out {self.path}: {nearest} is not a folder that can be written.")
-        self._refuse_earlier_files()
+        self._refuse_inputs(inputs)
+        self._survey()
+        self.recorded = (resume and self._settings()) or {}
 
     def _free_path(self) -> Path:
         names = (Path("runs", self.name + f"-{n}" * (n > 1)) for n in count(1))
         return next(folder for folder in names if not folder.exists())
 
-    def _refuse_earlier_files(self) -> None:
-        earlier = sorted(file.name for pattern in self.outputs for file in self.path.glob(pattern))
-        if earlier and not (self.resume and (self.path / "settings.json").exists()):
-            may_resume = "model.keras" in self.outputs and not self.resume
+    def _refuse_inputs(self, inputs: Iterable[str]) -> None:
+        root = self.path.resolve()
+        for source in inputs:
+            path = Path(source).resolve()
+            parts = path.relative_to(root).parts if path.is_relative_to(root) else ()
+            if parts and any(fnmatchcase(parts[0], pattern) for pattern in self.outputs):
+                raise InputError(
+                    f"This run both reads and writes {source}. Copy it out of {self.path} first, "
+                    "or give another --out."
+                )
+
+    def _survey(self) -> None:
+        """Find out whose the files in the folder are, and refuse any that stand in the way."""
+        self._ownership, earlier = Ownership(self.path), self._existing_outputs()
+        is_run = self._settings() is not None
+        if "model.keras" in self.outputs and (self.path / "settings.json").exists() and not is_run:
+            if self.resume and (self._ownership.has_written("settings.json") or earlier):
+                raise self._damaged("settings.json")
+            raise self._foreign("settings.json")
+        if (self.path / ".lock").is_file() and (self.path / ".lock").stat().st_size:
+            raise self._foreign(".lock")  # taking the lock would empty it
+        if earlier and not (self.resume and is_run):
+            may_resume = "model.keras" in self.outputs and is_run and not self.resume
             raise InputError(
-                f"{self.path} already holds {earlier[0]} from another run. "
+                f"{self.path} already holds {earlier[0]}{' from another run' * is_run}. "
                 f"Give another --out{', or add --resume to go on with it' * may_resume}."
             )
+        if is_run and not self._ownership.has_log:
+            self._ownership.adopt(self._written_without_log(earlier))
+        for name in earlier:  # one that only matches a pattern may never be written
+            if name in self.outputs and not self._may_replace(name):
+                raise self._foreign(name)
+
+    def _existing_outputs(self) -> list[str]:
+        found = (path for pattern in self.outputs for path in self.path.glob(pattern))
+        files = (file for path in found for file in (path.rglob("*") if path.is_dir() else [path]))
+        return sorted(file.relative_to(self.path).as_posix() for file in files if not file.is_dir())
+
+    def _written_without_log(self, names: list[str]) -> list[str]:
+        """Tell a run's files by their names, in a folder of version 0.1.0, which kept no log."""
+        epochs, has_finished = self.count_epochs(), "curves.png" in names
+
+        def is_own(name: str) -> bool:
+            if name.startswith("checkpoint-"):
+                found = _CHECKPOINT.fullmatch(name)
+                return found is not None and int(found[1]) <= epochs
+            is_of_training = name in ("model.keras", "history.csv") and epochs > 0
+            return has_finished or is_of_training or bool(re.fullmatch(r"epochs/\d+\.png", name))
+
+        return [*filter(is_own, names)]
+
+    def _settings(self) -> dict[str, Any] | None:
+        """Give the contents of `settings.json`, if it is a recipe's."""
+        try:
+            found = json.loads((self.path / "settings.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        return found if isinstance(found, dict) and {"recipe", "backend"} <= {*found} else None
+
+    def _may_replace(self, name: str) -> bool:
+        if not os.path.lexists(self.path / name):
+            return True
+        if name in ("settings.json", "history.csv"):  # a resumed run checks these as it reads them
+            return self._settings() is not None
+        return self._ownership.owns(name)
+
+    def _foreign(self, name: str) -> InputError:
+        how = "has changed since this run wrote it" if self._ownership.has_written(name) else None
+        return InputError(
+            f"{self.path / name} {how or 'was not written by this run'}, and the run would replace "
+            "it. Move it away, or give another --out."
+        )
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(
+            f"Cannot resume the run in {self.path}: its {name} is missing or damaged."
+        )
 
     def _claim(self) -> None:
         """Keep other runs out. One may have come here while this one read its data."""
@@ -76,8 +160,8 @@ class RunFolder:
                 f"Another run is writing to {self.path}. Give another --out."
             ) from error
         RunFolder.in_use = self
-        self._refuse_earlier_files()
-        for left_by_a_kill in self.path.glob(".partial-*"):
+        self._survey()
+        for left_by_a_kill in self.path.glob(f"{_PARTIAL}*"):
             left_by_a_kill.unlink()
 
     @classmethod
@@ -90,17 +174,44 @@ class RunFolder:
     def writing(self, name: str) -> Iterator[Path]:
         """Give a path to write to, which takes the place of `name` once it is whole."""
         self._claim()
-        whole, partial = self.path / name, self.path / f".partial-{Path(name).name}"
+        whole, partial = self.path / name, self.path / f"{_PARTIAL}{Path(name).name}"
         try:
             whole.parent.mkdir(parents=True, exist_ok=True)
             yield partial
             with partial.open("r+b") as file:
                 os.fsync(file)  # or a power cut could leave the new name without its bytes
+            if not self._may_replace(name):
+                raise self._foreign(name)
+            self._ownership.add(name, partial)
             partial.replace(whole)
         except OSError as error:
             raise OSError(f"{whole} cannot be written: {error.strerror or error}.") from error
         finally:
             partial.unlink(missing_ok=True)
+
+    def remove(self, name: str) -> None:
+        """Delete a file, if it is as this run wrote it."""
+        if self._ownership.owns(name):
+            (self.path / name).unlink()
+
+    def checkpoints(self) -> dict[int, str]:
+        """Give the names of the run's own checkpoints, by epoch."""
+        found = (_CHECKPOINT.fullmatch(file.name) for file in self.path.glob("checkpoint-*"))
+        return {int(x[1]): x[0] for x in found if x and self._ownership.has_written(x[0])}
+
+    def count_epochs(self) -> int:
+        """Give the number of rows in `history.csv`."""
+        history = self.path / "history.csv"
+        return max(0, len(history.read_bytes().splitlines()) - 1) if history.is_file() else 0
+
+    def _refuse_to_start_again(self) -> None:
+        """With no checkpoint a run starts anew, which only one cut off in its first save may do."""
+        has_finished = self._ownership.has_written("curves.png")
+        if (self.path / "model.keras").exists() and (has_finished or self.count_epochs() != 1):
+            raise InputError(
+                f"Cannot resume the run in {self.path}: its checkpoint is missing, and starting "
+                "again would replace model.keras. Use that with --model, or give another --out."
+            )
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:
@@ -114,14 +225,15 @@ class RunFolder:
         settings = json.loads(json.dumps({"recipe": self.name, **settings}, default=str))
         for name, value in settings.items():
             check_same(value, f"differ in --{name.replace('_', '-')}.")
-        if self.resume and (self.path / "settings.json").exists():
+        if self.recorded and self.checkpoints():
             self._compare(settings)
+        elif self.recorded:
+            self._refuse_to_start_again()
         if is_first():
             self.write_json("settings.json", settings)
 
     def _compare(self, settings: dict[str, Any]) -> None:
-        with self.resuming_from("settings.json") as file:
-            before = dict(json.loads(file.read_text(encoding="utf-8")))
+        before = self.recorded
         changes = {
             name: _describe(name, before[name], value)
             for name, value in settings.items()
@@ -140,9 +252,7 @@ class RunFolder:
         try:
             yield self.path / name
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"Cannot resume the run in {self.path}: its {name} is missing or damaged."
-            ) from error
+            raise self._damaged(name) from error
 
     def write_history(self, rows: Sequence[Row]) -> None:
         with self.writing("history.csv") as path, path.open("w", newline="") as file:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from keras_attn_recipes import program
+from keras_attn_recipes import flags, program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.options import Training
 from keras_attn_recipes.program import say
@@ -14,6 +14,7 @@ from keras_attn_recipes.training import (
     report,
     rows_in_memory,
     settings_of,
+    sized_for,
 )
 
 import keras
@@ -62,8 +63,23 @@ class Options(Training):
     paths: int = 1
     """Above 1, classify by the mean of so many drawn paths."""
     epochs: int = 30
+    """Passes over the data. By default there are more of small data."""
     batch_size: int = 256
+    """Examples in a batch. By default there are fewer of small data."""
     learning_rate: float = 0.003
+
+    with_model = ("task", "image_size", "paths", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        is_plain, is_scored = self.task == "plain", not self.model or self.test or self.validation
+        reads_images = self.data or (self.model and not is_plain)
+        return {
+            **flags.unless(not is_plain, "--task is plain", "canvas"),
+            **flags.unless(is_plain, f"--task {self.task} places the images itself", "shift"),
+            **flags.unless(reads_images, "the images' size is fixed already", "image_size"),
+            **flags.unless(is_scored, "--input is classified as it is", "task"),
+            **super().idle(),
+        }
 
 
 def main() -> None:
@@ -196,6 +212,7 @@ def make_optimizer(rate: Any) -> keras.Optimizer:
 def train(
     model: keras.Model, data: Labelled, validation: Labelled, folder: RunFolder, options: Options
 ) -> keras.Model:
+    options = sized_for(options, len(data[0]), folder, updates=3000)
     batches = make_batches(data, options)
     total = options.epochs * len(batches)
     rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 100, total)
@@ -211,10 +228,14 @@ def train(
 
 
 def classify(model: ka.RecurrentAttentionModel, images: Images, options: Options) -> np.ndarray:
+    batch_size = flags.inference_batch_size(options, 256)
+
     def run(some: np.ndarray) -> np.ndarray:
         if options.paths > 1:
-            return model.average_paths(some, options.paths, seed=options.seed)
-        return model.predict(some, batch_size=256, verbose=0)
+            return model.average_paths(
+                some, options.paths, seed=options.seed, batch_size=batch_size
+            )
+        return model.predict(some, batch_size=batch_size, verbose=0)
 
     size = len(rows_in_memory(images, options.seed))
     return np.concatenate([run(images[at : at + size]) for at in range(0, len(images), size)])

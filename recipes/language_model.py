@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from keras_attn_recipes import program, texts
+from keras_attn_recipes import flags, program, texts
 from keras_attn_recipes.language_model_options import Options
 from keras_attn_recipes.program import say
 from keras_attn_recipes.training import begin, report
@@ -23,12 +23,15 @@ def main() -> None:
 
 
 def language_model(options: Options) -> None:
-    options = options.completed()
-    folder = begin("language-model", options, ("samples.txt",))
+    given, options = options, options.completed()
+    folder = begin("language-model", given, ("samples.txt",))
     if options.model:
         model = program.load_model(options.model, ka.LanguageModel)
         tasks = [task for task, mark in SEPARATORS.items() if mark in model.tokenizer.reserved]
+        if given.task and given.task not in (tasks or ["text"]):
+            raise ka.InputError(f"{options.model} was not trained for --task {given.task}.")
         options = replace(options, task="translation" if tasks else "text")  # pairs, in either
+        flags.refuse_idle(options, options.idle_for_task())
     held, test = (
         read(options.validation, "validation", options),
         read(options.test, "test", options),
@@ -124,6 +127,7 @@ def write(model: ka.LanguageModel, prompts: list[str], options: Options) -> list
         seed=options.seed,
         max_length=options.max_length,
         include_prompt=not answers,
+        batch_size=flags.inference_batch_size(options, 64),
     )
     return ["" if answers and not x.strip() else y for x, y in zip(prompts, found, strict=True)]
 
@@ -133,8 +137,9 @@ def measure(
 ) -> tuple[dict[str, float], list[str]]:
     """Give the figures, and some texts that the model wrote."""
     first, answers = texts.parts(examples)
+    perplexity = partial(model.perplexity, batch_size=flags.inference_batch_size(options, 64))
     if not separator(model):
-        return {"perplexity": model.perplexity(first)}, write(model, [""] * 20, options)
+        return {"perplexity": perplexity(first)}, write(model, [""] * 20, options)
     longest = max(len(model.tokenizer.encode(answer)) for answer in answers)
     found = write(
         model, first, replace(options, max_length=min(options.max_length, 2 * longest + 1))
@@ -143,7 +148,7 @@ def measure(
     if separator(model) == SEPARATORS["arithmetic"]:
         scores = dict.fromkeys(("accuracy", "exact_match"), scores["exact_match"])
     prompts = asked(model, first)
-    scores["perplexity"] = model.perplexity(answers, prompts=prompts)
+    scores["perplexity"] = perplexity(answers, prompts=prompts)
     return scores, [*map(" ".join, zip(prompts, found, strict=True))]
 
 

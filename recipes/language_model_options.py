@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
+from keras_attn_recipes import flags
 from keras_attn_recipes.texts import TextOptions
 
 import tyro
 
 from keras_attn import InputError
-from keras_attn.decoding.sampling import check_sampling
+from keras_attn.decoding.options import check_sampling
 from keras_attn.errors import check_positive
 
 _TASKS = ("text", "translation", "dates", "arithmetic")
@@ -85,6 +86,30 @@ class Options(TextOptions):
     learning_rate: Annotated[float | None, _by_task("learning_rate")] = None
     batch_size: int = 64
 
+    with_model = ("task", "unit", "columns", "temperature", "top_k", "top_p", "max_length")
+    with_model += ("batch_size",)
+
+    def idle(self) -> flags.Idle:
+        of_attention = ("score", "alignment", "heads")
+        whole = self.completed()
+        return {
+            **flags.unless(whole.attention != "none", "the model has no attention", *of_attention),
+            **flags.unless(whole.tokens != "subword", "subwords are not counted", "min_count"),
+            **({} if self.model else whole.idle_for_task()),
+            **super().idle(),
+        }
+
+    def idle_for_task(self) -> flags.Idle:
+        """Name the options that do nothing for the task, which a saved model brings with it."""
+        is_text = self.task == "text"
+        draws = is_text if self.temperature is None else self.temperature > 0
+        has_files = self.data or self.validation or self.test
+        return {
+            **flags.unless(is_text and has_files, "no texts are read in units", "unit"),
+            **flags.unless(has_files, "no table is read", "columns"),
+            **flags.unless(draws, "at --temperature 0 nothing is drawn", "top_k", "top_p"),
+        }
+
     def completed(self) -> Self:
         """Check the flags against each other, and fill in the defaults that depend on the task."""
         task = self.task or ("text" if self.data or self.model else "arithmetic")
@@ -94,6 +119,8 @@ class Options(TextOptions):
             raise InputError("--task text needs --data, a text file to learn from.")
         if self.cell == "none" == self.attention:
             raise InputError("With --cell none the model is all attention, so it cannot have none.")
+        if task == "text" and len(self.columns) > 1 and not self.model:
+            raise InputError("--task text reads one column. For pairs, give --task translation.")
         check_positive(max_length=self.max_length)
         check_sampling(self.temperature or 0, self.top_k, self.top_p)
         index = _TASKS.index("dates" if task == "translation" and not self.data else task)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from keras_attn_recipes import program
+from keras_attn_recipes import flags, program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.options import Run
 from keras_attn_recipes.program import say
@@ -42,6 +42,13 @@ class Options(Run):
     batch_size: int = 16
     learning_rate: float = 0.003
 
+    with_model = ("task", "length", "test_length", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        of_the_machine = ("controller", "memory_shape", "heads")
+        reason = "--cell lstm has no memory"
+        return flags.unless(self.cell == "ntm", reason, *of_the_machine) | super().idle()
+
 
 def main() -> None:
     program.run(memory, Options)
@@ -72,8 +79,9 @@ def memory(options: Options) -> None:
         say(f"warning: the memory's {cell.memory_shape[0]} rows cannot hold {needed} vectors")
     if not options.model:
         model = train(model, length, validation, folder, options)
+    batch_size = flags.inference_batch_size(options, 100)
     errors = {
-        name: test.bit_error(model.predict(test.inputs, batch_size=100, verbose=0))
+        name: test.bit_error(model.predict(test.inputs, batch_size=batch_size, verbose=0))
         for name, test in tests.items()
     }
     report({"accuracy": 1 - errors["bit_error"], **errors}, folder, False)

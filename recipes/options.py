@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
+
+from keras_attn_recipes import flags
 
 from keras_attn import InputError
 from keras_attn.errors import check_positive, check_seed
@@ -31,6 +33,13 @@ class Run:
     """Keras' dtype policy."""
     seed: int = 0
     """Fixes every random choice."""
+
+    with_model: ClassVar[tuple[str, ...] | None] = None
+    """The recipe's own options that act under --model. It refuses the others."""
+
+    def idle(self) -> flags.Idle:
+        """Name the options that would do nothing beside the others' values."""
+        return flags.idle_in_any_recipe(self, self.with_model)
 
     def check(self) -> None:
         check_positive(epochs=self.epochs, batch_size=self.batch_size)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes import program, training
+from keras_attn_recipes import flags, program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import steps
 from keras_attn_recipes.generating.options import Game
@@ -44,13 +44,20 @@ class Options(Game):
     epochs: int = 20
     learning_rate: float = 0.0008
 
+    with_model = ("reverse", "features", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        has_pairs = self.data or self.validation or self.test
+        idle = super().idle() | {"encoding": "pix2pix reads no text"}
+        return idle | flags.unless(has_pairs, "no pairs are read", "reverse")
+
 
 def main() -> None:
     program.run(pix2pix, Options)
 
 
 def pix2pix(options: Options) -> None:
-    folder, data = training.begin("pix2pix", options, steps.RESULTS), None
+    folder, data = training.begin("pix2pix", options, (*steps.RESULTS, "inputs.png")), None
     if options.model:
         model = program.load_model(options.model, ka.CGAN)
         if len(model.condition_shape) != 3:
@@ -82,23 +89,25 @@ def pix2pix(options: Options) -> None:
         model = steps.train(
             model, batches, held, (validation or data).conditions[:16], folder, options
         )
+    size = flags.inference_batch_size(options, 16)
     if scored := test or validation or data:
         conditions, real = in_memory(scored, options)
-        made = model.generate(conditions, options.seed, batch_size=16)
+        made = model.generate(conditions, options.seed, batch_size=size)
         metrics = {"mean_absolute_error": float(np.abs(made - real).mean())}
         metrics |= steps.compare(real, made, features) if features else {}
         training.report(metrics, folder, inputs is not None)
-        draw({"condition": conditions, "generated": made, "real": real}, folder)
+        draw({"condition": conditions, "generated": made, "real": real}, "samples.png", folder)
     if options.input and inputs is not None:
         root = options.input if options.input.is_dir() else options.input.parent
         names = [file.relative_to(root) for file in files]
         stems = Counter(name.with_suffix("") for name in names)
         names = [x.with_suffix("") if stems[x.with_suffix("")] == 1 else x for x in names]
-        for start in range(0, len(inputs), 16):
-            made = model.generate(told := inputs[start : start + 16], options.seed)
-            steps.write_images(made, names[start : start + 16], folder)
+        for start in range(0, len(inputs), size):
+            made = model.generate(told := inputs[start : start + size], options.seed)
+            steps.write_images(made, names[start : start + size], folder)
             if not start:
-                draw({"condition": told, "generated": made}, folder)
+                name = "inputs.png" if scored else "samples.png"
+                draw({"condition": told, "generated": made}, name, folder)
     say(f"wrote {folder.path}")
 
 
@@ -134,9 +143,9 @@ def make_batches(data: ImagePairs, options: Options) -> ka.data.SampleBatches:
     return steps.make_batches(samples, conditions, options, jitter=options.jitter)
 
 
-def draw(rows: dict[str, np.ndarray], folder: RunFolder) -> None:
+def draw(rows: dict[str, np.ndarray], name: str, folder: RunFolder) -> None:
     tiles = [np.broadcast_to(x[:6], (*x[:6].shape[:3], 3)) for x in rows.values()]
-    with folder.writing("samples.png") as path:
+    with folder.writing(name) as path:
         ka.plotting.image_grid(np.concatenate(tiles), len(tiles[0]), row_labels=[*rows], path=path)
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from keras_attn_recipes import cluster
+from keras_attn_recipes import cluster, flags
 from keras_attn_recipes.folder import RunFolder
 
 import keras
@@ -21,8 +21,6 @@ Loaded = TypeVar("Loaded")
 
 ANSWERS = {"auto": None, "yes": True, "no": False}
 DECIMALS = {"auto": None, "point": ".", "comma": ","}
-_ONLY_FOR_TRAINING = {"epochs", "learning-rate", "limit", "units", "cell", "dropout", "tokens"}
-_ONLY_FOR_TRAINING |= {"attention", "score", "alignment", "copy", "loss", "lattice", "shape"}
 
 
 def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
@@ -31,38 +29,50 @@ def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-    flags = {flag.partition("=")[0][2:] for flag in sys.argv if flag.startswith("--")}
-    if getattr(parsed, "model", None) and (ignored := sorted(flags & _ONLY_FOR_TRAINING)):
-        say(f"warning: --model skips training, so it ignores --{', --'.join(ignored)}.")
+    typed = flags.note_typed(sys.argv)
+    if getattr(parsed, "model", None) and (ignored := typed & flags.WARNED_UNDER_MODEL):
+        names = ", ".join(map(flags.spell, sorted(ignored)))
+        say(f"warning: --model skips training, so it ignores {names}.")
     try:
         with cluster.joined(parsed):
             recipe(parsed)
     except InputError as error:
         say(f"error: {error}")
         sys.exit(2)
-    except (OSError, MemoryError) as error:
-        lacks = "There is not enough memory. Give less data, or a smaller model or batch"
-        cause = lacks if isinstance(error, MemoryError) else str(error).rstrip(".")
-        say(f"error: {cause}.{_way_on(flags)}")
+    except OSError as error:
+        say(f"error: {str(error).rstrip('.')}.{_way_on(typed)}")
+        sys.exit(1)
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or ka.backend.is_out_of_memory(error)):
+            raise
+        say(f"error: {_too_little_memory(typed)}")
         sys.exit(1)
     except KeyboardInterrupt:
-        say(f"\ninterrupted.{_way_on(flags)}")
+        say(f"\ninterrupted.{_way_on(typed)}")
         sys.exit(130)
     finally:
         RunFolder.release()
 
 
-def _way_on(flags: set[str]) -> str:
+def _way_on(typed: set[str]) -> str:
     """Say what a run that was cut short has kept, and how to go on with it."""
     folder = RunFolder.in_use
-    if folder is None or "model" in flags:
+    if folder is None or "model" in typed:
         return ""
-    added = ["--out", str(folder.path)] * ("out" not in flags)
-    added += ["--resume"] * ("resume" not in flags)
+    added = ["--out", str(folder.path)] * ("out" not in typed)
+    added += ["--resume"] * ("resume" not in typed)
     command = shlex.join(["keras-attn", folder.name, *sys.argv[1:], *added])
     model = folder.path / "model.keras"
     kept = f"{model} holds the last good model." if model.exists() else "No epoch was saved yet."
     return f" {kept} To go on: {command}"
+
+
+def _too_little_memory(typed: set[str]) -> str:
+    advice = "There is not enough memory. Lower --batch-size, or give less data or a smaller model."
+    folder = RunFolder.in_use
+    if folder is None or "model" in typed or not (folder.path / "model.keras").exists():
+        return advice
+    return f"{advice} {folder.path / 'model.keras'} is kept, so give the new run another --out."
 
 
 def say(message: str) -> None:

@@ -6,11 +6,11 @@ from hashlib import sha256
 from math import ceil
 from typing import Any
 
-from keras_attn_recipes import program, som_report
+from keras_attn_recipes import flags, program, som_report
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.program import say
 from keras_attn_recipes.som_options import Options
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, settings_of
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, open_folder, settings_of
 
 import keras
 import numpy as np
@@ -27,6 +27,7 @@ def main() -> None:
 
 def som(options: Options) -> None:
     options.check()
+    flags.refuse_idle(options, options.idle())
     keras.utils.set_random_seed(options.seed)
     keras.config.set_dtype_policy(options.precision)
     header = program.ANSWERS[options.header]
@@ -37,13 +38,10 @@ def som(options: Options) -> None:
         model = program.load_model(options.model, Topology)
         if options.out:
             outputs = ("metrics.json",) * bool(options.test or options.validation)
-            folder = RunFolder(
-                options.out, "som", outputs + ("assignments.csv",) * bool(options.input)
-            )
+            outputs += ("assignments.csv",) * bool(options.input)
+            folder = open_folder("som", options, outputs)
     else:
-        folder = RunFolder(
-            options.out, "som", TRAINING_OUTPUTS + som_report.OUTPUTS, options.resume
-        )
+        folder = open_folder("som", options, TRAINING_OUTPUTS + som_report.OUTPUTS)
         data = (
             reader(options.data) if options.data else ka.data.generate_clusters(600, options.seed)
         )
@@ -51,6 +49,7 @@ def som(options: Options) -> None:
         model = build(training, options)
 
     reader = suited(reader, model, data)
+    options.check_for(str(reader.kind))
     test_source = options.test or find_split(options.data, "test")
     test = reader(test_source, "test") if test_source else None
     validation = reader(options.validation, "validation") if options.validation else None

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from keras_attn_recipes import flags
 from keras_attn_recipes.options import Precision, Training
 
 from keras_attn import InputError
@@ -71,6 +72,24 @@ class Options(Training):
     """Adam's highest rate, for the autoencoder."""
     precision: Precision = "float32"
     """Keras' dtype policy, for the autoencoder. A map's distances are always in float32."""
+
+    with_model = ("label", "drop", "text", "header", "decimal")
+
+    def idle(self) -> flags.Idle:
+        of_networks = ("units", "learning_rate", "precision")
+        return {
+            **flags.unless(self.autoencoder, "it is for --autoencoder", *of_networks),
+            **flags.unless(not self.autoencoder, "--autoencoder trains by gradient", "algorithm"),
+            **super().idle(),
+        }
+
+    def check_for(self, kind: str) -> None:
+        """Refuse the options that do nothing for numbers, documents or images."""
+        reason = f"the examples are {kind}"
+        flags.refuse_idle(self, flags.unless(kind == "documents", reason, "regions", "text"))
+        is_asked = self.standardize and flags.is_given(self, "standardize") and not self.resume
+        if is_asked and kind != "numbers":
+            raise InputError(f"--standardize would do nothing, because {reason}. Leave it out.")
 
     def check(self) -> None:
         super().check()

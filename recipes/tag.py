@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes import program, texts
+from keras_attn_recipes import flags, program, texts
 from keras_attn_recipes.program import say
 from keras_attn_recipes.training import begin, report
 
@@ -36,6 +36,20 @@ class Options(texts.TextOptions):
     layers: int = 1
     epochs: int = 8
 
+    with_model = ("label", "pretokenized", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        has_lines = self.input and not is_conllu(self.input)
+        return {
+            **flags.unless(has_lines, "--input has no lines of text to split", "pretokenized"),
+            **flags.unless(self.data or self.test or self.validation, "no tags are read", "label"),
+            **super().idle(),
+        }
+
+
+def is_conllu(path: str) -> bool:
+    return ".conllu" in Path(path.lower()).suffixes
+
 
 def main() -> None:
     program.run(tag, Options)
@@ -45,7 +59,7 @@ def tag(options: Options) -> None:
     folder = begin("tag", options, ("tags.tsv",))
     test, held = read(options.test, options), read(options.validation, options)
     inputs: list[list[str]] | list[str] | None = None
-    if options.input and ".conllu" in Path(options.input.lower()).suffixes:
+    if options.input and is_conllu(options.input):
         inputs = ka.data.read_tagged(options.input, encoding=options.encoding)[0]
     else:
         inputs = program.read_inputs(options)
@@ -61,16 +75,17 @@ def tag(options: Options) -> None:
         known = [example for example in held if {*example[1]} <= {*model.tags}]
         model = texts.train(model, model.batches, (training, known), folder, options)
 
+    batch_size = flags.inference_batch_size(options, 64)
     if scored := test or held:
         sentences, right = texts.parts(scored)
         source = options.test or options.validation
         texts.note_new_classes({tag for own in right for tag in own}, model.tags, source)
-        found = model.tag(sentences)
+        found = model.tag(sentences, batch_size=batch_size)
         report(ka.metrics.tag_scores(found, right), folder, inputs is not None)
     if inputs is not None:
         split = str.split if options.pretokenized else model.split
         sentences = [split(line) if isinstance(line, str) else line for line in inputs]
-        print(as_columns(sentences, found := model.tag(sentences)), end="")
+        print(as_columns(sentences, found := model.tag(sentences, batch_size=batch_size)), end="")
     if texts.keeps_files(options):
         folder.write_text("tags.tsv", as_columns(sentences, found))
         say(f"wrote {folder.path}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes import program, training
+from keras_attn_recipes import flags, program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import steps
 from keras_attn_recipes.generating.options import Game
@@ -40,6 +40,12 @@ class Options(Game):
     epochs: int = 15
     batch_size: int = 32
 
+    with_model = ("count", "features", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        idle = super().idle() | flags.unless(self.input, "there is no --input to draw", "count")
+        return idle | flags.unless(not self.validation, "--validation is given", "hold_out")
+
 
 def main() -> None:
     program.run(text_to_image, Options)
@@ -73,9 +79,13 @@ def text_to_image(options: Options) -> None:
             model, batches, held, first_captions(validation or data)[:8], folder, options
         )
     if scored := test or validation or data:
-        training.report(measure(model, scored, features, options.seed), folder, bool(sentences))
+        training.report(measure(model, scored, features, options), folder, bool(sentences))
     if sentences:
-        made = model.generate(np.repeat(sentences, options.count), options.seed)
+        made = model.generate(
+            np.repeat(sentences, options.count),
+            options.seed,
+            batch_size=flags.inference_batch_size(options, 256),
+        )
         steps.write_images(made, None, folder)
     draw(model, sentences or (first_captions(scored) if scored else []), folder, options.seed)
     say(f"wrote {folder.path}")
@@ -131,11 +141,14 @@ def in_memory(data: Captioned, seed: int) -> tuple[list[str], np.ndarray]:
     return [captions[row] for row in rows], data.images[rows]
 
 
-def measure(model: ka.CGAN, data: Captioned, features: Any, seed: int) -> dict[str, float]:
-    captions, images = in_memory(data, seed)
+def measure(model: ka.CGAN, data: Captioned, features: Any, options: Options) -> dict[str, float]:
+    captions, images = in_memory(data, options.seed)
     metrics = steps.losses(model, captions, images)
     if features:
-        metrics |= steps.compare(images, model.generate(captions, seed), features)
+        made = model.generate(
+            captions, options.seed, batch_size=flags.inference_batch_size(options, 256)
+        )
+        metrics |= steps.compare(images, made, features)
     return metrics
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+from keras_attn_recipes import flags
 from keras_attn_recipes.folder import Row, RunFolder
 from keras_attn_recipes.options import Training
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import Record, adamw, chosen_rows, settings_of
+from keras_attn_recipes.training import Record, adamw, chosen_rows, settings_of, sized_for
 
 import keras
 
@@ -44,7 +45,12 @@ class TextOptions(Training):
     weight_decay: float = 0.1
     """AdamW's decay."""
     batch_size: int = 32
+    """Examples in a batch. By default there are fewer of small data, and more epochs."""
     learning_rate: float = 0.003
+
+    def idle(self) -> flags.Idle:
+        has_counts = getattr(self, "tokens", None) != "subword"
+        return flags.unless(has_counts, "subwords are not counted", "min_count") | super().idle()
 
     def check(self) -> None:
         super().check()
@@ -124,6 +130,7 @@ def train(
     training, validation = examples
     if not validation:
         raise ka.InputError(f"{options.validation or options.data} has nothing to validate on.")
+    options = sized_for(options, len(training), folder, updates=200)
     buckets = min(5, 1 + len(training) // 2500)  # small data does not repay compiling many shapes
     batches = make_batches(*parts(training), options.batch_size, buckets=buckets)
     held = make_batches(

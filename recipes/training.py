@@ -5,11 +5,10 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
 
-from keras_attn_recipes import cluster
+from keras_attn_recipes import cluster, flags
 from keras_attn_recipes.folder import CHECKSUM, Row, RunFolder
 from keras_attn_recipes.options import Run
 from keras_attn_recipes.program import announce, load_model, say
@@ -22,6 +21,8 @@ from keras_attn import InputError, plotting, schedules
 from keras_attn.distributing import check_same, is_first
 from keras_attn.saving import check_whole
 
+Options = TypeVar("Options", bound=Run)
+
 TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
 # Flags that a resumed run may change.
 _FREE: tuple[str, ...] = ("out", "resume", "test", "input", "distribute")
@@ -32,10 +33,37 @@ _FREE += ("test_length", "temperature", "top_k", "top_p")
 def begin(name: str, options: Run, results: Sequence[str]) -> RunFolder:
     """Check the flags, seed, and give the folder, which must not hold the `results` yet."""
     options.check()
+    flags.refuse_idle(options, options.idle())
     keras.utils.set_random_seed(options.seed)
     keras.config.set_dtype_policy(options.precision)
     outputs = ("metrics.json",) if options.model else TRAINING_OUTPUTS
-    return RunFolder(options.out, name, (*outputs, *results), options.resume)
+    return open_folder(name, options, (*outputs, *results))
+
+
+def open_folder(name: str, options: Any, outputs: Sequence[str]) -> RunFolder:
+    names = ("data", "validation", "test", "input", "images", "model", "backbone", "features")
+    return RunFolder(options.out, name, outputs, options.resume, flags.sources(options, names))
+
+
+def sized_for(options: Options, examples: int, folder: RunFolder, updates: int) -> Options:
+    """Fit the default batch size and epochs to small data, so that there are enough updates.
+
+    Batches shrink until an epoch has 25, but not below 8 examples. Then the epochs grow until
+    there are `updates` in all, but at most fivefold. A resumed run keeps the sizes that it had.
+    """
+    defaults = {"batch_size", "epochs"}
+    defaults -= {name for name in defaults if flags.is_given(options, name)}
+    if folder.checkpoints() and folder.recorded:
+        kept: dict[str, Any] = {n: folder.recorded[n] for n in defaults if n in folder.recorded}
+        return replace(options, **kept)
+    size, epochs = options.batch_size, options.epochs
+    if "batch_size" in defaults:
+        size = min(size, max(8, examples // 25))
+    if "epochs" in defaults:
+        epochs = min(5 * epochs, max(epochs, math.ceil(updates / max(1, examples // size))))
+    if (size, epochs) != (options.batch_size, options.epochs):
+        say(f"the data are small, so training takes {epochs} epochs in batches of {size}")
+    return replace(options, batch_size=size, epochs=epochs)
 
 
 def chosen_rows(count: int, limit: int | None, seed: int) -> np.ndarray:
@@ -172,7 +200,7 @@ class Record(keras.callbacks.Callback):
 
     def restore(self, model: keras.Model) -> int:
         """Under `--resume`, load the last checkpoint. Gives the number of epochs done."""
-        checkpoints = self._checkpoints() if self.folder.resume else {}
+        checkpoints = self.folder.checkpoints() if self.folder.resume else {}
         epoch = max(checkpoints, default=0)
         check_same(
             epoch,
@@ -185,7 +213,7 @@ class Record(keras.callbacks.Callback):
             say(f"{self.folder.path} holds no finished epoch to resume, so starting from the first")
             return 0
         model.optimizer.build(model.trainable_variables)
-        with self.folder.resuming_from(checkpoints[epoch].name) as path:
+        with self.folder.resuming_from(checkpoints[epoch]) as path:
             check_whole(path)
             model.load_weights(path)
         self.rows = self.folder.read_history(epoch)
@@ -208,19 +236,14 @@ class Record(keras.callbacks.Callback):
         if self.best is self.rows[-1]:
             with self.folder.writing("model.keras") as path:
                 self.model.save(path)
-        older = self._checkpoints()
+        older = self.folder.checkpoints()
         # Not `save_weights`: HDF5 would write to the disk itself, and may crash if that is full.
         with self.folder.writing(f"checkpoint-{epoch + 1}.keras") as path:
             self.model.save(path)
-        for path in older.values():
-            path.unlink()
+        for name in older.values():
+            self.folder.remove(name)
 
     def draw(self, *metrics: str) -> None:
         history = {name: [row[name] for row in self.rows] for name in self.rows[0]}
         with self.folder.writing("curves.png") as path:
             plotting.learning_curves(history, metrics, path=path)
-
-    def _checkpoints(self) -> dict[int, Path]:
-        files = self.folder.path.glob("checkpoint-*.keras")
-        numbers = {file.stem.removeprefix("checkpoint-"): file for file in files}
-        return {int(number): file for number, file in numbers.items() if number.isdecimal()}

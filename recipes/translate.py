@@ -2,11 +2,12 @@
 
 import json
 import random
+from itertools import islice
 
-from keras_attn_recipes import program
+from keras_attn_recipes import flags, program
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.program import say
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Record, adamw, settings_of
+from keras_attn_recipes.training import TRAINING_OUTPUTS, Record, adamw, open_folder, settings_of
 from keras_attn_recipes.translate_options import Options
 
 import keras
@@ -16,6 +17,7 @@ from keras_attn.data.parallel import Pairs
 from keras_attn.models.translation import check_lengths
 
 RESULTS = ("translations.txt", "alignment-*.png")
+_MOST_DRAWN = 100  # tokens of a source; the labels of a longer one would not be legible
 
 
 def main() -> None:
@@ -23,6 +25,7 @@ def main() -> None:
 
 
 def translate(options: Options) -> None:
+    flags.refuse_idle(options, options.idle())
     options = options.completed()
     keras.utils.set_random_seed(options.seed)
     keras.config.set_dtype_policy(options.precision)
@@ -32,14 +35,14 @@ def translate(options: Options) -> None:
 
     if options.model:
         outputs = (*RESULTS, "metrics.json") if test or validation else RESULTS
-        folder = RunFolder(options.out, "translate", outputs) if options.out else None
+        folder = open_folder("translate", options, outputs) if options.out else None
         model = program.load_model(options.model, ka.Seq2Seq)
     else:
         training = read(options.data, "train", options) or ka.data.generate_dates(
             8000, options.seed
         )
         training, validation = split(training, validation, options)
-        folder = RunFolder(options.out, "translate", TRAINING_OUTPUTS + RESULTS, options.resume)
+        folder = open_folder("translate", options, TRAINING_OUTPUTS + RESULTS)
         model = build(training, options)
     for flag, texts in {"--test": test and test[0], "--input": inputs}.items():
         check_lengths(map(len, map(model.source_tokenizer.encode, texts or ())), flag)
@@ -204,7 +207,12 @@ def in_order(model: ka.Seq2Seq, pairs: Pairs) -> ka.data.PairBatches:
 
 
 def apply(model: ka.Seq2Seq, texts: list[str], options: Options) -> list[str]:
-    return model.translate(texts, options.beam_size, length_penalty=options.length_penalty)
+    return model.translate(
+        texts,
+        options.beam_size,
+        length_penalty=options.length_penalty,
+        batch_size=flags.inference_batch_size(options, 32),
+    )
 
 
 def measure(model: ka.Seq2Seq, pairs: Pairs, translations: list[str]) -> dict[str, float]:
@@ -221,7 +229,10 @@ def draw_alignments(
 ) -> None:
     if model.attention is None:
         return
-    shown = [text for text in texts if text.strip()][:3]
+    lengths = ((text, len(model.source_tokenizer.encode(text))) for text in texts)
+    shown = [*islice((text for text, length in lengths if 0 < length <= _MOST_DRAWN), 3)]
+    if not shown:
+        return say(f"no alignment is drawn, since no text has from 1 to {_MOST_DRAWN} tokens")
     found = model.n_best(
         shown, options.beam_size, length_penalty=options.length_penalty, return_attention=True
     )

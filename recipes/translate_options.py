@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from keras_attn_recipes import flags
 from keras_attn_recipes.options import Precision
 
 import tyro
@@ -135,6 +136,20 @@ class Options:
     """Keras' dtype policy."""
     seed: int = 0
     """Fixes every random choice."""
+
+    def idle(self) -> flags.Idle:
+        """Name the options that would do nothing beside the others' values."""
+        feeds, has_heads = self.attention in ("luong", "multi_head"), self.attention == "multi_head"
+        has_counts = self.completed().tokens != "subword"
+        with_model = ("columns", "header", "beam_size", "length_penalty", "batch_size")
+        return {
+            **flags.unless(has_heads, "it is for --attention multi_head", "heads"),
+            **flags.unless(self.copy, "it is for --copy", "word_dropout"),
+            **flags.unless(feeds, f"--attention is {self.attention}", "input_feeding"),
+            **flags.unless(has_counts, "subwords are not counted", "min_count"),
+            **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
+            **flags.idle_in_any_recipe(self, with_model),
+        }
 
     def completed(self) -> Self:
         """Check the flags against each other, and fill in the defaults that depend on the task."""

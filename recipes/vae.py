@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes import program, training
+from keras_attn_recipes import flags, program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import samples, steps
 from keras_attn_recipes.generating.options import Samples
@@ -30,6 +30,8 @@ class Options(Samples):
     latent_dim: int = 16
     learning_rate: float = 0.002
 
+    with_model = (*Samples.with_model, "conditional")
+
 
 def main() -> None:
     program.run(vae, Options)
@@ -38,12 +40,15 @@ def main() -> None:
 def vae(options: Options) -> None:
     folder = training.begin("vae", options, steps.RESULTS)
     model, data = samples.load_or_build(options, Variational, build, options.conditional)
+    flags.refuse_idle(
+        options, flags.unless(classes_of(model), "the model has no classes", "conditional")
+    )
     if options.input and options.count:
         raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
     inputs = samples.read_like(model, options.input, "test", options)
     model = samples.train_and_report(model, data, folder, options)
     if inputs:
-        reconstruct(model, inputs, folder)
+        reconstruct(model, inputs, folder, flags.inference_batch_size(options, 256))
 
 
 def build(data: ka.data.Examples, options: Options) -> Variational:
@@ -60,9 +65,9 @@ def build(data: ka.data.Examples, options: Options) -> Variational:
     return ka.VAE(*networks, latent_dim, **common)
 
 
-def reconstruct(model: Any, data: ka.data.Examples, folder: RunFolder) -> None:
+def reconstruct(model: Any, data: ka.data.Examples, folder: RunFolder, batch_size: int) -> None:
     told = (data.labels,) if classes_of(model) else ()
-    rebuilt = model.reconstruct(*told, values_of(model, data)[:])
+    rebuilt = model.reconstruct(*told, values_of(model, data)[:], batch_size=batch_size)
     if data.kind == "numbers":
         table = as_table(model, rebuilt, *told)
         # Rows with a missing value are left out, so each needs to say where it came from.

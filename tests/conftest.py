@@ -3,9 +3,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# A GPU multiplies float32 matrices coarsely unless it is told not to.
-os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
-os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The models here are tiny, so compiling is most of JAX's time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
@@ -15,6 +12,13 @@ from keras_attn_recipes import command
 import keras
 import pytest
 from hypothesis import settings
+
+if keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+
+    # `gpu_conditions` puts int32 variables on the second.
+    halves = [tf.config.LogicalDeviceConfiguration()] * 2
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

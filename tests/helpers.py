@@ -18,6 +18,8 @@ def numpy(nest):
 def close(actual, expected, tolerance=2e-5):
     actual, expected = numpy(actual), np.asarray(numpy(expected))
     assert np.shape(actual) == expected.shape or not expected.ndim
+    if tolerance and ka.backend.device_name() != "CPU":
+        tolerance = max(tolerance, 1e-2)  # a GPU multiplies float32 matrices in TF32
     np.testing.assert_allclose(actual, expected, tolerance, tolerance, equal_nan=False)
 
 

@@ -23,15 +23,29 @@ Each backend's module gives the same names:
 - `argmax(x)`: the first index of the last axis' greatest float. Keras' own has no ONNX form. To
   compare `x` with its maximum is no substitute: a compiler may compute it twice, and round apart.
 - `is_traced(x)`: whether a tensor is being compiled, and so has no values yet.
-- `fused_dtypes()`: those in which `ops.dot_product_attention` runs, with its scores in float32.
+- `exact_einsum(formula, a, b)`: a product in true float32, where a GPU would use TF32.
+- `fused_dtypes()`: those in which `fused_attention` runs, with its scores in float32.
+- `fused_attention(query, key, value, *, mask, scale, is_causal)`: `ops.dot_product_attention`, by
+  the fastest kernel that can take these arguments.
+- `can_use_cudnn()`: whether a cuDNN recurrent kernel may be called at this point.
+- `is_out_of_memory(error)`: whether an exception says that the device's memory ran out.
+- `gpu_conditions()`: a context in which a CPU imposes what a GPU would. See `testing`.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
+
+These are the same on every backend:
+
+- `without_cudnn()`: a context for what cuDNN cannot do: second derivatives, and exporting.
+- `hide_gpus_from_tensorflow()`: leaves the card to JAX or PyTorch while TensorFlow reads data.
 """
 
 from importlib import import_module
 from typing import Any
 
 import keras
+
+from keras_attn.backend._datasets import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
+from keras_attn.backend._kernels import without_cudnn as without_cudnn
 
 _NAME = keras.backend.backend()
 if _NAME not in ("jax", "tensorflow", "torch"):
@@ -51,6 +65,11 @@ when = _module.when
 Stepping: Any = _module.Stepping
 argmax = _module.argmax
 is_traced = _module.is_traced
+exact_einsum = _module.exact_einsum
 fused_dtypes = _module.fused_dtypes
+fused_attention = _module.fused_attention
+can_use_cudnn = _module.can_use_cudnn
+is_out_of_memory = _module.is_out_of_memory
+gpu_conditions = _module.gpu_conditions
 device_name = _module.device_name
 compiles_each_shape = _module.compiles_each_shape

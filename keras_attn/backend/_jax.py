@@ -1,9 +1,12 @@
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import keras
 
+from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
+from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
 from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
@@ -45,7 +48,8 @@ def differentiate(
 
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    return jax.grad(function)(x)
+    with without_cudnn():
+        return jax.grad(function)(x)
 
 
 def without_gradients(function: Callable[[], Tensor]) -> Tensor:
@@ -115,8 +119,50 @@ def is_traced(x: Tensor) -> bool:
     return isinstance(x, jax.core.Tracer)
 
 
+def exact_einsum(formula: str, a: Tensor, b: Tensor) -> Tensor:
+    a, b = keras.ops.convert_to_tensor(a), keras.ops.convert_to_tensor(b)
+    return jax.numpy.einsum(formula, a, b, precision="highest")
+
+
 def fused_dtypes() -> tuple[str, ...]:
     return ("float32", "bfloat16") + ("float16",) * (jax.default_backend() != "cpu")
+
+
+def fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, *, mask: Tensor, scale: float | None, is_causal: bool
+) -> Tensor:
+    # Keras tries cuDNN's kernel in 16 bits without checking that it takes the mask. It takes only
+    # one of the whole (Tq, Tv), and has a gradient for that only if both lengths are even.
+    lengths = query.shape[1], key.shape[1]
+    is_suited = cudnn_is_allowed() and query.dtype != "float32"
+    if is_suited and mask is not None:
+        is_suited = all(isinstance(length, int) and length % 2 == 0 for length in lengths)
+        mask = jax.numpy.broadcast_to(mask, (len(query), 1, *lengths)) if is_suited else mask
+    return keras.ops.dot_product_attention(
+        query,
+        key,
+        value,
+        mask=mask,
+        scale=scale,
+        is_causal=is_causal,
+        flash_attention=None if is_suited else False,
+    )
+
+
+def can_use_cudnn() -> bool:
+    is_sharded = keras.distribution.distribution() is not None  # XLA cannot divide a custom call
+    return cudnn_is_allowed() and jax.default_backend() == "gpu" and not is_sharded
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError | ValueError) and "RESOURCE_EXHAUSTED" in str(error)
+
+
+def gpu_conditions() -> AbstractContextManager[None]:
+    def rounded(x: Tensor) -> Tensor:
+        return jax.lax.reduce_precision(x, 8, 23 - DROPPED_BITS)
+
+    return rounded_products(jax.numpy, ("matmul", "einsum", "tensordot"), rounded)
 
 
 def device_name() -> str:

@@ -1,11 +1,16 @@
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import tree
 
 from keras_attn.backend._arrays import taking_arrays
+from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
 from keras_attn.backend._stateful import Stepping as Stepping
+from keras_attn.backend._tensorflow_gpu import gpu_conditions as gpu_conditions
+from keras_attn.backend._tensorflow_gpu import has_gpu, has_tf32, is_inside_xla, xla_is_allowed
 from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
@@ -24,12 +29,14 @@ def scan(
     def advance(index: Tensor, carry: Nest) -> tuple[Nest, Nest]:
         return step(carry, tree.pack_sequence_as(xs, [array.read(index) for array in inputs]))
 
+    is_compiled = is_inside_xla()
     # One step ahead of the loop shows what the outputs look like; a graph prunes it.
     sample = advance(0, carry)[1]
     arrays = [tf.TensorArray(y.dtype, length, element_shape=y.shape) for y in tree.flatten(sample)]
 
     def body(index: Tensor, state: list[Tensor], arrays: list[Tensor]) -> Nest:
-        new_carry, ys = advance(index, tree.pack_sequence_as(carry, state))
+        with _static_transposes() if is_compiled else nullcontext():
+            new_carry, ys = advance(index, tree.pack_sequence_as(carry, state))
         new_state = [
             tf.ensure_shape(new, old.shape)
             for new, old in zip(tree.flatten(new_carry), state, strict=True)
@@ -48,10 +55,30 @@ def scan(
     return tree.pack_sequence_as(carry, state), tree.pack_sequence_as(sample, stacked)
 
 
+def _static_transposes() -> AbstractContextManager[None]:
+    """Let XLA differentiate `tf.tensordot` in a loop, which Keras uses for `Dense` on a sequence.
+
+    Where a size is unknown, it computes its permutation in the graph. The loop's gradient would
+    read that from a stack of past steps, and XLA demands a constant.
+    """
+    graph = tf.compat.v1.get_default_graph()
+    return graph.gradient_override_map({"Transpose": "KerasAttnStaticTranspose"})
+
+
+@tf.RegisterGradient("KerasAttnStaticTranspose")
+def _transpose_gradient(operation: tf.Operation, gradient: Tensor) -> list[Tensor]:
+    known = tf.get_static_value(operation.inputs[1])
+    inverse = (
+        tf.math.invert_permutation(operation.inputs[1]) if known is None else np.argsort(known)
+    )
+    return [tf.transpose(gradient, inverse), None]
+
+
 def compile_inference(
     function: Callable[..., Nest], layer: keras.Layer, loops: bool = False
 ) -> Callable[..., Nest]:
-    uses_xla = loops or compiles_each_shape()
+    is_wanted = loops or (has_gpu() and getattr(layer, "jit_compile", True))
+    uses_xla = bool(is_wanted) and xla_is_allowed(layer)
     return taking_arrays(tf.function(function, autograph=False, jit_compile=uses_xla))
 
 
@@ -67,7 +94,7 @@ def differentiate(
 
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
+    with tf.GradientTape(watch_accessed_variables=False) as tape, without_cudnn():
         tape.watch(x)
         value = function(x)
     return tape.gradient(value, x, unconnected_gradients="zero")
@@ -95,8 +122,28 @@ def is_traced(x: Tensor) -> bool:
     return tf.is_symbolic_tensor(x)
 
 
+def exact_einsum(formula: str, a: Tensor, b: Tensor) -> Tensor:
+    if not has_tf32():
+        return keras.ops.einsum(formula, a, b)
+    # TensorFlow's only switch for TF32 is for the whole program.
+    return tf.cast(tf.einsum(formula, tf.cast(a, "float64"), tf.cast(b, "float64")), a.dtype)
+
+
 def fused_dtypes() -> tuple[str, ...]:
     return ("float32",)
+
+
+fused_attention = keras.ops.dot_product_attention
+
+
+def can_use_cudnn() -> bool:
+    # XLA cannot compile the kernel, and compiles the whole loop itself.
+    has_card = bool(tf.config.get_visible_devices("GPU"))
+    return cudnn_is_allowed() and has_card and not is_inside_xla()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, tf.errors.ResourceExhaustedError)
 
 
 def device_name() -> str:
@@ -106,4 +153,4 @@ def device_name() -> str:
 
 
 def compiles_each_shape() -> bool:
-    return bool(tf.config.get_visible_devices("GPU"))  # Keras turns XLA on only there
+    return has_gpu() and xla_is_allowed()  # Keras turns XLA on only there

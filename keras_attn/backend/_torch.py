@@ -1,4 +1,5 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import keras
 import torch
@@ -6,12 +7,16 @@ from keras import tree
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from keras_attn.backend._arrays import taking_arrays
+from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
 from keras_attn.backend._stateful import Stepping as Stepping
+from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
 from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "int32"
 HAS_XLA = False
 EXPORTS_ANY_LENGTH = False  # Keras traces one step, and the loop is gone
+
+_is_imitating_gpu = False
 
 
 def scan(
@@ -42,7 +47,7 @@ def differentiate(
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     # `evaluate` may have turned gradients off, and fused attention has no second derivative.
-    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), without_cudnn():
         x = x.detach().requires_grad_()
         return torch.autograd.grad(function(x), x, create_graph=True, materialize_grads=True)[0]
 
@@ -72,8 +77,51 @@ def is_traced(x: Tensor) -> bool:
     return torch.compiler.is_compiling() or getattr(x, "is_meta", False)
 
 
+def exact_einsum(formula: str, a: Tensor, b: Tensor) -> Tensor:
+    a, b = keras.ops.convert_to_tensor(a), keras.ops.convert_to_tensor(b)
+    # PyTorch uses TF32 only in a program that has asked for it, and has no switch for one product.
+    if _is_imitating_gpu or (a.is_cuda and _tf32_is_on()):
+        return torch.einsum(formula, a.double(), b.double()).to(a.dtype)
+    return torch.einsum(formula, a, b)
+
+
+def _tf32_is_on() -> bool:
+    settings = torch.backends.cuda.matmul
+    if hasattr(settings, "fp32_precision"):  # once this has been set, `allow_tf32` raises
+        return settings.fp32_precision == "tf32"
+    return settings.allow_tf32
+
+
 def fused_dtypes() -> tuple[str, ...]:
     return ("float32", "bfloat16", "float16")
+
+
+fused_attention = keras.ops.dot_product_attention
+
+
+def can_use_cudnn() -> bool:
+    return cudnn_is_allowed() and keras.ops.zeros(()).is_cuda
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's allocator has a class of its own. These are the words of Metal's and the CPU's.
+    words = ("out of memory", "can't allocate memory")
+    return isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+
+
+@contextmanager
+def gpu_conditions() -> Iterator[None]:
+    def rounded(x: Tensor) -> Tensor:
+        bits = x.contiguous().view(torch.int32) + (1 << DROPPED_BITS - 1)
+        return (bits & -(1 << DROPPED_BITS)).view(torch.float32)
+
+    global _is_imitating_gpu
+    before, _is_imitating_gpu = _is_imitating_gpu, True
+    try:
+        with rounded_products(torch, ("matmul", "einsum", "tensordot"), rounded):
+            yield
+    finally:
+        _is_imitating_gpu = before
 
 
 def device_name() -> str:

@@ -134,8 +134,10 @@ class Rows:
 
 
 def as_numbers(x: Any) -> np.ndarray:
-    """Make an array, in which None is NaN, without rounding to float32."""
+    """Make an array, in which None and masked values are NaN, without rounding to float32."""
     try:
+        if np.ma.is_masked(x):
+            return (x if x.dtype.kind == "f" else x.astype("float64")).filled(np.nan)
         array = ops.convert_to_numpy(x) if ops.is_tensor(x) else np.asarray(x)
         return array if array.dtype.kind in "biuf" else array.astype("float64")
     except (TypeError, ValueError) as error:

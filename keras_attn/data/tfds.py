@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from keras_attn import backend
 from keras_attn.errors import InputError
 
 PREFIX = "tfds:"
@@ -24,6 +25,7 @@ class Dataset:
 
     def __init__(self, source: str, split: str = "train") -> None:
         try:
+            backend.hide_gpus_from_tensorflow()
             import tensorflow_datasets as tfds
         except ImportError as error:
             raise InputError(f"{source} needs tensorflow and tensorflow-datasets.") from error

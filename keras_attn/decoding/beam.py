@@ -1,11 +1,9 @@
 """Beam search, and greedy decoding as its narrowest case."""
 
-import math
-
 from keras import ops
 
+from keras_attn.decoding.options import check_length_penalty
 from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
-from keras_attn.errors import InputError
 from keras_attn.types import Nest, Tensor
 
 _BLOCK = 32
@@ -53,8 +51,7 @@ def beam_search(
     Returns:
         `ids` (B, beam, max_length), `scores` (B, beam) and `extras`, best first.
     """
-    if not math.isfinite(length_penalty):
-        raise InputError(f"`length_penalty` must be finite. Received: {length_penalty}")
+    check_length_penalty(length_penalty)
 
     def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
         if beam_size == 1:

@@ -4,8 +4,9 @@ from typing import Any
 
 from keras import ops
 
+from keras_attn.decoding.options import check_sampling
 from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import check_positive
 from keras_attn.seeds import draw_index, integer_seed, split_seed
 from keras_attn.types import Nest, Tensor
 
@@ -29,7 +30,8 @@ def sample(
         start_id: The first input: one id, or one for each row.
         end_id: The token that ends a row.
         max_length: The most tokens to write, the end token included.
-        temperature: Divides the log-probabilities. At 0, decoding is greedy.
+        temperature: Divides the log-probabilities. At 0, decoding is greedy. Inside a compiled
+            function, this and `top_p` may be scalar tensors above 0.
         top_k: Draw only among this many of the likeliest tokens.
         top_p: Then only among the fewest whose probabilities reach this sum.
         seed: An integer, or a (2,) tensor inside a compiled function.
@@ -43,20 +45,12 @@ def sample(
     seeds = split_seed(integer_seed(seed), max_length)
 
     def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
-        if temperature == 0:
+        if not ops.is_tensor(temperature) and temperature == 0:
             return ops.argmax(log_probabilities, axis=-1)[:, None]
         logits = _cut(log_probabilities, temperature, top_k, top_p) / temperature
         return draw_index(logits, ops.take(seeds, time, axis=0))[:, None]
 
     return only_hypothesis(search(step, state, start_id, end_id, max_length, propose))
-
-
-def check_sampling(temperature: float, top_k: int | None, top_p: float | None) -> None:
-    check_positive(top_k=top_k)
-    if not temperature >= 0:
-        raise InputError(f"`temperature` must not be negative. Received: {temperature}")
-    if top_p is not None and not 0 < top_p <= 1:
-        raise InputError(f"`top_p` must be above 0 and at most 1. Received: {top_p}")
 
 
 def _cut(logits: Tensor, temperature: float, top_k: int | None, top_p: float | None) -> Tensor:

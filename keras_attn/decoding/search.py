@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from keras import ops, tree
 
+from keras_attn import backend
 from keras_attn.errors import InputError, check_positive
 from keras_attn.types import Nest, Tensor
 
@@ -60,15 +61,19 @@ def search(
         raise InputError("With an empty state, give one `start_id` for each row of the batch.")
     batch = ops.shape(batched[0])[0]
 
+    exponent = ops.cast(length_penalty, "float32")
+
     def penalized(totals: Tensor, lengths: Tensor) -> Tensor:
-        return totals / ops.power(ops.cast(lengths, "float32"), float(length_penalty))
+        return totals / ops.power(ops.cast(lengths, "float32"), exponent)
 
     def advance(time: Tensor, beams: _Beams, slots: int | None = None) -> _Beams:
         """Step every hypothesis, or only the live ones, which `slots` must have room for."""
         inputs = _flat((beams.tokens, beams.state))
         if slots:
             live = _flat(_live(beams))
-            inputs = _take(inputs, _first(live, slots))
+            chosen = _first(live, slots)
+            # Spare slots repeat a live hypothesis: an ended one may have no room for a step.
+            inputs = _take(inputs, ops.where(ops.take(live, chosen), chosen, chosen[0]))
             places = ops.maximum(ops.cumsum(ops.cast(live, "int32")) - 1, 0)
         log_probabilities, state, extras = step(*inputs)
         log_probabilities = ops.cast(log_probabilities, "float32")
@@ -151,6 +156,11 @@ def search(
         lambda time, beams: (time + 1, turn(time, beams)),
         (ops.ones((), "int32"), turn(ops.zeros((), "int32"), beams)),
     )
+    if not backend.is_traced(beams.totals) and ops.any(beams.totals == float("inf")):
+        raise InputError(
+            "The step gave a log-probability of +inf, as `LanguageModel.step` does when its cache "
+            f"is full. Give `start` a `length` of at least `max_length`, which is {max_length}."
+        )
     return Decoded(beams.history[0], penalized(beams.totals, beams.lengths), beams.history[1])
 
 

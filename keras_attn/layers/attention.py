@@ -11,8 +11,10 @@ from keras_attn.alignments import Alignment
 from keras_attn.errors import InputError, check_rate
 from keras_attn.layers import arguments
 from keras_attn.layers.arguments import blank, flatten_steps
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.inspection import is_recording, record
 from keras_attn.layers.reading import Memory, Reading, read
+from keras_attn.layers.symbolic import MethodCall, is_symbolic
 from keras_attn.layers.view import View, keep_last_query, make_view
 from keras_attn.parts import Part, copy_initializer, full_precision
 from keras_attn.scores import Score
@@ -149,6 +151,9 @@ class Attention(keras.Layer):
                 f"{self.name} does not know the query's width yet. "
                 "Call it once, or call `build(query_shape, value_shape)`, before `prepare`."
             )
+        if is_symbolic(value):
+            given = {"value": value, "key": key, "value_mask": value_mask}
+            return Memory(*MethodCall(self, "prepare")(given))
         if value_mask is None:
             value_mask = arguments.carried_mask(value)
         return self._prepare(value, key, value_mask)
@@ -175,10 +180,16 @@ class Attention(keras.Layer):
         Returns:
             The output, the weights, and the probabilities: the weights before any sampling.
         """
-        query = ops.cast(query, self.compute_dtype)
+        if is_symbolic(query, memory):
+            given = {"query": query, "memory": memory, "attention_mask": attention_mask}
+            given |= {"query_positions": query_positions, "seed": seed}
+            return tuple(MethodCall(self, "attend")(given, training=training))
+        query, memory = ops.cast(query, self.compute_dtype), Memory(*memory)
         self._check_query(query, memory, query_positions, self.causal)
         view = make_view(query, memory.mask, None, attention_mask, query_positions, self.causal)
-        return self._attend(query, memory, view, seed, training, return_weights=True)
+        output, *maps = self._attend(query, memory, view, seed, training, return_weights=True)
+        record(self, maps[0])
+        return output, maps[0], maps[1]
 
     def _attend(
         self,
@@ -253,8 +264,8 @@ class Attention(keras.Layer):
                 part.build(*shapes)
         score.check_widths(query_width, key_width)
 
-    def _dense(self, name: str, inputs: int, outputs: int, **options: Any) -> keras.layers.Dense:
-        dense = keras.layers.Dense(
+    def _dense(self, name: str, inputs: int, outputs: int, **options: Any) -> Dense:
+        dense = Dense(
             outputs,
             kernel_initializer=copy_initializer(self.kernel_initializer),
             kernel_regularizer=self.kernel_regularizer,

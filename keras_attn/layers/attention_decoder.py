@@ -13,6 +13,8 @@ from keras_attn.layers.arguments import blank, both, carried_mask
 from keras_attn.layers.attention import Attention
 from keras_attn.layers.gates import Advance
 from keras_attn.layers.inspection import is_recording, record, recording
+from keras_attn.layers.reading import Memory
+from keras_attn.layers.symbolic import MethodCall, is_symbolic
 from keras_attn.seeds import split_seed
 from keras_attn.types import Config, Nest, Shape, Tensor
 
@@ -178,6 +180,9 @@ class AttentionDecoder(keras.Layer):
                 f"{self.name} does not know the width of its inputs yet. "
                 "Call it once, or call `build(inputs_shape, memory_shape)`, before `start`."
             )
+        if is_symbolic(memory):
+            given = {"memory": memory, "memory_mask": memory_mask, "initial_state": initial_state}
+            return self._unflatten(MethodCall(self, "start")(given))
         mask = carried_mask(memory) if memory_mask is None else memory_mask
         return self._start(memory, mask, initial_state)
 
@@ -203,11 +208,26 @@ class AttentionDecoder(keras.Layer):
         """Take one step on (B, D) inputs. Gives the output, the new state and the weights."""
         if len(inputs.shape) != 2:
             raise InputError(f"Expected one step, of (batch, width). Received: {inputs.shape}")
+        if is_symbolic(inputs, state):
+            given = {"inputs": inputs, "state": state, "seed": seed}
+            output, *rest = MethodCall(self, "step")(given, training=training)
+            weights = None if self.attention is None else rest.pop()
+            return output, self._unflatten(rest), weights
+        state = state if isinstance(state, DecoderState) else self._unflatten(tree.flatten(state))
         inputs = ops.cast(inputs, self.compute_dtype)
         with cells.dropout_masks(self.cell, ops.shape(inputs)[0], self._cell_input_width, training):
             run_cell = cells.stepper(self.cell, training)
             output, state, maps = self._step(run_cell, inputs, state, seed, training)
         return output, state, maps[0] if maps else None
+
+    def _unflatten(self, tensors: list[Tensor]) -> DecoderState:
+        """Give the state whose tensors these are."""
+        nesting = cells.initial_states(self.cell, 1)
+        count = len(tree.flatten(nesting))
+        previous, position, *memory = tensors[count:]
+        prepared = Memory(*memory) if isinstance(self.attention, Attention) else tuple(memory)
+        states = tree.pack_sequence_as(nesting, tensors[:count])
+        return DecoderState(states, previous, position, prepared)
 
     def _step(
         self,

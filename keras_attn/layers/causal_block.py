@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_attn.errors import InputError
 from keras_attn.layers.attention import Attention
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.reading import Memory
 from keras_attn.types import Shape, Tensor
 
@@ -27,8 +28,8 @@ class CausalBlock(keras.Layer):
         options = {"dtype": self.dtype_policy}
         self.attention, self.units = attention, units
         self.norms = [keras.layers.LayerNormalization(epsilon=1e-5, **options) for _ in range(2)]
-        self.widen = keras.layers.Dense(2 * units, **options)
-        self.narrow = keras.layers.Dense(units, **options)
+        self.widen = Dense(2 * units, **options)
+        self.narrow = Dense(units, **options)
         self.dropout = keras.layers.Dropout(dropout, seed=seed, **options)
 
     def build(self, inputs_shape: Shape) -> None:
@@ -53,16 +54,16 @@ class CausalBlock(keras.Layer):
         return self.attention.prepare(nothing, value_mask=ops.zeros((batch_size, length), "bool"))
 
     def step(self, inputs: Tensor, cache: Memory, time: Tensor) -> tuple[Tensor, Memory]:
-        """Run on (B, 1, units) inputs at a scalar `time`, projecting them alone."""
+        """Run on (B, 1, units) inputs at each row's own `time`, (B,), projecting them alone."""
         query = self.norms[0](inputs)
         new = self.attention.prepare(query, value_mask=ops.ones(ops.shape(query)[:2], "bool"))
-        now = ops.equal(ops.arange(ops.shape(cache.mask)[1], dtype="int32"), time)
+        now = ops.equal(ops.arange(ops.shape(cache.mask)[1], dtype="int32"), time[:, None])
         cache = Memory(
-            ops.where(now[:, None], new.keys, cache.keys),
-            ops.where(now[:, None], new.values, cache.values),
+            ops.where(_over(now, cache.keys), new.keys, cache.keys),
+            ops.where(_over(now, cache.values), new.values, cache.values),
             ops.logical_or(now, cache.mask),
         )
-        attended = self.attention.attend(query, cache, query_positions=time)[0]
+        attended = self.attention.attend(query, cache, query_positions=time[:, None])[0]
         return self._finish(inputs, attended, False), cache
 
     def _finish(self, inputs: Tensor, attended: Tensor, training: bool | None) -> Tensor:
@@ -73,6 +74,11 @@ class CausalBlock(keras.Layer):
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None
+
+
+def _over(mask: Tensor, cached: Tensor) -> Tensor:
+    """Shape a (B, T) mask for keys or values of (B, T, D), or of (B, heads, T, D)."""
+    return mask[:, :, None] if cached.ndim == 3 else mask[:, None, :, None]
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

@@ -11,6 +11,7 @@ from keras_attn.alignments import masked_softmax
 from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers import arguments
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.view import spread
 from keras_attn.parts import full_precision
 from keras_attn.types import Config, Shape, Tensor
@@ -81,10 +82,10 @@ class CopyAttention(keras.Layer):
         self.score.check_widths(query_shape[-1], value_shape[-1])
         seen = (None, None, query_shape[-1] + value_shape[-1] * (self.mode == "gate"))
         if logits_shape is None:
-            self.generator = keras.layers.Dense(self.vocabulary_size, dtype=self.dtype_policy)
+            self.generator = Dense(self.vocabulary_size, dtype=self.dtype_policy)
             self.generator.build(seen)
         if self.mode == "gate":
-            self.gate = keras.layers.Dense(1, dtype="float32")
+            self.gate = Dense(1, dtype="float32")
             self.gate.build(seen)
         if self.coverage:
             self.boredom = self.add_weight((), "zeros", autocast=False, name="boredom")

@@ -7,6 +7,7 @@ import keras
 from keras import ops, tree
 
 from keras_attn.layers.attention_decoder import AttentionDecoder, DecoderState
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent_encoder import CELLS, Junction
 from keras_attn.types import Nest, Shape, Tensor
 
@@ -53,7 +54,7 @@ class DecoderStack(keras.Layer):
             for depth in range(len(self.decoders))
         ]
         self._states_per_layer = len(tree.flatten(self.decoders[0].cell.state_size))
-        self.bridge = keras.layers.Dense(units * len(self.decoders), "tanh", **options)
+        self.bridge = Dense(units * len(self.decoders), "tanh", **options)
         self.readout: Any = None
 
     def build(self, inputs_shape: Shape, memory_shape: Shape, summary_shape: Shape) -> None:
@@ -61,7 +62,7 @@ class DecoderStack(keras.Layer):
         for decoder, junction in zip(self.decoders, self.junctions, strict=True):
             decoder.build(inputs_shape, memory_shape)
             if decoder.output_width != self.units:  # the cell's output beside the context
-                self.readout = keras.layers.Dense(self.units, "tanh", dtype=self.dtype_policy)
+                self.readout = Dense(self.units, "tanh", dtype=self.dtype_policy)
                 self.readout.build((None, decoder.output_width))
             inputs_shape = (None, None, self.units)
             junction.build(inputs_shape)

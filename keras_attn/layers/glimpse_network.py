@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_attn.errors import check_positive
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.glimpse_sensor import GlimpseSensor
 from keras_attn.registry import register
 from keras_attn.types import Config, Shape, Tensor
@@ -42,9 +43,9 @@ class GlimpseNetwork(keras.Layer):
         self.size, self.scales, self.units, self.what_units = size, scales, units, what_units
         half, options = max(1, units // 2), {"dtype": self.dtype_policy}
         self.sensor = GlimpseSensor(size, scales, **options)
-        self.what = keras.layers.Dense(what_units or half, "relu", name="what", **options)
-        self.where = keras.layers.Dense(half, "relu", name="where", **options)
-        self.both = keras.layers.Dense(units, "relu", name="both", **options)
+        self.what = Dense(what_units or half, "relu", name="what", **options)
+        self.where = Dense(half, "relu", name="where", **options)
+        self.both = Dense(units, "relu", name="both", **options)
 
     def build(self, images_shape: Shape, locations_shape: Shape) -> None:
         self.sensor.build(images_shape, locations_shape)

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from keras_attn import backend
 from keras_attn.errors import InputError
 from keras_attn.types import Tensor
 
@@ -41,7 +42,8 @@ def attention_weights(model: keras.Layer, x: Any) -> dict[str, np.ndarray]:
         found[path if calls[path] == 1 else f"{path}:{calls[path]}"] = ops.convert_to_numpy(weights)
     if not found:
         raise InputError(
-            f"{model.name} called no attention layer of keras_attn. An `NTMCell` has its `trace`."
+            f"{model.name} called no attention layer of keras_attn outside a compiled loop. "
+            "Within one, return the weights that `step` gives. An `NTMCell` has its `trace`."
         )
     return found
 
@@ -61,7 +63,8 @@ def is_recording() -> bool:
 
 
 def record(layer: keras.Layer, weights: Tensor) -> None:
-    if (records := _records.get()) is not None:
+    # Weights cannot leave a compiled loop, such as `ops.scan` or `ops.while_loop` on JAX.
+    if (records := _records.get()) is not None and not backend.is_traced(weights):
         records.append((layer, weights))
 
 

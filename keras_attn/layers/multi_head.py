@@ -112,12 +112,13 @@ class MultiHead(Attention):
         return Reading(self.output_dense(joined), *map(self._from_groups, (weights, probabilities)))
 
     def _can_fuse(self, given: Arguments, training: bool | None) -> bool:
+        projections = (self.query_dense, self.key_dense, self.value_dense, self.output_dense)
         return (
             type(self.score) in (Dot, ScaledDot)
             and type(self.alignment) is Soft
             and not (training and self.dropout)
             and self.return_sequences
-            and self.query_dense.quantization_mode is None
+            and not any(dense.quantization_mode for dense in projections)
             and given.query.ndim == given.value.ndim == 3
             and self.compute_dtype in backend.fused_dtypes()
         )
@@ -138,7 +139,7 @@ class MultiHead(Attention):
             bias = ops.reshape(dense.bias, (self.num_heads, -1))
             return ops.einsum("btc,chd->bthd", x, kernel) + bias
 
-        context = ops.dot_product_attention(
+        context = backend.fused_attention(
             heads(self.query_dense, query),
             heads(self.key_dense, key),
             heads(self.value_dense, value),

@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent_encoder import CELLS
 from keras_attn.parts import full_precision
 from keras_attn.scores import Cosine
@@ -80,7 +81,7 @@ class NTMCell(keras.Layer):
         self.read_heads, self.write_heads = read_heads, write_heads
         self.heads = read_heads + write_heads
         if controller == "dense":
-            self.core, own = keras.layers.Dense(units, "tanh", dtype=self.dtype_policy), []
+            self.core, own = Dense(units, "tanh", dtype=self.dtype_policy), []
         else:
             self.core = CELLS[controller](units, seed=0, dtype=self.dtype_policy)
             own = keras.tree.flatten(self.core.state_size)
@@ -89,8 +90,8 @@ class NTMCell(keras.Layer):
         self.state_size = [self.output_size, *own[1:], rows * width, self.heads * rows]
         precise = full_precision(self.compute_dtype)
         self.score = Cosine(dtype=precise)
-        self.aim = keras.layers.Dense(self.heads * (width + 4 + 2 * max_shift), dtype=precise)
-        self.pen = keras.layers.Dense(write_heads * 2 * width, dtype=precise)
+        self.aim = Dense(self.heads * (width + 4 + 2 * max_shift), dtype=precise)
+        self.pen = Dense(write_heads * 2 * width, dtype=precise)
 
     def build(self, inputs_shape: Shape) -> None:
         width = self.memory_shape[1]

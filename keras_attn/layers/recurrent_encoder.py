@@ -1,5 +1,6 @@
 """A stack of recurrent layers that reads a padded sequence."""
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -7,7 +8,7 @@ from keras import ops
 
 from keras_attn import backend
 from keras_attn.errors import check_choice
-from keras_attn.layers import cells
+from keras_attn.layers import cells, cudnn
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Nest, Shape, Tensor
 
@@ -82,14 +83,19 @@ class RecurrentEncoder(keras.Layer):
             cell.build((None, inputs_shape[-1] if index < self.directions else self.output_width))
         for junction in self.junctions:
             junction.build((None, None, self.output_width))
+        kernels = [cudnn.find_kernel(cell, partial(_read_one_way, cell)) for cell in self.cells]
+        self._kernels = kernels if all(kernels) else []
 
     def call(
         self, inputs: Tensor, mask: Tensor, training: bool | None = None
     ) -> tuple[Tensor, Tensor]:
         inputs, mask = ops.swapaxes(inputs, 0, 1), ops.swapaxes(mask, 0, 1)
         for depth, junction in enumerate(self.junctions):
-            layer = self.cells[depth * self.directions : (depth + 1) * self.directions]
-            outputs, summary = _read(layer, inputs, mask)
+            layer = slice(depth * self.directions, (depth + 1) * self.directions)
+            if self._kernels and backend.can_use_cudnn():
+                outputs, summary = _read_with_cudnn(self._kernels[layer], inputs, mask)
+            else:
+                outputs, summary = _read(self.cells[layer], inputs, mask)
             inputs = junction(outputs, inputs, training=training)
         return ops.swapaxes(inputs, 0, 1), summary
 
@@ -110,14 +116,25 @@ class RecurrentEncoder(keras.Layer):
         return None
 
 
+def _turn(x: Tensor, direction: int) -> Tensor:
+    """Reverse time for direction 1, the backward one."""
+    return ops.flip(x, axis=0) if direction else x
+
+
+def _read_with_cudnn(kernels: list[Any], inputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    outputs = [kernel(_turn(inputs, d), _turn(mask, d)) for d, kernel in enumerate(kernels)]
+    joined = ops.concatenate([_turn(x, d) for d, x in enumerate(outputs)], axis=-1)
+    return joined, ops.concatenate([x[-1] for x in outputs], axis=-1)
+
+
+def _read_one_way(cell: keras.Layer, inputs: Tensor, mask: Tensor) -> Tensor:
+    return _read([cell], inputs, mask)[0]
+
+
 def _read(layer: list[keras.Layer], inputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """Run a forward cell and any backward one over (T, B, D), side by side in one loop."""
-
-    def turn(x: Tensor, direction: int) -> Tensor:
-        return ops.flip(x, axis=0) if direction else x
-
-    unrolled = [cells.unroll(cell, turn(inputs, d), False) for d, cell in enumerate(layer)]
-    steps = [(shares, turn(mask, d)) for d, (shares, _) in enumerate(unrolled)]
+    unrolled = [cells.unroll(cell, _turn(inputs, d), False) for d, cell in enumerate(layer)]
+    steps = [(shares, _turn(mask, d)) for d, (shares, _) in enumerate(unrolled)]
 
     def advance(states: Nest, step: Nest) -> tuple[Nest, Nest]:
         kept = [
@@ -128,5 +145,5 @@ def _read(layer: list[keras.Layer], inputs: Tensor, mask: Tensor) -> tuple[Tenso
 
     first = [cells.initial_states(cell, ops.shape(inputs)[1]) for cell in layer]
     last, outputs = backend.scan(advance, first, steps)
-    joined = ops.concatenate([turn(x, d) for d, x in enumerate(outputs)], axis=-1)
+    joined = ops.concatenate([_turn(x, d) for d, x in enumerate(outputs)], axis=-1)
     return joined, ops.concatenate([state[0] for state in last], axis=-1)

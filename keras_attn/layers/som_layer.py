@@ -11,6 +11,7 @@ from keras_attn import backend, limits, registry
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.neighborhoods import Neighborhood
+from keras_attn.parts import add_counter
 from keras_attn.schedules import check_schedule
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Shape, Tensor
@@ -82,14 +83,14 @@ class SOMLayer(keras.Layer):
             )
         first = np.random.default_rng(self.seed).normal(0, 0.05, (*self.shape, inputs_shape[-1]))
         self.codebook = add_array(self, "codebook", first.astype("float32"), trainable=True)
-        self.step = add_array(self, "step", np.zeros((), "int32"))
+        self.step = add_counter(self, "step")
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: inputs_shape[-1]})
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         flat = ops.reshape(ops.cast(inputs, "float32"), (-1, inputs.shape[-1]))
         costs = self.costs(*split_missing(flat), self.prototypes)
         if self.loss_weight:
-            step = ops.convert_to_tensor(self.step)
+            step = ops.cast(self.step, "int32")
             sigma = self.sigma(step) if callable(self.sigma) else self.sigma
             damping = ops.relu(self.damping(least(costs)[0], sigma))
             self.add_loss(self.loss_weight * ops.mean(ops.sum(damping * costs, axis=-1)))
@@ -107,10 +108,14 @@ class SOMLayer(keras.Layer):
 
         `x` is 0 where `seen` is. With no missing value, `seen` may be None, which is faster.
         """
+        # The three terms nearly cancel, so a GPU's TF32 products would pick the wrong unit.
         squares = prototypes * prototypes
-        theirs = ops.sum(squares, -1) if seen is None else ops.einsum("bd,kd->bk", seen, squares)
+        if seen is None:
+            theirs = ops.sum(squares, -1)
+        else:
+            theirs = backend.exact_einsum("bd,kd->bk", seen, squares)
         ours = ops.sum(x * x, axis=-1, keepdims=True)
-        products = ops.einsum("bd,kd->bk", x, prototypes)
+        products = backend.exact_einsum("bd,kd->bk", x, prototypes)
         if self.distance == "cosine":
             return ops.relu(1 - products * inverse_root(ours) * inverse_root(theirs))
         return ops.relu(ours - 2 * products + theirs)

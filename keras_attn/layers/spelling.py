@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.token_embedding import TokenEmbedding
 from keras_attn.types import Shape, Tensor
 
@@ -35,7 +36,7 @@ class Spelling(keras.Layer):
         options = {"dtype": self.dtype_policy}
         self.units = units
         self.embedding = TokenEmbedding(_END + 1, _WIDTH, 0.0, seed, **options)
-        self.filters = keras.layers.Dense(units, **options)
+        self.filters = Dense(units, **options)
         self.dropout = keras.layers.Dropout(dropout, seed=seed, **options)
         self.build(None)
 

@@ -32,11 +32,15 @@ def token_losses(
         else:
             mean = ops.mean(log_probabilities, axis=-1)
         losses = (1 - smoothing) * losses - smoothing * mean
-    weights = ops.cast(ids > 0 if real is None else real, losses.dtype)
-    if sample_weight is not None:
-        given = ops.cast(sample_weight, losses.dtype)
-        weights = weights * (given[:, None] if given.ndim < ids.ndim else given)
-    return losses, weights
+    return losses, weigh(ops.cast(ids > 0 if real is None else real, losses.dtype), sample_weight)
+
+
+def weigh(real: Tensor, sample_weight: Tensor) -> Tensor:
+    """Multiply a mask of targets by any weights, which may be of rows or of single targets."""
+    if sample_weight is None:
+        return real
+    given = ops.cast(sample_weight, real.dtype)
+    return real * (given[:, None] if given.ndim < real.ndim else given)
 
 
 @keras.saving.register_keras_serializable("keras_attn")

@@ -16,9 +16,10 @@ from keras_attn.distributing import adopt
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.decoder_stack import DecoderStack
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.gated_attention import GatedAttention
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import TakesIds, batch_of
+from keras_attn.models.model import batch_of
 from keras_attn.models.writing.captioning import Captioning
 from keras_attn.models.writing.writer import Writer
 from keras_attn.seeds import integer_seed
@@ -26,7 +27,7 @@ from keras_attn.types import Config, Shape, Tensor
 
 
 @registry.register("model", "captioner")
-class Captioner(Captioning, TakesIds, Writer):
+class Captioner(Captioning, Writer):
     """Describes an image, and for each word attends to a grid of its features.
 
     Called on `(features, ids so far)`, it gives the log-probabilities of each next token,
@@ -109,7 +110,7 @@ class Captioner(Captioning, TakesIds, Writer):
         if self.backbone is not None:
             self.backbone.trainable = False
             adopt(self.backbone)  # or each replica would give every image's features
-        self.feature_projection = layers.Dense(units, name="feature_projection", **options)
+        self.feature_projection = Dense(units, name="feature_projection", **options)
         self.feature_normalization = layers.LayerNormalization(**options)
         self.feature_dropout = layers.Dropout(dropout, seed=seeds[0], **options)
         self.target_embedding = TokenEmbedding(
@@ -121,7 +122,7 @@ class Captioner(Captioning, TakesIds, Writer):
             name="decoder",
             **options,
         )
-        self.projection = None if width == units else layers.Dense(width, use_bias=False, **options)
+        self.projection = None if width == units else Dense(width, use_bias=False, **options)
         self._reward_hard_attention(policy_weight, entropy_weight)
         if embeddings is not None:
             self.target_embedding.load(embeddings, self.tokenizer.vocabulary)

@@ -10,19 +10,23 @@ from keras_attn.backend.replicas import part
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
+from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.maps.survey import Survey, principal_plane
 from keras_attn.models.maps.topology import Topology
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
 from keras_attn.types import Config, Tensor
 
+_NO_WEIGHTS = "its loss is a plain mean, with no sample weights. `SOM` takes them."
+
 
 @register("model", "deep_som")
 class DeepSOM(Topology):
     """An autoencoder trained jointly with a map of its codes.
 
-    The loss is the mean squared error of the reconstruction, plus the `SOMLayer`'s. It has the
-    methods of `SOM`. Distances are between codes, and `codebook` is the decoded prototypes.
+    The loss is that of the reconstruction, by default the mean squared error, plus the
+    `SOMLayer`'s. It has the methods of `SOM`. Distances are between codes, and `codebook` is the
+    decoded prototypes.
 
     ```python
     x = np.random.default_rng(0).random((256, 20))
@@ -47,6 +51,8 @@ class DeepSOM(Topology):
         **kwargs: `standardize=`, `columns=` and `vectorizer=`, as for `SOM`.
     """
 
+    _refused_by_compile = ("loss_weights", "metrics", "weighted_metrics")
+
     def __init__(
         self,
         encoder: keras.Layer,
@@ -69,11 +75,12 @@ class DeepSOM(Topology):
 
     def fit(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         """Train, with the arguments of Keras' `fit`. `y` is ignored."""
-        if kwargs.get("sample_weight") is not None:
-            raise InputError("DeepSOM does not take sample weights.")
+        refuse(self, _NO_WEIGHTS, sample_weight=kwargs.get("sample_weight"))
         if not self._is_adapted:
             self._adapt(self._rows(x, steps=kwargs.get("steps_per_epoch")))
         if (validation := kwargs.get("validation_data")) is not None:
+            if isinstance(validation, tuple) and len(validation) == 3:
+                refuse(self, _NO_WEIGHTS, sample_weight=validation[2])
             validation = self._for_keras(
                 validation[0] if isinstance(validation, tuple) else validation
             )
@@ -84,6 +91,7 @@ class DeepSOM(Topology):
 
     def evaluate(self, x: Any, y: Any = None, **kwargs: Any) -> Any:
         """Give the training loss, as Keras' `evaluate` does."""
+        refuse(self, _NO_WEIGHTS, sample_weight=kwargs.get("sample_weight"))
         return keras.Model.evaluate(self, self._for_keras(x), **kwargs)
 
     def compute_loss(
@@ -94,13 +102,16 @@ class DeepSOM(Topology):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Tensor:
+        refuse(self, _NO_WEIGHTS, sample_weight=sample_weight)
         return sum(ops.sum(loss) for loss in self.losses)
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         rows, seen = split_missing(self._scale_tensor(x))
         codes = self.encoder(rows, training=training)
-        errors = ops.square(ops.cast(self.decoder(codes, training=training), "float32") - rows)
-        self.add_loss(ops.mean(errors * seen))
+        decoded = ops.cast(self.decoder(codes, training=training), "float32")
+        # A missing value takes the decoder's own, so it passes no gradient.
+        targets = ops.where(seen > 0, rows, ops.stop_gradient(decoded))
+        self.add_loss(ops.mean(keras.losses.get(self.loss or "mse")(targets, decoded)))
         if training and self.trainable:
             length = ops.mean(ops.norm(ops.stop_gradient(ops.cast(codes, "float32")), axis=-1))
             self.code_length.assign(0.9 * self.code_length + 0.1 * part().mean(length))
@@ -115,6 +126,10 @@ class DeepSOM(Topology):
     @property
     def _centres(self) -> bool:
         return self.standardize  # otherwise the networks get the data as they are
+
+    @property
+    def _learns_directions(self) -> bool:
+        return False  # the decoder gives whole rows
 
     def _build_map(self) -> None:
         codes = self.encoder(keras.KerasTensor((None, self.width)))

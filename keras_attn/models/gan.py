@@ -1,6 +1,5 @@
 """Goodfellow et al. (2014), "Generative Adversarial Nets"."""
 
-from functools import wraps
 from typing import Any
 
 import keras
@@ -57,8 +56,6 @@ class GAN(Unconditional, Adversarial):
         self.packing = packing
         self.build()  # every shape follows from `latent_dim`, so a misfit can be reported now
 
-    @wraps(Adversarial.compile)
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        if kwargs.get("reconstruction_loss") is not None or kwargs.get("feature_weight"):
+    def _check_objective(self, reconstruction_loss: Any, feature_weight: float) -> None:
+        if reconstruction_loss is not None or feature_weight:
             raise InputError("A reconstruction or feature loss needs pairs to compare. Use `CGAN`.")
-        super().compile(*args, **kwargs)

@@ -5,14 +5,16 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_attn import registry
+from keras_attn import backend, registry
 from keras_attn.backend.replicas import part
 from keras_attn.data.tokenizer import Tokenizer
 from keras_attn.errors import InputError, check_positive
 from keras_attn.layers.causal_block import CausalBlock, sinusoids
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.naming import get_self_attention
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.metrics.perplexity import Perplexity, token_losses
+from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.texts.generating import Generating
 from keras_attn.models.texts.scoring import Scoring
 from keras_attn.types import Logs, Nest, Shape, Tensor
@@ -110,7 +112,7 @@ class LanguageModel(Scoring, Generating):
         self.projection = None
         if not tie_embeddings or self.embedding_dim != units:
             outputs = self.embedding_dim if tie_embeddings else len(self.tokenizer)
-            self.projection = keras.layers.Dense(outputs, name="output", **options)
+            self.projection = Dense(outputs, name="output", **options)
         self.perplexity_metric = Perplexity()
         self.build()
 
@@ -159,8 +161,18 @@ class LanguageModel(Scoring, Generating):
         )
 
     def step(self, ids: Tensor, state: Nest) -> tuple[Tensor, Nest, Nest]:
-        """Read one token of each row, (B,). This is a step function for `decoding`."""
+        """Read one token of each row, (B,). This is a step function for `decoding`.
+
+        It raises if attention's cache is full. A compiled function cannot raise, so there the
+        row's log-probabilities are +inf, for which `decoding` raises when it has ended.
+        """
         time, recurrent, caches = state
+        is_full = time >= ops.shape(caches[0].mask)[1] if caches else ops.zeros_like(time, "bool")
+        if caches and not backend.is_traced(is_full) and ops.any(is_full):
+            raise InputError(
+                f"The cache is full after {caches[0].mask.shape[1]} steps. "
+                "Give `start` a greater `length`."
+            )
         x = self.embedding(ids[:, None])
         if self.recurrent:
             x, recurrent = self.recurrent.step(x, recurrent)
@@ -168,14 +180,20 @@ class LanguageModel(Scoring, Generating):
             x += ops.cast(sinusoids(time[:, None], self.units), x.dtype)
         caches = list(caches)
         for depth, block in enumerate(self.blocks):
-            x, caches[depth] = block.step(x, caches[depth], time[0])
+            x, caches[depth] = block.step(x, caches[depth], time)
         x = self.norm(x) if self.norm else x
-        return self._next(x[:, 0]), (time + 1, recurrent, caches), ()
+        log_probabilities = self._next(x[:, 0])
+        if caches:
+            log_probabilities = ops.where(is_full[:, None], float("inf"), log_probabilities)
+        return log_probabilities, (time + 1, recurrent, caches), ()
 
     def _cross_entropies(
         self, x: Nest, y: Tensor, y_pred: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         return token_losses(y, y_pred, weights)
+
+    def _check_batch(self, x: Nest, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        self._check_ids(as_array(y), sample_weight, len(self.tokenizer), "token")
 
     def compute_metrics(
         self, x: Nest, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None

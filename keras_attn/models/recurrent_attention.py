@@ -7,10 +7,14 @@ import keras
 import numpy as np
 from keras import layers, ops, tree
 
-from keras_attn import backend, reinforce
+from keras_attn import reinforce
 from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.glimpse_network import GlimpseNetwork
-from keras_attn.models.model import Model, batch_of, with_own_losses
+from keras_attn.models.classifying import Classifying
+from keras_attn.models.fit_arguments import as_array, check_class_ids, weights_by_class
+from keras_attn.models.model import batch_of, flag_unknown_ids, with_own_losses
+from keras_attn.models.stock_losses import is_cross_entropy
 from keras_attn.registry import register
 from keras_attn.seeds import draw_normal, integer_seed
 from keras_attn.types import Config, Logs, Shape, Tensor
@@ -33,7 +37,7 @@ class Episode(NamedTuple):
 
 
 @register("model", "recurrent_attention")
-class RecurrentAttentionModel(Model):
+class RecurrentAttentionModel(Classifying):
     """Classifies an image from a few glimpses, and learns by REINFORCE where to take them.
 
     It takes images, (B, H, W, C), or a frame for each glimpse, (B, glimpses, H, W, C), and gives
@@ -67,6 +71,8 @@ class RecurrentAttentionModel(Model):
         classes: The name of each class, to save with the model.
         seed: For the moves of training.
     """
+
+    _gives_logs = False
 
     def __init__(
         self,
@@ -107,17 +113,16 @@ class RecurrentAttentionModel(Model):
 
         policy = self.dtype_policy
         self.glimpse_network = GlimpseNetwork(size, scales, units, what_units=units, dtype=policy)
-        self.core = layers.Dense(units, use_bias=False, name="core", dtype=policy)
+        self.core = Dense(units, use_bias=False, name="core", dtype=policy)
         self.normalization = layers.LayerNormalization(dtype=policy)
-        self.classifier = layers.Dense(num_classes, name="classifier", dtype="float32")
+        self.classifier = Dense(num_classes, name="classifier", dtype="float32")
         # From zeros, so that the first moves explore around the centre, and not in a corner.
         head = {"kernel_initializer": "zeros", "dtype": "float32"}
-        self.location_network = layers.Dense(2, "tanh", name="location", **head)
-        self.baseline_network = layers.Dense(1, name="baseline", **head)
+        self.location_network = Dense(2, "tanh", name="location", **head)
+        self.baseline_network = Dense(1, name="baseline", **head)
         self.accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         self._noise = keras.random.SeedGenerator(self.seed)
         self._drawn = reinforce.Handover()
-        self._compiled_episode = backend.compile_inference(self.episode, self)
 
     def build(self, input_shape: Shape) -> None:
         self._check_shape(input_shape)
@@ -209,7 +214,9 @@ class RecurrentAttentionModel(Model):
             losses = parts["classification"] + (others - ops.stop_gradient(others))
         if sample_weight is not None:
             losses *= ops.cast(sample_weight, "float32")
-        return with_own_losses(ops.mean(losses), self)
+        losses *= self._class_factors(_last(y), training)
+        loss = with_own_losses(self._objective.weight * ops.mean(losses), self)
+        return flag_unknown_ids(loss, (y < 0) | (y >= self.num_classes))
 
     def compute_metrics(
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
@@ -218,9 +225,25 @@ class RecurrentAttentionModel(Model):
         return super().compute_metrics(x, _last(y), y_pred, sample_weight)
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(y, np.ndarray) and not np.isin(y, range(self.num_classes)).all():
-            raise InputError(f"Labels must be class numbers from 0 to {self.num_classes - 1}.")
+        """As in Keras. The keys of `class_weight` are names among `classes`, or else numbers."""
         return super().fit(x, y, *args, **kwargs)
+
+    def _check_batch(self, x: Any, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        check_class_ids(as_array(y), self.num_classes)
+
+    def _weights_by_class(self, class_weight: Any) -> tuple[float, ...] | None:
+        names = self.classes or range(self.num_classes)
+        return None if class_weight is None else weights_by_class(class_weight, names)
+
+    def _check_loss(self, loss: Any) -> None:
+        if not is_cross_entropy(loss):
+            raise InputError(
+                f"{type(self).__name__} takes no `loss` but the sparse categorical cross-entropy, "
+                "because its rewards and its baseline are built on that. Leave `loss` out."
+            )
+
+    def compile_from_config(self, config: Config) -> None:
+        super().compile_from_config({**config, "loss": None})  # a saved file may name any loss
 
     def look(self, images: Any, *, seed: int | None = None, batch_size: int = 256) -> Episode:
         """Give the `Episode`, as arrays. With a `seed`, the moves are drawn as in training."""
@@ -230,8 +253,9 @@ class RecurrentAttentionModel(Model):
             self.build(images.shape)
         noise = np.random.default_rng(seed).standard_normal((len(images), self.glimpses, 2), "f4")
         noise *= seed is not None
+        episode = self._compiled("episode", self.episode)
         batches = [
-            self._compiled_episode(*(x[start : start + batch_size] for x in (images, noise)))
+            episode(*(x[start : start + batch_size] for x in (images, noise)))
             for start in range(0, len(images), batch_size)
         ]
         return tree.map_structure(lambda *xs: ops.convert_to_numpy(ops.concatenate(xs)), *batches)
@@ -240,11 +264,14 @@ class RecurrentAttentionModel(Model):
         """Give where it looks, (B, glimpses, 2), as rows and columns from -1 to 1."""
         return self.look(images).locations
 
-    def average_paths(self, images: Any, paths: int = 8, *, seed: int | None = None) -> np.ndarray:
+    def average_paths(
+        self, images: Any, paths: int = 8, *, seed: int | None = None, batch_size: int = 256
+    ) -> np.ndarray:
         """Give the class probabilities, as the mean over several drawn paths."""
         check_positive(paths=paths)
         seeds = np.random.default_rng(integer_seed(seed)).integers(2**30, size=paths)
-        found = [self.look(images, seed=each).log_probabilities[:, -1] for each in seeds]
+        episodes = (self.look(images, seed=each, batch_size=batch_size) for each in seeds)
+        found = [episode.log_probabilities[:, -1] for episode in episodes]
         return np.exp(found).mean(axis=0)
 
     def _check_shape(self, shape: Shape) -> None:

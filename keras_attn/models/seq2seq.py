@@ -14,10 +14,11 @@ from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.bahdanau_attention import BahdanauAttention
 from keras_attn.layers.copy_attention import CopyAttention
 from keras_attn.layers.decoder_stack import DecoderStack
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.naming import get_attention
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import TakesIds, batch_of
+from keras_attn.models.model import batch_of
 from keras_attn.models.translation import Translating, Translator
 from keras_attn.models.writing.copying import Copier, HidingBatches, known
 from keras_attn.models.writing.writer import Writer
@@ -27,7 +28,7 @@ from keras_attn.types import Config, Shape, Tensor
 
 
 @registry.register("model", "seq2seq")
-class Seq2Seq(Translating, TakesIds, Writer):
+class Seq2Seq(Translating, Writer):
     """Translates one sequence of tokens into another.
 
     Called on `(source ids, target ids so far)`, it gives the log-probabilities of each next
@@ -168,7 +169,7 @@ class Seq2Seq(Translating, TakesIds, Writer):
         self.projection = None
         if not tie_embeddings or width != units:
             outputs = width if tie_embeddings else sizes[1]
-            self.projection = keras.layers.Dense(outputs, use_bias=False, name="output", **options)
+            self.projection = Dense(outputs, use_bias=False, name="output", **options)
         self._reward_hard_attention(policy_weight, entropy_weight)
         self._translator = Translator(self)
 

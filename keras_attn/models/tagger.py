@@ -127,9 +127,9 @@ class Tagger(Labeller):
         inputs, numbers = [x for x in inputs if len(x[0])], [y for y in numbers if len(y)]
         return self._batches(inputs, numbers, batch_size, shuffle, buckets)
 
-    def tag(self, sentences: Sentences) -> list[list[Any]]:
+    def tag(self, sentences: Sentences, *, batch_size: int = 64) -> list[list[Any]]:
         """Give the likeliest tag of each word."""
-        found = self._infer(self.call, inputs := self._encode(sentences))
+        found = self._infer(self.call, inputs := self._encode(sentences), batch_size)
         return [
             [self.tags[index] for index in logs[: len(ids)].argmax(axis=-1)]
             for logs, (ids, _) in zip(found, inputs, strict=True)

@@ -61,6 +61,7 @@ class TextClassifier(Labeller):
     """
 
     _EXPECTS = "Expected token ids. For texts, use `batches` or `classify`."
+    _predicts_each_token = False
 
     def __init__(
         self,
@@ -146,22 +147,24 @@ class TextClassifier(Labeller):
         numbers = self._numbers(list(labels))
         return self._batches(self._encode(texts), numbers, batch_size, shuffle, buckets)
 
-    def classify(self, texts: Iterable[str], *, return_attention: bool = False) -> Any:
+    def classify(
+        self, texts: Iterable[str], *, return_attention: bool = False, batch_size: int = 64
+    ) -> Any:
         """Give each text's likeliest label. A blank text is read as one unknown word.
 
         With `return_attention`, also give for each text an array with the weight of each token.
         """
         if return_attention and not self.attention:
             raise InputError("This model has no attention, so it has no weights to return.")
-        found = self._infer(self._weigh, ids := self._encode(texts))
+        found = self._infer(self._weigh, ids := self._encode(texts), batch_size)
         labels = [self.labels[row[0].argmax()] for row in found]
         if not return_attention:
             return labels
         return labels, [row[1][: length_of(own)] for row, own in zip(found, ids, strict=True)]
 
-    def probabilities(self, texts: Iterable[str]) -> np.ndarray:
+    def probabilities(self, texts: Iterable[str], *, batch_size: int = 64) -> np.ndarray:
         """Give each text's probability of each of `labels`."""
-        found = [row[0] for row in self._infer(self._weigh, self._encode(texts))]
+        found = [row[0] for row in self._infer(self._weigh, self._encode(texts), batch_size)]
         return np.exp(np.reshape(found, (-1, len(self.labels))))
 
     def _encode(self, texts: Iterable[str]) -> list[Nest]:

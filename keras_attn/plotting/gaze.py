@@ -1,5 +1,6 @@
 """Pictures of where a model looked in an image."""
 
+import textwrap
 from collections.abc import Sequence
 from math import ceil
 from os import PathLike
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MARK = "#ff9f1c"
+_LETTERS = 13  # as many as fit under one glimpse
 
 
 def glimpse_paths(
@@ -40,7 +42,9 @@ def glimpse_paths(
     sensor, names = model.glimpse_network.sensor, model.classes or range(model.num_classes)
     steps = zip(frames, episode.locations.swapaxes(0, 1), strict=True)
     seen = [_retina(sensor(ops.convert_to_tensor(as_colours(frame)), at)) for frame, at in steps]
-    with canvas(model.glimpses + 1.4, 1.2 * len(images), path) as figure:
+    is_brief = max(len(str(name)) for name in names) <= _LETTERS - len(" (100%)")
+    lines = 1 if is_brief else 1 + max(_wrapped(name).count("\n") + 1 for name in names)
+    with canvas(model.glimpses + 1.4, (1.06 + 0.14 * lines) * len(images), path) as figure:
         grid = figure.subplots(len(images), model.glimpses + 1, squeeze=False)
         for row, (whole, *views) in enumerate(grid):
             _show(whole, images[row], "path" if row == 0 else "")
@@ -48,11 +52,13 @@ def glimpse_paths(
             whole.plot(*points[row, 0], "o", color=_MARK, markerfacecolor="black", markersize=4)
             square = (points[row, -1] - model.size / 2, model.size, model.size)
             whole.add_patch(Rectangle(*square, fill=False, color=_MARK, linewidth=0.8))
-            whole.set_ylabel("" if labels is None else _short(labels[row]))
+            whole.set_ylabel("" if labels is None else _wrapped(labels[row]))
             for step, axes in enumerate(views):
                 _show(axes, seen[step][row], f"glimpse {step + 1}" if row == 0 else "")
                 guess = np.exp(episode.log_probabilities[row, step])
-                axes.set_xlabel(f"{_short(names[guess.argmax()])} ({guess.max():.0%})", labelpad=2)
+                name = _wrapped(names[guess.argmax()])
+                space = " " if is_brief else "\n"
+                axes.set_xlabel(f"{name}{space}({guess.max():.0%})", labelpad=2)
     return figure
 
 
@@ -116,5 +122,7 @@ def _show(axes: Any, image: np.ndarray, title: str) -> None:
     axes.spines[:].set_visible(False)
 
 
-def _short(name: Any) -> str:
-    return str(name) if len(str(name)) <= 14 else f"{str(name)[:7]}…{str(name)[-6:]}"
+def _wrapped(name: Any) -> str:
+    """Break a name into at most three lines. One that is longer still loses its middle."""
+    lines = textwrap.wrap(str(name).replace("_", " "), _LETTERS)
+    return "\n".join(lines if len(lines) <= 3 else [lines[0], "…", lines[-1]])

@@ -64,7 +64,8 @@ def component_planes(
     """Draw each column's value over the map, in the data's units. Of many, the first 24."""
     check_map(som)
     values = som.codebook.reshape(-1, som.codebook.shape[-1]).T
-    names = names or som.columns or [f"column {n + 1}" for n in range(len(values))]
+    if names is None or not len(names):
+        names = som.columns or [f"column {n + 1}" for n in range(len(values))]
     if len(names) != len(values):
         raise InputError(f"Expected {len(values)} names. Received: {len(names)}")
     count = min(len(values), _MOST_PLANES)

@@ -1,8 +1,9 @@
 """The flags that several generating recipes have."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
+from keras_attn_recipes import flags
 from keras_attn_recipes.options import Training
 
 from keras_attn.errors import check_positive, check_rate
@@ -25,6 +26,10 @@ class Run(Training):
     """Width of the outermost convolutions. Dense networks are four times as wide."""
     least_batches: int = 500
     """The fewest batches in an epoch. Small data is repeated."""
+
+    def idle(self) -> flags.Idle:
+        is_scored = not self.model or self.test or self.validation
+        return super().idle() | flags.unless(is_scored, "nothing is scored", "features")
 
     def check(self) -> None:
         super().check()
@@ -66,6 +71,16 @@ class Samples(Run):
     """Width of a latent."""
     count: int | None = None
     """Write this many samples, or so many for each class."""
+
+    with_model: ClassVar[tuple[str, ...]] = (
+        "label",
+        "drop",
+        "header",
+        "decimal",
+        "count",
+        "features",
+        "batch_size",
+    )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from keras_attn_recipes import training
+from keras_attn_recipes import flags, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import steps
 from keras_attn_recipes.program import say
@@ -33,14 +33,15 @@ def in_memory(data: Examples, seed: int, **bounds: Any) -> Examples:
 
 
 def measure(
-    model: Any, real: Examples, data: Examples | None, features: Any, seed: int
+    model: Any, real: Examples, data: Examples | None, features: Any, options: Any
 ) -> dict[str, float]:
     """Compare as many samples as there are `real` examples. `data` is what was trained on."""
+    seed, size = options.seed, flags.inference_batch_size(options, 256)
     is_held_out = data is not None and data is not real
     taught = data or real
     real = in_memory(real, seed, limit=_MOST_COMPARED)
     x, metrics = values_of(model, real), {}
-    fake = model.generate(real.labels if classes_of(model) else len(x), seed)
+    fake = model.generate(real.labels if classes_of(model) else len(x), seed, batch_size=size)
     if taught.labels is not None and (classes_of(model) or features is None):
         lesson = in_memory(taught, 0, megabytes=192)
         names, numbers = np.unique(np.asarray(lesson.labels, str), return_inverse=True)
@@ -63,17 +64,17 @@ def measure(
     return metrics | steps.losses(model, *told, x)
 
 
-def write(
-    model: Any, asked: Any, count: int | None, in_full: bool, folder: RunFolder, seed: int
-) -> None:
+def write(model: Any, asked: Any, in_full: bool, folder: RunFolder, options: Any) -> None:
     """Write a table or a grid of samples. `in_full` also gives each to standard output."""
+    count, seed, size = options.count, options.seed, flags.inference_batch_size(options, 256)
     names, is_table = asked or classes_of(model), len(model.sample_shape) != 3
     if names:
         each = count or (1 if asked else 100 if is_table else 10)
         labels = np.repeat(names, each)
-        samples = model.generate(labels, seed)
+        samples = model.generate(labels, seed, batch_size=size)
     else:
-        labels, samples = None, model.generate(count or (1000 if is_table else 64), seed)
+        count = count or (1000 if is_table else 64)
+        labels, samples = None, model.generate(count, seed, batch_size=size)
     if is_table:
         folder.write_text("samples.csv", text := as_csv(as_table(model, samples, labels)))
         print(text * in_full, end="")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from keras_attn_recipes import program, training
+from keras_attn_recipes import flags, program, training
 from keras_attn_recipes.folder import RunFolder
 from keras_attn_recipes.generating import sample_report, steps
 from keras_attn_recipes.generating.options import SampleGame, Samples
@@ -39,6 +39,8 @@ def load_or_build(
         raise ka.InputError(
             f"{options.data} has no classes. Give a folder for each, or a table's --label."
         )
+    is_read_as_images = data.kind == "images" and options.data
+    flags.refuse_idle(options, flags.unless(is_read_as_images, "no image file is read", "size"))
     for note in data.notes:
         say(note)
     data = _whole(data, conditional)
@@ -150,9 +152,9 @@ def train_and_report(
     has_input = bool(getattr(options, "input", None))
     writes_samples = bool(options.count or asked or not (data or test or validation or has_input))
     if real := test or validation or data:
-        metrics = sample_report.measure(model, real, data, features, options.seed)
+        metrics = sample_report.measure(model, real, data, features, options)
         training.report(metrics, folder, writes_samples or has_input)
-    sample_report.write(model, asked, options.count, writes_samples, folder, options.seed)
+    sample_report.write(model, asked, writes_samples, folder, options)
     say(f"wrote {folder.path}")
     return model
 

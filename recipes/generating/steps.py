@@ -1,6 +1,7 @@
 """Starting a run, training, and writing what was made."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,25 @@ from PIL import Image
 import keras_attn as ka
 from keras_attn.distributing import outside
 
-RESULTS = ("samples.*", "generated", "epochs", "interpolation.png", "reconstructions.*")
+RESULTS: tuple[str, ...] = (
+    "samples.png",
+    "samples.csv",
+    "generated",
+    "epochs",
+    "interpolation.png",
+)
+RESULTS += ("reconstructions.png", "reconstructions.csv")
+
+
+class EpochGrids(ka.callbacks.SampleGrid):
+    """Draws the samples of each epoch into `epochs/` of a run's folder."""
+
+    def __init__(self, run: RunFolder, conditions: Any) -> None:
+        super().__init__(run.path / "epochs", conditions)
+        self._run = run
+
+    def _writing(self, name: str) -> AbstractContextManager[Path]:
+        return self._run.writing(f"epochs/{name}")
 
 
 def make_batches(samples: Any, conditions: Any, options: Run, **kwargs: Any) -> Any:
@@ -78,7 +97,7 @@ def train(
     shape += " numbers" * (len(model.sample_shape) == 1)
     say(f"{len(batches.samples):,} examples of {shape}, in epochs of {len(batches):,} batches")
     record, is_image = Record(folder), len(model.sample_shape) == 3
-    grids = [ka.callbacks.SampleGrid(folder.path / "epochs", shown)] if is_image else []
+    grids = [EpochGrids(folder, shown)] if is_image else []
     record.fit(model, batches, validation, options.epochs, grids, options.batch_size)
     record.draw(*(name for name in record.rows[0] if not name.startswith(("val_", "epoch"))))
     return record.last_model(model)

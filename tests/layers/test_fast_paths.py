@@ -22,9 +22,9 @@ CALLS = {
 
 @pytest.fixture
 def kernel_calls(monkeypatch):
-    calls, kernel = [], ops.dot_product_attention
+    calls, kernel = [], ka.backend.fused_attention
     monkeypatch.setattr(
-        ops, "dot_product_attention", lambda *a, **k: calls.append(1) or kernel(*a, **k)
+        ka.backend, "fused_attention", lambda *a, **k: calls.append(1) or kernel(*a, **k)
     )
     return calls
 

@@ -1,6 +1,7 @@
 """Teach a GAN to draw points on a circle."""
 
 import json
+import sys
 from pathlib import Path
 
 import keras
@@ -21,6 +22,8 @@ def train(
         seed: Fixes every random choice.
         out: Gets model.keras.
     """
+    if (out / "model.keras").exists():
+        sys.exit(f"error: {out} already holds model.keras. Give another --out.")
     keras.utils.set_random_seed(seed)
     angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, 2048)
     points = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype("float32")

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_attn.backend.replicas import part
 from keras_attn.models.generative.model import join
-from keras_attn.models.model import with_own_losses
+from keras_attn.models.model import total, with_own_losses
 from keras_attn.seeds import draw_normal
 from keras_attn.types import Logs, Tensor
 
@@ -43,14 +43,17 @@ class Round:
 
     def discriminator_loss(self, fake: Tensor) -> tuple[Tensor, Logs]:
         gan, real, fake = self.gan, self._shown(self.real), self._shown(fake)
-        objective = gan.loss.during(ops.convert_to_tensor(gan.step))
+        objective = gan.loss.during(ops.cast(gan.step, "int32"))
+        # Each call of the discriminator forgets what `add_loss` gave in the one before.
         real_logits = self._judge(real, self.conditions, self.training)
+        real_losses, regularization = _own_losses(gan.discriminator)
         fake_logits = self._judge(fake, self.conditions, self.training)
-        loss = objective.discriminator(real_logits, fake_logits)
+        loss = objective.discriminator(real_logits, fake_logits) + _own_losses(gan.discriminator)[0]
         if gan.mismatch_weight:
             wrong = self._judge(real, part().roll(self.conditions, 1), self.training)
-            loss += gan.mismatch_weight * (objective.discriminator(real_logits, wrong) - loss)
-        loss = with_own_losses(loss, gan.discriminator)
+            other = objective.discriminator(real_logits, wrong) + _own_losses(gan.discriminator)[0]
+            loss += gan.mismatch_weight * (other - loss)
+        loss += real_losses + regularization
         if gan.penalty is not None:
             loss += gan.penalty(self._critic, real, fake, self.seed)
         scores = {"real_score": ops.mean(real_logits), "fake_score": ops.mean(fake_logits)}
@@ -64,7 +67,7 @@ class Round:
             logits, logs["feature_loss"] = gan.matching(*pairs, self.training)
         if not gan.feature_weight or gan.augmentation is not None:
             logits = self._judge(self._shown(fake), self.conditions, self.training)
-        loss = gan.loss.during(ops.convert_to_tensor(gan.step)).generator(logits)
+        loss = gan.loss.during(ops.cast(gan.step, "int32")).generator(logits)
         loss += gan.feature_weight * logs.get("feature_loss", 0)
         if gan.reconstruction_loss is not None:
             logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(self.real, fake))
@@ -85,6 +88,13 @@ class Round:
         # Not in training: under batch statistics, a sample's score has no slope of its own.
         logits = self._judge(shown, self.conditions, False)
         return ops.mean(ops.reshape(logits, (ops.shape(shown)[0], -1)), axis=1)
+
+
+def _own_losses(network: keras.Layer) -> tuple[Tensor, Tensor]:
+    """Give what `add_loss` asked for in a network's last call, and what its weights cost."""
+    losses = network.losses  # Keras lists those of the weights last
+    added = len(losses) - sum(w.regularizer is not None for w in network.trainable_weights)
+    return total(losses[:added]), total(losses[added:])
 
 
 def pack(samples: Tensor, count: int) -> Tensor:

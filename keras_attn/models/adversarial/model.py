@@ -10,10 +10,21 @@ from keras_attn.models.adversarial import training as turns
 from keras_attn.models.adversarial.game import Round, pack
 from keras_attn.models.adversarial.matching import FeatureMatching
 from keras_attn.models.adversarial.optimizers import OptimizerPair, get_optimizers
+from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.generative.model import Generative, join
+from keras_attn.models.generative.objective import KEPT, choose_objective
+from keras_attn.parts import add_counter
 from keras_attn.types import Nest, Tensor
+
+_OBJECTIVE = {
+    "loss": "non_saturating",
+    "penalty": None,
+    "reconstruction_loss": None,
+    "reconstruction_weight": 1.0,
+    "feature_weight": 0.0,
+}
 
 
 class Adversarial(Generative):
@@ -68,7 +79,7 @@ class Adversarial(Generative):
                 f"The generator and the discriminator share {len(shared)} weights, which they "
                 "would pull in opposite ways. Give each network its own layers."
             )
-        self.step = self.add_weight((), "zeros", "int32", trainable=False, name="step")
+        self.step = add_counter(self, "step")
         fixed = {"trainable": False, "autocast": False, "initializer": "zeros"}
         self.averages = [self.add_weight(w.shape, **fixed) for w in self.averaged_weights]
         for average, weight in zip(self.averages, self.averaged_weights, strict=True):
@@ -85,32 +96,46 @@ class Adversarial(Generative):
         self,
         generator_optimizer: Any = None,
         discriminator_optimizer: Any = None,
-        loss: Any = "non_saturating",
-        penalty: Any = None,
+        loss: Any = KEPT,
+        penalty: Any = KEPT,
         *,
-        reconstruction_loss: Any = None,
-        reconstruction_weight: float = 1.0,
-        feature_weight: float = 0.0,
+        reconstruction_loss: Any = KEPT,
+        reconstruction_weight: float = KEPT,
+        feature_weight: float = KEPT,
+        metrics: Any = None,
         run_eagerly: bool = False,
         steps_per_execution: int = 1,
         jit_compile: bool | str = "auto",
     ) -> None:
         """Choose the objective and the optimizers.
 
+        A compiled model that is given no part of an objective keeps its own, as when you give a
+        loaded model new optimizers to train it further.
+
         Args:
             generator_optimizer: A name or an instance. By default Adam at 2e-4 with `beta_1=0.5`.
             discriminator_optimizer: Likewise.
-            loss: A registered name or a `GANLoss`.
-            penalty: A registered name or a `GANPenalty`.
+            loss: A registered name or a `GANLoss`. By default `"non_saturating"`.
+            penalty: A registered name or a `GANPenalty`. By default there is none.
             reconstruction_loss: A Keras loss, such as `"mae"`, between each sample and what the
                 generator makes of its condition.
-            reconstruction_weight: Multiplies it.
+            reconstruction_weight: Multiplies it. By default 1.
             feature_weight: Multiplies the difference between those two in the discriminator's
-                activation layers, which asks for texture where a loss on pixels blurs.
+                activation layers, which asks for texture where a loss on pixels blurs. By default
+                it is 0.
+            metrics: Refused, since a GAN has no targets to compare its samples with.
             run_eagerly: As in Keras.
             steps_per_execution: As in Keras.
             jit_compile: As in Keras.
         """
+        reason = "its samples have no targets. Compare them with real ones through `ka.metrics`."
+        refuse(self, reason, metrics=metrics)
+        given = (loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight)
+        objective = choose_objective(self, dict(zip(_OBJECTIVE, given, strict=True)), _OBJECTIVE)
+        loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = (
+            objective[name] for name in _OBJECTIVE
+        )
+        self._check_objective(reconstruction_loss, feature_weight)
         loss = registry.get("gan_loss", loss)
         self.penalty = None if penalty is None else registry.get("gan_penalty", penalty)
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
@@ -131,6 +156,29 @@ class Adversarial(Generative):
         self.means = RunningMeans(logged + ["feature_loss"] * bool(feature_weight))
         if self.built:
             pair.build()
+
+    def _check_objective(self, reconstruction_loss: Any, feature_weight: float) -> None:
+        """Refuse terms that this kind of GAN has no data for."""
+
+    def _check_callback(self, callback: keras.callbacks.Callback) -> None:
+        name, monitor = type(callback).__name__, getattr(callback, "monitor", None)
+        if isinstance(callback, keras.callbacks.SwapEMAWeights):
+            raise InputError(f"{name} knows only one optimizer. Give the GAN `average_decay=`.")
+        if monitor in ("loss", "val_loss") and getattr(callback, "save_best_only", True):
+            logged = ", ".join(metric.name for metric in self.metrics)
+            raise InputError(
+                f"{name} monitors {monitor!r}, but a GAN has no single loss. It logs {logged}, "
+                "and each with `val_` if it has validation data."
+            )
+
+    def quantize(self, *args: Any, **kwargs: Any) -> None:
+        """Quantize the dense layers of both networks, as Keras does."""
+        if self.average_decay:
+            raise InputError(
+                "A GAN with `average_decay` generates with the moving average of its weights, "
+                "which Keras cannot quantize."
+            )
+        super().quantize(*args, **kwargs)
 
     @property
     def generator_optimizer(self) -> keras.Optimizer:

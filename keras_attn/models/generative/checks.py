@@ -78,6 +78,9 @@ def fits(given: Shape, expected: Shape) -> bool:
 def check_samples(given: Any, expected: Shape) -> Any:
     """Check samples that are all in memory, before any training. A stream passes unread."""
     given = np.asarray(given) if isinstance(given, list) or hasattr(given, "to_numpy") else given
+    if np.ma.is_masked(given):
+        row = np.argwhere(np.ma.getmaskarray(given))[0, 0]
+        raise InputError(f"Sample {row} has a masked value. Fill it, or leave the sample out.")
     if isinstance(given, np.ndarray):
         _check_shape(given.shape[1:], expected)
         if given.dtype.kind not in "biuf" or not len(given):

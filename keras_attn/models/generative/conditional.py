@@ -11,9 +11,10 @@ from keras import ops
 from keras_attn.data.batching import pad
 from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError
+from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.model import Generative, join
-from keras_attn.models.model import batch_of
+from keras_attn.models.model import batch_of, flag_unknown_ids
 from keras_attn.types import Config, Nest, Shape, Tensor
 
 _ORDER = "`fit` takes the conditions first, and then the samples."
@@ -25,6 +26,7 @@ class Conditional(Generative):
     built: bool
 
     def _expect_conditions(self, tokenizer: Tokenizer | None, classes: Any) -> None:
+        self._learned_unit_images = False
         self.classes = None if classes is None else as_texts(classes)
         self.tokenizer = None if tokenizer is None else get_tokenizer(tokenizer)
         if declared := getattr(getattr(self, self._maker_name), "inputs", None):
@@ -85,15 +87,44 @@ class Conditional(Generative):
         if not self.built:
             self._build_for(values.shape[1:], values.dtype)
         self._check_conditions(values.shape[1:])
-        sizes = [layer.input_dim for layer in _embeddings(getattr(self, self._maker_name))]
+        values = self._scale_pixels(values)
         is_whole = values.ndim < 3 and np.array_equal(values, values.astype(int))
         if self.condition_dtype == "int32" and values.ndim < 3 and not is_whole:
             raise InputError("Expected class numbers or token ids, and received fractions.")
-        if sizes and is_whole and (unknown := values[(values < 0) | (values >= max(sizes))]).size:
+        count = self._count_ids()
+        if count and is_whole and (unknown := values[(values < 0) | (values >= count)]).size:
             raise InputError(
-                f"Unknown class {unknown[0]}: the {self._maker_name} knows 0 to {max(sizes) - 1}."
+                f"Unknown class {unknown[0]}: the {self._maker_name} knows 0 to {count - 1}."
             )
         return values
+
+    def _count_ids(self) -> int:
+        """Give how many classes or tokens there are, or 0 if the conditions are not ids."""
+        if self.classes and self.condition_shape in ((), (1,)):
+            return len(self.classes)
+        sizes = (layer.input_dim for layer in _embeddings(getattr(self, self._maker_name)))
+        return max(sizes, default=0)
+
+    def _scale_pixels(self, conditions: Any) -> Any:
+        """Divide uint8 images by 255, for a network that takes values from 0 to 1."""
+        takes_unit_images = (
+            self._learned_unit_images or getattr(self, self._maker_name).name == "unet"
+        )
+        is_bytes = (
+            conditions.ndim > 2 and keras.backend.standardize_dtype(conditions.dtype) == "uint8"
+        )
+        if not (takes_unit_images and is_bytes):
+            return conditions
+        if isinstance(conditions, np.ndarray):
+            return conditions.astype("float32") / 255
+        return ops.cast(conditions, "float32") / 255
+
+    def _check_batch(self, x: Any, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        given = as_array(x)
+        if given.ndim < 3:
+            self.encode_conditions(given)
+        elif given.dtype.kind == "f" and given.size:
+            self._learned_unit_images = bool(given.min() >= 0 and given.max() <= 1)
 
     def _class_numbers(self, names: list[Any]) -> np.ndarray:
         numbers = {name: number for number, name in enumerate(self.classes or ())}
@@ -131,12 +162,25 @@ class Conditional(Generative):
             raise InputError("Expected batches of `(conditions, samples)`.")
         self._refuse_swap(x.shape[1:], y.shape[1:])
         self._check_conditions(x.shape[1:])
-        return ops.cast(x, self.condition_dtype), checks.as_samples(y, self.sample_shape)
+        conditions = ops.cast(self._scale_pixels(x), self.condition_dtype)
+        samples = checks.as_samples(y, self.sample_shape)
+        if self.condition_dtype == "int32" and (count := self._count_ids()):
+            samples = flag_unknown_ids(samples, (conditions < 0) | (conditions >= count))
+        return conditions, samples
 
     def get_build_config(self) -> Config | None:
-        return (
-            {"shape": self.condition_shape, "dtype": self.condition_dtype} if self.built else None
-        )
+        if not self.built:
+            return None
+        return {"shape": self.condition_shape, "dtype": self.condition_dtype}
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store["learned_unit_images"] = np.array(self._learned_unit_images, "uint8")
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        if "learned_unit_images" in list(store.keys()):
+            self._learned_unit_images = bool(store["learned_unit_images"][...])
 
     def build_from_config(self, config: Config) -> None:
         self._build_for(config["shape"], config["dtype"])

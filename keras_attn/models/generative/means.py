@@ -8,12 +8,17 @@ from keras_attn.types import Logs, Tensor
 
 
 class RunningMeans:
-    """A metric for each name. Keras does not look inside, so a built model can get new ones."""
+    """A mean for each name, beside any other metrics.
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.metrics = [keras.metrics.Mean(name, "float32") for name in names]
+    Keras does not look inside, so a built model can get new ones.
+    """
+
+    def __init__(self, names: Iterable[str] = (), others: Iterable[keras.Metric] = ()) -> None:
+        self._means = [keras.metrics.Mean(name, "float32") for name in names]
+        self.others = list(others)
+        self.metrics = self._means + self.others
 
     def add(self, logs: Logs, samples: Tensor) -> None:
-        for metric in self.metrics:
+        for metric in self._means:
             if metric.name in logs:
                 metric.update_state(logs[metric.name], sample_weight=keras.ops.shape(samples)[0])

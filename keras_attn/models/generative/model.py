@@ -12,12 +12,18 @@ from keras_attn import backend
 from keras_attn.callbacks import StopOnNaN
 from keras_attn.data.columns import Columns
 from keras_attn.errors import InputError, check_positive
+from keras_attn.models.fit_arguments import list_callbacks, refuse
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.model import Model, batch_of
 from keras_attn.saving import portable
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Logs, Nest, Tensor
+
+_NO_WEIGHTS = (
+    "it learns the distribution of the data, with no sample weights. "
+    "To make some samples commoner, repeat them."
+)
 
 
 class Generative(backend.Stepping, Model):
@@ -82,12 +88,11 @@ class Generative(backend.Stepping, Model):
         **kwargs: Any,
     ) -> keras.callbacks.History:
         """Train as Keras' `fit` does, under `StopOnNaN`."""
-        callbacks = keras.tree.flatten(callbacks or [])
+        callbacks = list_callbacks(callbacks)
+        for callback in callbacks:
+            self._check_callback(callback)
         if not any(isinstance(callback, StopOnNaN) for callback in callbacks):
             callbacks.insert(0, StopOnNaN())  # first, so that checkpoints get the good weights
-        for callback in callbacks:  # Keras knows which way is better only for "loss" itself
-            if getattr(callback, "mode", None) == "auto" and _watches_a_loss(callback):
-                callback.mode = "min"
         if kwargs.get("validation_data") is not None:
             kwargs["validation_data"] = self._validation(kwargs["validation_data"])
         x, y = self._for_keras(x, y)
@@ -105,7 +110,18 @@ class Generative(backend.Stepping, Model):
         if not isinstance(data, tuple | list):
             return data
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        return (*self._for_keras(x, y), sample_weight)
+        refuse(self, _NO_WEIGHTS, sample_weight=sample_weight)
+        return self._for_keras(x, y)
+
+    def _prepare_data(self, options: dict[str, Any]) -> None:
+        refuse(self, _NO_WEIGHTS, sample_weight=options.get("sample_weight"))
+        super()._prepare_data(options)
+
+    def _weights_by_class(self, class_weight: Any) -> None:
+        refuse(self, _NO_WEIGHTS, class_weight=class_weight)
+
+    def _check_callback(self, callback: keras.callbacks.Callback) -> None:
+        """Refuse a callback that would do nothing."""
 
     def _for_keras(self, x: Any, y: Any) -> tuple[Any, Any]:
         """Check what `fit` or `evaluate` was given, and turn it into what Keras takes."""
@@ -120,8 +136,7 @@ class Generative(backend.Stepping, Model):
 
     def stateful_step(self, data: Nest, is_training: bool) -> Logs:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        if sample_weight is not None:
-            raise InputError(f"{type(self).__name__} does not take sample weights.")
+        refuse(self, _NO_WEIGHTS, sample_weight=sample_weight)
         noise = self._training_noise if is_training else self._test_noise
         self._step(*self._unpack(x, y), is_training, noise)
         return self.get_metrics_result()
@@ -150,10 +165,6 @@ class Generative(backend.Stepping, Model):
 
     def _serialized(self, names: Iterable[str]) -> Config:
         return {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in names}
-
-
-def _watches_a_loss(callback: keras.callbacks.Callback) -> bool:
-    return str(getattr(callback, "monitor", "")).endswith("_loss")
 
 
 def join(*inputs: Any) -> Any:

@@ -10,12 +10,14 @@ from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn.errors import InputError
+from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.generative.model import Generative, join
+from keras_attn.models.generative.objective import KEPT, choose_objective
 from keras_attn.models.model import with_own_losses
 from keras_attn.seeds import draw_normal
-from keras_attn.types import Logs, Nest, Tensor
+from keras_attn.types import Config, Logs, Nest, Tensor
 
 
 class Variational(Generative):
@@ -52,25 +54,46 @@ class Variational(Generative):
         return made
 
     def compile(
-        self, optimizer: Any = "adam", loss: Any = None, *, kl_weight: float = 1.0, **kwargs: Any
+        self,
+        optimizer: Any = "adam",
+        loss: Any = KEPT,
+        *,
+        kl_weight: float = KEPT,
+        metrics: Any = None,
+        **kwargs: Any,
     ) -> None:
         """Choose the objective and the optimizer.
+
+        A compiled model that is given neither `loss` nor `kl_weight` keeps its own.
 
         Args:
             optimizer: A name or an instance.
             loss: A Keras loss, which is summed over a sample's values. By default the binary
                 cross-entropy if the decoder ends in a sigmoid, and else the squared error.
-            kl_weight: Multiplies the divergence of a code from the standard normal.
+            kl_weight: Multiplies the divergence of a code from the standard normal. By default 1.
+            metrics: Keras metrics, between the samples and their reconstructions.
             **kwargs: `run_eagerly`, `steps_per_execution` and `jit_compile`, as in Keras.
         """
+        reason = "it has one output and no sample weights. Use `kl_weight` and `metrics`."
+        refuse(self, reason, **{n: kwargs.get(n) for n in ("loss_weights", "weighted_metrics")})
+        given, defaults = {"loss": loss, "kl_weight": kl_weight}, {"loss": None, "kl_weight": 1.0}
+        objective = choose_objective(self, given, defaults)
+        loss, kl_weight = objective["loss"], objective["kl_weight"]
+        others = [*map(_get_metric, keras.tree.flatten(metrics or []))]
         if loss is None:
             loss = "binary_crossentropy" if checks.ends_in_sigmoid(self.decoder) else "mse"
         keras.losses.get(loss)
         super().compile(optimizer, **kwargs)
         self.loss, self.kl_weight = loss, kl_weight
-        self.means = RunningMeans(["loss", "reconstruction_loss", "kl_loss"])
+        self.means = RunningMeans(["loss", "reconstruction_loss", "kl_loss"], others)
         if self.built and not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
+
+    def get_compile_config(self) -> Config:
+        config = super().get_compile_config()
+        if self.means.others:
+            config["metrics"] = keras.saving.serialize_keras_object(self.means.others)
+        return config
 
     def call(self, inputs: Nest, training: bool | None = None) -> Tensor:
         return self.decoder(inputs, training=training)
@@ -91,7 +114,7 @@ class Variational(Generative):
     def _step(self, conditions: Tensor, samples: Tensor, training: bool, noise: Any) -> None:
         losses = partial(self._bound, conditions, samples, training, noise)
         if not training:
-            return self.means.add(losses(), samples)
+            return self._log(losses(), samples)
 
         def scaled() -> tuple[Tensor, Logs]:
             logs = losses()
@@ -99,7 +122,12 @@ class Variational(Generative):
 
         logs, gradients = backend.differentiate(scaled, self.trainable_variables, self.state)
         backend.apply_gradients(self.optimizer, gradients, self.trainable_variables)
-        return self.means.add(logs, samples)
+        return self._log(logs, samples)
+
+    def _log(self, logs: Logs, samples: Tensor) -> None:
+        self.means.add(logs, samples)
+        for metric in self.means.others:
+            metric.update_state(samples, logs["reconstructions"])
 
     def _bound(self, conditions: Tensor, samples: Tensor, training: bool, noise: Any) -> Logs:
         coded = self.encoder(join(samples, conditions), training=training)
@@ -115,4 +143,18 @@ class Variational(Generative):
         loss = with_own_losses(
             with_own_losses(error + self.kl_weight * kl, self.encoder), self.decoder
         )
-        return {"loss": loss, "reconstruction_loss": error, "kl_loss": kl}
+        return {"loss": loss, "reconstruction_loss": error, "kl_loss": kl, "reconstructions": made}
+
+
+def _get_metric(identifier: Any) -> keras.Metric:
+    if str(identifier).lower() in ("accuracy", "acc"):
+        raise InputError(
+            "A VAE predicts no classes, so it has no accuracy. For black and white images, "
+            "give 'binary_accuracy'."
+        )
+    metric = keras.metrics.get(identifier)
+    name = identifier if isinstance(identifier, str) else getattr(metric, "__name__", None)
+    if not isinstance(metric, keras.Metric):
+        metric = keras.metrics.MeanMetricWrapper(metric)
+    metric.name = name or metric.name
+    return metric

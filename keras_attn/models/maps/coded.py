@@ -10,14 +10,14 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from keras_attn import backend, registry
+from keras_attn import registry
 from keras_attn.backend import replicas
 from keras_attn.data.buckets import power_of_two
 from keras_attn.data.rows import Block, Rows, as_numbers
 from keras_attn.data.tfidf import TfIdf
 from keras_attn.errors import InputError
 from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
-from keras_attn.models.maps.survey import Survey, refuse_infinity, survey
+from keras_attn.models.maps.survey import Survey, refuse_huge, survey
 from keras_attn.models.model import Model
 from keras_attn.types import Config, Nest, Shape, Tensor
 
@@ -47,7 +47,6 @@ class Coded(Model):
         self.columns = None if columns is None else list(columns)
         self.vectorizer = vectorizer
         self.table_width = table_width  # lets the recipe check a new table that has no header
-        self._compiled = _Cache()
 
     def build(self, input_shape: Shape) -> None:
         if self.built:
@@ -105,6 +104,11 @@ class Coded(Model):
     def _centres(self) -> bool:
         return self.standardize or self.map.distance == "euclidean"  # a shift changes cosines
 
+    @property
+    def _learns_directions(self) -> bool:
+        """Whether rows are scaled to length 1. Standardized rows are not, to keep their units."""
+        return self.map.distance == "cosine" and not self.standardize
+
     # The way in.
 
     @property
@@ -145,7 +149,7 @@ class Coded(Model):
         blocks = rows.peek(self._block_size)
         if not (rows.streams or self.standardize):  # any offset near the mean will do
             blocks = rows.blocks(self._block_size, rows.draw(size, generator))
-        found = survey(blocks, size, generator)
+        found = survey(blocks, size, generator, self.columns)
         self.build((None, *found.row_shape))
         self._check_width(found.sample)
         rest, terms = found.mean * self._centres, []
@@ -155,8 +159,13 @@ class Coded(Model):
         self.offset.assign(np.stack(terms))
         varies = self.standardize & (found.deviation > 1e-30)
         self.scale.assign(np.where(varies, found.deviation, 1).astype("float32"))
+        self._refuse_huge(self._scaler()(found.sample))
         self._start(found, generator)
         self.adapted.assign(1.0)
+
+    def _refuse_huge(self, scaled: np.ndarray) -> None:
+        """Refuse a value with which a squared distance could overflow float32."""
+        refuse_huge(scaled, self.columns, 4e18 / self.width**0.5)
 
     def _check_width(self, flat: np.ndarray) -> None:
         if flat.shape[1] != self.width:
@@ -181,10 +190,12 @@ class Coded(Model):
         scaled, size = self._scaler(), 1
         for block in blocks:
             x, weights = scaled(block.values), block.weights
-            has_gaps = not np.isfinite(x.sum())
-            if has_gaps:
-                refuse_infinity(x, self.columns)
-                weights = weights * ~np.isnan(x).all(axis=1)
+            has_gaps = False
+            # One quick pass clears most blocks, since NaN and huge values both spoil this sum.
+            if not np.einsum("ij,ij->", x, x) < 1e37 / self.width:
+                self._refuse_huge(x)
+                missing = np.isnan(x)
+                has_gaps, weights = bool(missing.any()), weights * ~missing.all(axis=1)
             size = max(size, power_of_two(len(x)))
             if spare := size - len(x):
                 x, weights = np.pad(x, ((0, spare), (0, 0))), np.pad(weights, (0, spare))
@@ -205,14 +216,11 @@ class Coded(Model):
         divides: bool = False,
     ) -> Nest:
         """Call `function(self, has_gaps, *inputs)`, compiled. If it `divides`, devices share it."""
-        if (key := (function, has_gaps)) not in self._compiled.functions:
-            bound = partial(function, self, has_gaps)
-            self._compiled.functions[key] = (
-                replicas.compile_divided(bound, self)
-                if divides and replicas.cluster().devices > 1
-                else backend.compile_inference(bound, self, loops)
-            )
-        return self._compiled.functions[key](*inputs)
+        key, bound = (function, has_gaps), partial(function, self, has_gaps)
+        if divides and replicas.cluster().devices > 1:
+            compile = partial(replicas.compile_divided, bound, self)
+            return self._compile_cache.get((*key, "divided"), compile)(*inputs)
+        return self._compiled(key, bound, loops)(*inputs)
 
     def _apply(self, function: Callable[..., Nest], x: Any) -> Nest:
         """Run a function of scaled rows over all the data, and join what it gives for each."""
@@ -247,13 +255,6 @@ class Coded(Model):
             for name, value in config.items()
         }
         return cls(**config)
-
-
-class _Cache:
-    """Keeps compiled functions where Keras does not look for weights to save."""
-
-    def __init__(self) -> None:
-        self.functions: dict[Any, Callable[..., Nest]] = {}
 
 
 def _numpy(nest: Nest) -> Any:

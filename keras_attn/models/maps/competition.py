@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import keras
@@ -12,6 +13,7 @@ from keras_attn.backend import replicas
 from keras_attn.data.rows import Block, Rows
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.models.fit_arguments import list_callbacks, refuse, set_monitor_modes
 from keras_attn.models.maps import rules
 from keras_attn.models.maps.decay import check_decay, decayed
 from keras_attn.models.maps.prototypes import Prototypes
@@ -19,6 +21,15 @@ from keras_attn.models.maps.survey import Survey, distinct_rows, principal_plane
 from keras_attn.types import Config, Logs, Tensor
 
 _ALPHA = (0.5, 0.01)
+_FOR_OPTIMIZERS = (
+    keras.callbacks.LearningRateScheduler,
+    keras.callbacks.ReduceLROnPlateau,
+    keras.callbacks.SwapEMAWeights,
+)
+
+
+class _Stopped(Exception):
+    """A callback has set `stop_training` within an epoch."""
 
 
 class Competition(Prototypes):
@@ -62,6 +73,8 @@ class Competition(Prototypes):
         sample_weight: Any = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
+        *,
+        class_weight: Any = None,
     ) -> keras.callbacks.History:
         """Train. A later `fit` goes on where this one ends. It logs `quantization_error` as `loss`.
 
@@ -72,14 +85,18 @@ class Competition(Prototypes):
             batch_size: The most rows to handle at once. It changes the speed, not the result.
             epochs: Passes over the data.
             verbose: As in Keras.
-            callbacks: As in Keras.
+            callbacks: As in Keras. If one stops training within an epoch of the batch rule, that
+                epoch changes nothing.
             validation_split: The share of an array's last rows to validate on.
             validation_data: Rows like `x`, or a tuple that starts with them.
             shuffle: For the online rule, take an array's rows in a new order each epoch.
             sample_weight: One for each row. The online rule multiplies alpha by it, up to 1.
             initial_epoch: As in Keras.
             steps_per_epoch: The batches in an epoch, for a generator or an endless data set.
+            class_weight: Refused, since the classes take no part in training.
         """
+        refuse(self, "it learns without classes. Give `sample_weight`.", class_weight=class_weight)
+        self._check_callbacks(callbacks)
         check_positive(batch_size=batch_size, epochs=epochs, steps_per_epoch=steps_per_epoch)
         if isinstance(x, Iterator) and steps_per_epoch is None:
             raise InputError(
@@ -110,20 +127,40 @@ class Competition(Prototypes):
         hooks = keras.callbacks.CallbackList(
             callbacks, True, verbose != 0, self, verbose=verbose, epochs=epochs, steps=steps
         )
+        if not self.compiled:  # Keras' callbacks expect it
+            self.compile()
         self.stop_training, logs = False, {}
+        self._initial_epoch: int | None = None
         hooks.on_train_begin()
         # `BackupAndRestore` names the epoch to go on from.
-        for epoch in range(getattr(self, "_initial_epoch", None) or initial_epoch, epochs):
+        for epoch in range(self._initial_epoch or initial_epoch, epochs):
             hooks.on_epoch_begin(epoch)
             logs = self._train_epoch(rows, size, shuffle, hooks)
             if validation is not None:
-                error = self.evaluate(validation, sample_weight=validation_weights)
+                hooks.on_test_begin()
+                error = self._mean_error(self._rows(validation, validation_weights))
+                hooks.on_test_end({"loss": error, "quantization_error": error})
                 logs |= {"val_loss": error, "val_quantization_error": error}
             hooks.on_epoch_end(epoch, logs)
             if self.stop_training:
                 break
         hooks.on_train_end(logs)
         return self.history
+
+    def _check_callbacks(self, callbacks: Any) -> None:
+        for callback in list_callbacks(callbacks):
+            if isinstance(callback, _FOR_OPTIMIZERS):
+                raise InputError(
+                    f"{type(callback).__name__} acts on an optimizer, and {type(self).__name__} "
+                    "learns without one. Its rate is `alpha`, which may be a Keras schedule."
+                )
+        set_monitor_modes(callbacks)
+
+    def quantize(self, *args: Any, **kwargs: Any) -> None:
+        """Refuse: Keras quantizes dense layers, and this model has none."""
+        raise InputError(
+            f"{type(self).__name__} has no dense layer to quantize. Its distances need float32."
+        )
 
     def _train_epoch(self, rows: Rows, size: int, shuffle: bool, hooks: Any) -> dict[str, float]:
         step = int(ops.convert_to_numpy(self.map.step))
@@ -138,6 +175,8 @@ class Competition(Prototypes):
 
         def blocks() -> Iterator[Block]:
             for index, block in enumerate(rows.blocks(size, order)):
+                if self.stop_training:
+                    raise _Stopped
                 hooks.on_train_batch_begin(index)
                 yield block
                 hooks.on_train_batch_end(index, dict(logs))
@@ -147,7 +186,8 @@ class Competition(Prototypes):
             self._note_errors(block, errors)
 
         rule = self._batch_epoch if self.algorithm == "batch" else self._online_epoch
-        self._end_epoch(ops.convert_to_numpy(rule(blocks(), step, report).wins))
+        with suppress(_Stopped):
+            self._end_epoch(ops.convert_to_numpy(rule(blocks(), step, report).wins))
         return {name: float(value) for name, value in logs.items()}
 
     def _batch_epoch(self, blocks: Iterator[Block], step: int, report: Callable) -> rules.Tally:
@@ -191,7 +231,7 @@ class Competition(Prototypes):
     def _start(self, found: Survey, generator: np.random.Generator) -> None:
         scaled = self._scaler()
         sample = scaled(np.where(np.isnan(found.sample), found.mean, found.sample))
-        if self.map.distance == "cosine":
+        if self._learns_directions:
             sample /= np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-12)
         if self.init == "pca":
             first = principal_plane(sample, found.weights, self.map.points, generator)

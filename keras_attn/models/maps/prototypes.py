@@ -7,8 +7,10 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn.data.rows import Rows
 from keras_attn.errors import InputError
 from keras_attn.layers.som_layer import SOMLayer, least
+from keras_attn.models.fit_arguments import by_name, list_callbacks, refuse
 from keras_attn.models.maps.coded import Coded
 from keras_attn.models.model import batch_of
 from keras_attn.types import Config, Tensor
@@ -21,9 +23,24 @@ class Prototypes(Coded):
         labels: After `calibrate`, each cell's class, as a flat list with None for no class.
     """
 
+    _refused_by_compile: tuple[str, ...] = ("loss", "loss_weights", "metrics", "weighted_metrics")
+
     def __init__(self, layer: SOMLayer, labels: list[Any] | None = None, **kwargs: Any) -> None:
         super().__init__(layer, **kwargs)
         self.labels = labels
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """As in Keras, but the model has its own loss and takes no metrics."""
+        options = by_name(keras.Model.compile, args, kwargs)
+        reason = "it has no targets, and logs its own loss."
+        refuse(self, reason, **{name: options.get(name) for name in self._refused_by_compile})
+        super().compile(**options)
+
+    def compile_from_config(self, config: Config) -> None:  # Keras' skips a custom `compile`
+        config = {**config, **dict.fromkeys(self._refused_by_compile)}  # a saved file may have any
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.optimizer is not None and self.built:
+            self.optimizer.build(self.trainable_variables)
 
     def call(self, x: Tensor) -> Tensor:
         """Give the winners as `predict` does, for use inside a graph, in float32."""
@@ -61,14 +78,30 @@ class Prototypes(Coded):
         *,
         sample_weight: Any = None,
         return_dict: bool = False,
-        **_: Any,
+        **kwargs: Any,
     ) -> Any:
-        """Give the quantization error, weighted by any `sample_weight`. `y` is ignored."""
-        errors = self.quantization_error(x, per_row=True)
-        known = ~np.isnan(errors)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        error = float(np.average(errors[known], weights=weights))
-        return {"loss": error, "quantization_error": error} if return_dict else error
+        """Give the quantization error, weighted by any `sample_weight`. `y` is ignored.
+
+        Of Keras' other arguments it takes `batch_size`, `steps`, `callbacks` and `verbose`.
+        """
+        if unknown := kwargs.keys() - {"batch_size", "steps", "callbacks", "verbose"}:
+            raise TypeError(f"evaluate() got an unexpected keyword argument {unknown.pop()!r}")
+        hooks = keras.callbacks.CallbackList(list_callbacks(kwargs.get("callbacks")), model=self)
+        hooks.on_test_begin()
+        rows = self._rows(x, sample_weight, kwargs.get("steps"))
+        error = self._mean_error(rows, kwargs.get("batch_size"))
+        hooks.on_test_end(logs := {"loss": error, "quantization_error": error})
+        return logs if return_dict else error
+
+    def _mean_error(self, rows: Rows, batch_size: int | None = None) -> float:
+        self._require_training()
+        total = weight = 0.0
+        for block in rows.blocks(batch_size or self._block_size):
+            errors = self.quantization_error(block.values, per_row=True).astype("float64")
+            known = ~np.isnan(errors)
+            total += errors[known] @ block.weights[known]
+            weight += block.weights[known].sum(dtype="float64")
+        return float(total / weight) if weight else float("nan")
 
     def distances(self, x: Any) -> np.ndarray:
         """Give the distance from each row to each prototype, (n, cells), row by row of the map."""
@@ -109,6 +142,8 @@ class Prototypes(Coded):
         """
         values = np.concatenate([block.values for block in self._rows(x).blocks(2**20)])
         filled = self.reconstruct(values).reshape(values.shape)
+        if self._learns_directions:
+            filled = _stretched(filled, values)
         mean = self.codebook.reshape(self.map.cells, *values.shape[1:]).mean(axis=0)
         filled = np.where(np.isnan(values), np.where(np.isnan(filled), mean, filled), values)
         if not hasattr(x, "columns"):
@@ -192,6 +227,14 @@ class Prototypes(Coded):
 
     def get_config(self) -> Config:
         return {**super().get_config(), "labels": None if self.labels is None else [*self.labels]}
+
+
+def _stretched(directions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Scale each direction to fit its row's known values, by least squares."""
+    axes = tuple(range(1, rows.ndim))
+    overlap = np.nansum(directions * rows, axes, keepdims=True)
+    length = np.sum(np.square(directions) * ~np.isnan(rows), axes, keepdims=True)
+    return directions * overlap / np.maximum(length, 1e-30)
 
 
 def _distances(model: Coded, has_gaps: bool, scaled: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ def gather(model: Coded, has_gaps: bool, block: Nest, sums: Nest, tally: Tally) 
     costs, x, seen = model._costs(x, has_gaps)
     winners, costs = least(costs)
     shares = weights[:, None] if seen is None else weights[:, None] * seen
-    parts = zip(sums, (_target(layer, x) * shares, shares), strict=True)
+    parts = zip(sums, (_target(model, x) * shares, shares), strict=True)
     sums = [total + own.total(ops.segment_sum(part, winners, layer.cells)) for total, part in parts]
     return sums, *_count(layer, tally, *map(own.joined, (winners, costs, weights)))
 
@@ -39,7 +39,7 @@ def gather(model: Coded, has_gaps: bool, block: Nest, sums: Nest, tally: Tally) 
 def spread(model: Coded, has_gaps: bool, cells: Tensor, sums: Nest, sigma: Tensor) -> Tensor:
     """Its second half, for some cells: the damped sum of values over the damped sum of weights."""
     damping = ops.relu(model.map.damping(cells, sigma))  # a mean has no negative weights
-    values, weights = (ops.matmul(damping, total) for total in sums)
+    values, weights = (backend.exact_einsum("ab,bc->ac", damping, total) for total in sums)
     means = values / ops.where(weights > 0, weights, 1)
     return ops.where(weights > 0, means, ops.take(model.map.prototypes, cells, axis=0))
 
@@ -61,17 +61,17 @@ def online(
         prototypes, found = backend.scan(lambda *a: _stride(layer, *a), layer.prototypes, strides)
     else:
         prototypes, found = backend.scan(
-            lambda *a: _row(layer, has_gaps, *a), layer.prototypes, inputs
+            lambda *a: _row(model, has_gaps, *a), layer.prototypes, inputs
         )
     winners, costs = (ops.reshape(part, (-1,)) for part in found)
     codebook = ops.reshape(prototypes, layer.codebook.shape)
     return codebook, *_count(layer, tally, winners, costs, weights)
 
 
-def _row(layer: SOMLayer, has_gaps: bool, prototypes: Tensor, inputs: Nest) -> Nest:
-    row, alpha, sigma = inputs
+def _row(model: Coded, has_gaps: bool, prototypes: Tensor, inputs: Nest) -> Nest:
+    layer, (row, alpha, sigma) = model.map, inputs
     row, seen = split_missing(row[None]) if has_gaps else (row[None], None)
-    row = _target(layer, row)
+    row = _target(model, row)
     moves = row - prototypes if seen is None else (row - prototypes) * seen
     if layer.distance == "cosine":
         costs = layer.costs(row, seen, prototypes)[0]
@@ -110,7 +110,7 @@ def _stride(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> Nest:
         step, table, (order, layer.costs(rows, None, rows), alphas, sigmas)
     )
     left = 1 - ops.sum(shares, axis=0)
-    return left[:, None] * prototypes + ops.einsum("bk,bd->kd", shares, rows), found
+    return left[:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows), found
 
 
 def _count(
@@ -123,8 +123,8 @@ def _count(
     return Tally(wins, tally.error + surprise / ops.maximum(ops.sum(wins), 1e-30)), errors
 
 
-def _target(layer: SOMLayer, x: Tensor) -> Tensor:
-    """Under the cosine distance, prototypes learn directions alone."""
-    if layer.distance == "cosine":
+def _target(model: Coded, x: Tensor) -> Tensor:
+    """Give what a row moves the prototypes towards."""
+    if model._learns_directions:
         return x * inverse_root(ops.sum(x * x, axis=-1, keepdims=True))
     return x

@@ -8,6 +8,8 @@ import numpy as np
 from keras_attn.data.rows import Block
 from keras_attn.errors import InputError
 
+_FLOAT32_MAX = float(np.finfo("float32").max)
+
 
 class Survey(NamedTuple):
     mean: np.ndarray  # of each column, in float64, as is the next
@@ -17,14 +19,16 @@ class Survey(NamedTuple):
     row_shape: tuple[int, ...]
 
 
-def survey(blocks: Iterable[Block], size: int, generator: np.random.Generator) -> Survey:
+def survey(
+    blocks: Iterable[Block], size: int, generator: np.random.Generator, names: list[str] | None
+) -> Survey:
     """In one pass, find the columns' weighted moments and draw `size` rows."""
     origin, count = None, 0
     kept: list[tuple[np.ndarray, ...]] = []
     for values, weights in blocks:
         x = values.reshape(len(values), -1)[weights > 0].astype("float64")
         weights = weights[weights > 0].astype("float64")
-        refuse_infinity(x)
+        refuse_huge(x, names if names and len(names) == x.shape[1] else None)
         if origin is None:
             origin, sums = np.full(x.shape[1], np.nan), np.zeros((3, x.shape[1]))
         seen = ~np.isnan(x)
@@ -57,11 +61,12 @@ def _first(parts: list[tuple[np.ndarray, ...]], size: int) -> tuple[np.ndarray, 
     return tuple(column[order] for column in joined)
 
 
-def refuse_infinity(x: np.ndarray, names: list[str] | None = None) -> None:
-    for column in np.flatnonzero(np.isinf(x).any(axis=0)):
+def refuse_huge(x: np.ndarray, names: list[str] | None, limit: float = _FLOAT32_MAX) -> None:
+    """Refuse infinity, and any value beyond a limit."""
+    for column in np.flatnonzero((np.abs(x) > limit).any(axis=0))[:1]:
         raise InputError(
             f"Column {names[column] if names else int(column)!r} holds an infinite value, or one "
-            "too large for float32. Use NaN for a missing one."
+            "too large for distances in float32. Use NaN for a missing one, or rescale the column."
         )
 
 

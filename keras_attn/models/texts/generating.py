@@ -10,6 +10,7 @@ from keras_attn import decoding
 from keras_attn.data.batching import pad
 from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn.decoding.options import split_options
 from keras_attn.errors import check_positive
 from keras_attn.models.texts.model import TextModel
 from keras_attn.seeds import integer_seed
@@ -51,21 +52,23 @@ class Generating(TextModel):
         tokenizer, seed = self.tokenizer, integer_seed(seed)
         tokens = [*map(tokenizer.tokenize, as_texts(prompts))]
         ids = [[*map(tokenizer.id_of, own[-self.context :])] for own in tokens]
-        method = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
-        search, texts = partial(self._continue, method, max_length), [""] * len(ids)
+        static, traced = split_options({"temperature": temperature, "top_k": top_k, "top_p": top_p})
+        key = (*static.items(), *traced, max_length)
+        search = self._compiled(key, partial(self._continue, static, max_length))
+        texts = [""] * len(ids)
         for rows, length, count in by_length([*map(len, ids)], batch_size):
             given = pad([ids[row] for row in rows], length + max_length + 1, count)
             given[len(rows) :, 0] = _END  # so that the rows that only fill the batch end at once
             draws = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2, dtype="int32")
-            found = self._compiled_functions.run(
-                (*method.items(), max_length), search, given, draws
-            )
+            found = ops.convert_to_numpy(search(traced, given, draws))
             for row, written in zip(rows, found, strict=False):
                 new = [tokenizer.vocabulary[i] for i in written[len(ids[row]) :] if i > _END]
                 texts[row] = tokenizer.detokenize(tokens[row] * include_prompt + new).strip()
         return texts
 
-    def _continue(self, method: Config, max_length: int, prompts: Tensor, seed: Tensor) -> Tensor:
+    def _continue(
+        self, static: Config, max_length: int, traced: Config, prompts: Tensor, seed: Tensor
+    ) -> Tensor:
         """Decode with the (B, steps) prompts forced. Gives the ids, those of the prompts too."""
         batch, steps = prompts.shape
         limits = ops.sum(ops.cast(prompts > 0, "int32"), axis=1, keepdims=True) + max_length
@@ -80,5 +83,5 @@ class Generating(TextModel):
 
         state = self.start(batch, steps)
         return decoding.sample(
-            step, state, Tokenizer.start_id, _END, steps, **method, seed=seed
+            step, state, Tokenizer.start_id, _END, steps, **static, **traced, seed=seed
         ).ids

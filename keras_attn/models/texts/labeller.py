@@ -13,11 +13,14 @@ from keras_attn.backend.replicas import part
 from keras_attn.data.batching import length_of, stack
 from keras_attn.data.tokenizer import Tokenizer, without_marks
 from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent_encoder import RecurrentEncoder
 from keras_attn.layers.spelling import Spelling, spell
 from keras_attn.metrics.perplexity import token_losses
-from keras_attn.models.model import batch_of, weighted_mean
+from keras_attn.models.fit_arguments import as_array, weights_by_class
+from keras_attn.models.model import batch_of
 from keras_attn.models.texts.model import TextModel
+from keras_attn.models.token_model import mean_over
 from keras_attn.reinforce import Handover
 from keras_attn.seeds import draw_uniform
 from keras_attn.types import Config, Logs, Nest, Shape, Tensor
@@ -61,7 +64,7 @@ class Labeller(TextModel):
             **options,
         )
         self._embedded = Handover()
-        self.head = keras.layers.Dense(len(self._names), name="output", dtype="float32")
+        self.head = Dense(len(self._names), name="output", dtype="float32")
         self.seed_generator = keras.random.SeedGenerator(self._seed(2))
         self.accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
 
@@ -129,18 +132,34 @@ class Labeller(TextModel):
 
         def loss_at(moved: Tensor) -> Tensor:
             logs = self._label(moved, mask, False)[0]
-            return weighted_mean(*self._cross_entropies(x, y, logs, sample_weight))
+            losses, real, factors = self._terms(x, y, logs, sample_weight, training)
+            return mean_over(losses * factors, real)
 
         # Each text is moved in the direction that harms most (Miyato et al. 2017).
         slope = ops.stop_gradient(backend.input_gradient(loss_at, ops.stop_gradient(vectors)))
         slope = ops.cast(slope, "float32")
         length = ops.sqrt(ops.sum(slope * slope, axis=(1, 2), keepdims=True))
         # Pushed fully from the start, a model can settle for guessing, which no push harms.
-        clean = weighted_mean(*self._cross_entropies(x, y, y_pred, sample_weight))
+        losses, weights = self._cross_entropies(x, y, y_pred, sample_weight)
+        clean = mean_over(losses * weights, weights)
         skill = ops.relu(1 - part().mean(ops.stop_gradient(clean)) / math.log(len(self._names)))
         push = self._settings["adversarial"] * skill * slope / ops.maximum(length, 1e-20)
         harder = loss_at(vectors + ops.cast(push, vectors.dtype))
         return loss + harder - ops.stop_gradient(harder)  # so that it compares with `val_loss`
+
+    def _weights_by_class(self, class_weight: Any) -> tuple[float, ...] | None:
+        return None if class_weight is None else weights_by_class(class_weight, self._names)
+
+    def _check_batch(self, x: Nest, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        ids = as_array(x[0] if isinstance(x, list | tuple) and np.ndim(x[0]) == 2 else x)
+        real = ids != Tokenizer.pad_id
+        real, y = real if self._predicts_each_token else real.any(axis=1), as_array(y)
+        if y.size != real.size:
+            raise InputError(
+                f"Expected class numbers of shape {real.shape}, not one-hot. Received: {y.shape}"
+            )
+        y = np.where(real, y.reshape(real.shape), 0)
+        self._check_ids(y, sample_weight, len(self._names), "class")
 
     def _numbers(self, names: Sequence[Any]) -> np.ndarray:
         try:

@@ -1,6 +1,6 @@
 """A model that reads one text."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
@@ -8,33 +8,19 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend
-from keras_attn.backend.replicas import part
 from keras_attn.data.batching import TextBatches, length_of, stack
 from keras_attn.data.buckets import by_length
 from keras_attn.data.tokenizer import Tokenizer, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import TakesIds, batch_of, weighted_mean, with_own_losses
+from keras_attn.metrics.perplexity import weigh
+from keras_attn.models.model import batch_of
+from keras_attn.models.token_model import TokenModel
 from keras_attn.seeds import integer_seed
 from keras_attn.types import Config, Nest, Tensor
 
 
-class Compiled:
-    """Keeps a model's compiled functions where Keras does not try to save them."""
-
-    def __init__(self, model: keras.Model) -> None:
-        self._model = model
-        self._functions: dict[Hashable, Callable[..., Nest]] = {}
-
-    def run(self, key: Hashable, function: Callable[..., Nest], *arrays: Nest) -> Nest:
-        """Run `function`, or what was compiled under `key` before, from arrays to arrays."""
-        if key not in self._functions:
-            self._functions[key] = backend.compile_inference(function, self._model)
-        found = self._functions[key](*arrays)
-        return tree.map_structure(ops.convert_to_numpy, found)
-
-
-class TextModel(TakesIds):
+class TextModel(TokenModel):
     """Has the tokenizer, the embedding, the loss, and inference in batches."""
 
     def __init__(
@@ -57,7 +43,6 @@ class TextModel(TakesIds):
         )
         if embeddings is not None:
             self.embedding.load(embeddings, self.tokenizer.vocabulary)
-        self._compiled_functions = Compiled(self)
 
     def _seed(self, part: int) -> int:
         return int(np.random.default_rng([self.seed, part]).integers(2**30))
@@ -78,7 +63,8 @@ class TextModel(TakesIds):
         found: list[Nest] = [None] * len(texts)
         for rows, length, count in by_length([*map(length_of, texts)], batch_size):
             inputs = stack([texts[row] for row in rows], length, count)
-            outputs = self._compiled_functions.run(method.__name__, method, inputs)
+            outputs = self._compiled(method.__name__, method)(inputs)
+            outputs = tree.map_structure(ops.convert_to_numpy, outputs)
             for place, row in enumerate(rows):
                 found[row] = tree.map_structure(lambda x, place=place: x[place], outputs)
         return found
@@ -88,21 +74,6 @@ class TextModel(TakesIds):
     ) -> tuple[Tensor, Tensor]:
         """Give the cross-entropy of each target, and its weight, which is 0 on padding."""
         raise NotImplementedError
-
-    def compile(
-        self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
-    ) -> None:
-        """As in Keras. No `loss` is needed, and any loss and `metrics` pass over the padding."""
-        if loss == "sparse_categorical_crossentropy":  # by name, it would expect probabilities
-            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        if metrics := kwargs.pop("metrics", None):
-            kwargs["weighted_metrics"] = [*metrics, *(kwargs.get("weighted_metrics") or ())]
-        super().compile(optimizer, loss, *args, **kwargs)
-
-    def compile_from_config(self, config: Config) -> None:  # Keras' skips a custom `compile`
-        self.compile(**keras.saving.deserialize_keras_object(config))
-        if self.optimizer is not None:
-            self.optimizer.build(self.trainable_variables)
 
     def compute_loss(
         self,
@@ -114,11 +85,15 @@ class TextModel(TakesIds):
     ) -> Tensor:
         if y is None:
             raise InputError("Expected targets beside the ids. `batches` makes both from texts.")
-        losses, weights = self._cross_entropies(x, y, y_pred, sample_weight)
-        if self.loss is not None:  # Keras' mean would count the padding
-            weights /= ops.maximum(part().mean(ops.mean(weights)), 1e-9)
-            return super().compute_loss(x, y, y_pred, weights, training)
-        return with_own_losses(weighted_mean(losses, weights), self)
+        return self._reduce(y, y_pred, *self._terms(x, y, y_pred, sample_weight, training))
+
+    def _terms(
+        self, x: Nest, y: Tensor, y_pred: Tensor, sample_weight: Tensor, training: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Give each target's cross-entropy, whether it is real, and its weight in the loss."""
+        losses, real = self._cross_entropies(x, y, y_pred, None)
+        by_class = self._class_factors(ops.reshape(y, ops.shape(real)), training)
+        return losses, real, weigh(real, sample_weight) * by_class
 
     def get_config(self) -> Config:
         parts = {"tokenizer": self.tokenizer}

@@ -45,18 +45,21 @@ class Scoring(TextModel):
         return self._batches(inputs, targets, batch_size, shuffle, buckets)
 
     def log_likelihood(
-        self, texts: Iterable[str], *, prompts: Iterable[str] | None = None
+        self, texts: Iterable[str], *, prompts: Iterable[str] | None = None, batch_size: int = 64
     ) -> np.ndarray:
         """Give the natural log-probability of each text with its end token, after any prompt."""
-        found = self._by_token(self._log_probabilities, self._pieces(texts, prompts))
+        found = self._by_token(self._log_probabilities, self._pieces(texts, prompts), batch_size)
         return np.array([logs.sum(dtype="float64") for logs in found])
 
-    def perplexity(self, texts: Iterable[str], *, prompts: Iterable[str] | None = None) -> float:
+    def perplexity(
+        self, texts: Iterable[str], *, prompts: Iterable[str] | None = None, batch_size: int = 64
+    ) -> float:
         """Give exp(-mean log-probability) over all tokens, unknown and end tokens included."""
         texts = as_texts(texts)
         if not (count := sum(len(self.tokenizer.encode(text)) + 1 for text in texts)):
             raise InputError("Expected at least one text.")
-        return float(np.exp(-self.log_likelihood(texts, prompts=prompts).sum() / count))
+        total = self.log_likelihood(texts, prompts=prompts, batch_size=batch_size).sum()
+        return float(np.exp(-total / count))
 
     def encode(self, texts: Iterable[str], pooling: str | None = "mean") -> Any:
         """Give the top layer's states, from which the model predicts.
@@ -81,8 +84,10 @@ class Scoring(TextModel):
     def _top_states(self, piece: Piece) -> Tensor:
         return ops.cast(self._states(piece[0]), "float32")
 
-    def _by_token(self, method: Any, texts: list[list[Piece]]) -> list[np.ndarray]:
-        found = iter(self._infer(method, [piece for own in texts for piece in own]))
+    def _by_token(
+        self, method: Any, texts: list[list[Piece]], batch_size: int = 64
+    ) -> list[np.ndarray]:
+        found = iter(self._infer(method, [piece for own in texts for piece in own], batch_size))
         return [np.concatenate([next(found)[: len(ids)] for ids, _ in own]) for own in texts]
 
     def _pieces(self, texts: Iterable[str], prompts: Iterable[str] | None) -> list[list[Piece]]:

@@ -14,6 +14,7 @@ from keras_attn.data.batching import PairBatches
 from keras_attn.data.tokenizer import Tokenizer
 from keras_attn.errors import InputError
 from keras_attn.layers.copy_attention import CopyAttention
+from keras_attn.layers.dense import Dense
 from keras_attn.types import Shape, Tensor
 
 _UNKNOWN, _END = Tokenizer.unknown_id, Tokenizer.end_id
@@ -40,7 +41,7 @@ class Copier(keras.Layer):
     def build(self, inputs_shape: Shape, states_shape: Shape, memory_shape: Shape) -> None:
         if not self.attention.built:
             self.attention.build(states_shape, memory_shape, (None, None, len(self.target)))
-        self.reader = keras.layers.Dense(inputs_shape[-1], use_bias=False, dtype=self.dtype_policy)
+        self.reader = Dense(inputs_shape[-1], use_bias=False, dtype=self.dtype_policy)
         self.reader.build(memory_shape)
 
     def encode(self, source: str, target: str = "") -> tuple[list[int], list[int]]:

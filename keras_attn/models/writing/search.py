@@ -6,8 +6,9 @@ from typing import Any
 
 from keras import ops, tree
 
-from keras_attn import backend, decoding
+from keras_attn import decoding
 from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.decoding.options import split_options
 from keras_attn.layers.copy_attention import UNUSED, Source
 from keras_attn.types import Config, Nest, Tensor
 
@@ -15,11 +16,10 @@ _END = Tokenizer.end_id
 
 
 class Search:
-    """Decodes with a model, and keeps what it has compiled for it."""
+    """Decodes with a model."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self._compiled: dict[Any, Callable[..., Nest]] = {}
 
     def compile(self, method: Config, steps: int, return_attention: bool) -> Callable[..., Nest]:
         """Give a function from sources, each one's most tokens and a seed to what is `Decoded`.
@@ -27,21 +27,22 @@ class Search:
         `method` holds the options of either `beam_search` or `sample`. With `return_attention`,
         the extras are the weights and, from a model that copies, the shares that `_copy` gives.
         """
-        key = (*method.items(), steps, return_attention)
-        if key not in self._compiled:
-            search = partial(self._search, method, steps, return_attention)
-            self._compiled[key] = backend.compile_inference(search, self.model)
-        return self._compiled[key]
+        static, traced = split_options(method)
+        key = (*static.items(), *traced, steps, return_attention)
+        search = partial(self._search, static, steps, return_attention)
+        return partial(self.model._compiled(key, search), traced)
 
     def _search(
         self,
-        method: Config,
+        static: Config,
         steps: int,
         return_attention: bool,
+        traced: Config,
         source: Tensor,
         limits: Tensor,
         seed: Tensor,
     ) -> decoding.Decoded:
+        method = {**static, **traced}
         model = self.model
         memory, mask, summary = model.read(source)
         states, copiable, covered = model.decoder.start(memory, mask, summary), (), ()

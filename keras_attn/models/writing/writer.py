@@ -3,21 +3,25 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attn.backend.replicas import part
 from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.errors import InputError
 from keras_attn.layers.decoder_stack import DecoderStack
 from keras_attn.layers.token_embedding import TokenEmbedding
-from keras_attn.metrics.perplexity import Perplexity, token_losses
-from keras_attn.models.model import Model, weighted_mean, with_own_losses
+from keras_attn.metrics.perplexity import Perplexity, token_losses, weigh
+from keras_attn.models.fit_arguments import as_array
+from keras_attn.models.stock_losses import is_stock
+from keras_attn.models.token_model import TokenModel
 from keras_attn.models.writing.copying import Copier, known
 from keras_attn.models.writing.search import Search
 from keras_attn.reinforce import Handover, HardAttentionLoss
 from keras_attn.types import Logs, Tensor
 
 
-class Writer(Model):
+class Writer(TokenModel):
     """Has the teacher-forced pass, the loss and the search. A subclass makes the layers."""
 
     target_tokenizer: Tokenizer
@@ -103,12 +107,14 @@ class Writer(Model):
         sample_weight: Tensor = None,
         training: bool = True,
     ) -> Tensor:
-        copies = self.copier is not None
-        losses, shares = token_losses(y, y_pred, sample_weight, self.label_smoothing, copies)
-        if self.loss is not None:
+        if y is None:
+            raise InputError("Expected targets beside the ids. `batches` makes both from texts.")
+        losses, real = token_losses(y, y_pred, None, self.label_smoothing, self.copier is not None)
+        shares = weigh(real, sample_weight)
+        if self._objective.loss is None or is_stock(self._objective.loss):
+            loss = self._reduce(y, y_pred, losses, real, shares)
+        else:  # a user's own need not give a value for each token, so it masks the padding itself
             loss = super().compute_loss(x, y, y_pred, sample_weight, training)
-        else:
-            loss = with_own_losses(weighted_mean(losses, shares), self)
         if (maps := self._drawn.take()) is not None and self.hard_attention_loss is not None:
             # Only its gradient matters. Without its value, `loss` compares with `val_loss`.
             policy = self.hard_attention_loss(*maps, -losses, shares)
@@ -119,7 +125,12 @@ class Writer(Model):
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
     ) -> Logs:
         self.perplexity.update_state(y, y_pred, sample_weight)
-        return super().compute_metrics(x, y, y_pred, sample_weight)
+        real = ops.cast(ops.not_equal(y, Tokenizer.pad_id), "float32")
+        return super().compute_metrics(x, y, y_pred, weigh(real, sample_weight))
+
+    def _check_batch(self, x: Any, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        copied = 0 if self.copier is None else np.shape(x[0])[-1]
+        self._check_ids(as_array(y), sample_weight, len(self.target_tokenizer) + copied, "token")
 
 
 def _by_head(weights: Tensor, memory: Tensor) -> Tensor:

@@ -1,0 +1,90 @@
+"""What TensorFlow does differently on a GPU, and how a CPU imitates it."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import keras
+import tensorflow as tf
+
+from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
+from keras_attn.types import Tensor
+
+_is_imitating_gpu = False
+
+
+def has_gpu() -> bool:
+    return _is_imitating_gpu or bool(tf.config.get_visible_devices("GPU"))
+
+
+def has_tf32() -> bool:
+    if _is_imitating_gpu:
+        return True
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    is_ampere_or_later = any((gpu.get("compute_capability") or (0, 0)) >= (8, 0) for gpu in details)
+    return is_ampere_or_later and tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+def xla_is_allowed(layer: keras.Layer | None = None) -> bool:
+    """Ask Keras, which refuses XLA on Apple's Metal, under op determinism and for some layers."""
+    probe = keras.Model(name="xla_probe")
+    probe.supports_jit = layer is None or all(x.supports_jit for x in layer._flatten_layers())
+    with warnings.catch_warnings(action="ignore"):
+        probe.jit_compile = True
+    return probe.jit_compile
+
+
+def is_inside_xla() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+@contextmanager
+def gpu_conditions() -> Iterator[None]:
+    def automatic_xla(model: keras.Model) -> bool:
+        return not model._distribute_strategy and xla_is_allowed(model)
+
+    global _is_imitating_gpu
+    before, _is_imitating_gpu = _is_imitating_gpu, True
+    try:
+        with (
+            patch.object(keras.Model, "_resolve_auto_jit_compile", automatic_xla),
+            tf.variable_creator_scope(_int32_elsewhere),
+            _same_random_numbers(),
+            rounded_products(tf, ("matmul", "einsum", "tensordot"), _rounded),
+        ):
+            yield
+    finally:
+        _is_imitating_gpu = before
+
+
+@contextmanager
+def _same_random_numbers() -> Iterator[None]:
+    """Make XLA draw what TensorFlow's own kernels do, so that two runs can be compared."""
+    with ExitStack() as stack:
+        for name in ("stateless_normal", "stateless_truncated_normal", "stateless_uniform"):
+            draw = partial(getattr(tf.random, name), alg="philox")
+            stack.enter_context(patch.object(tf.random, name, draw))
+        drop = partial(tf.nn.experimental.stateless_dropout, rng_alg="philox")
+        stack.enter_context(patch.object(tf.nn.experimental, "stateless_dropout", drop))
+        yield
+
+
+def _int32_elsewhere(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+    """Put an int32 variable on a second CPU, as a GPU leaves it on the host, or else refuse it."""
+    if options.get("dtype") != tf.int32:
+        return create(**options)
+    if len(devices := tf.config.list_logical_devices("CPU")) < 2:
+        raise AssertionError(
+            f"The variable {options.get('name')!r} is int32. TensorFlow keeps those on the host, "
+            "where XLA on a GPU cannot reach them. Give it `dtype='int'`."
+        )
+    with tf.device(devices[1].name):
+        return create(**options)
+
+
+def _rounded(x: Tensor) -> Tensor:
+    bits = tf.bitcast(x, tf.int32) + (1 << DROPPED_BITS - 1)
+    return tf.bitcast(tf.bitwise.bitwise_and(bits, -(1 << DROPPED_BITS)), tf.float32)

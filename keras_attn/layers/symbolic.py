@@ -1,0 +1,49 @@
+"""Calling a layer's other methods, such as `start` and `step`, on Keras' symbolic inputs."""
+
+from typing import Any
+
+import keras
+from keras import tree
+
+from keras_attn import registry
+from keras_attn.types import Config, Nest, Tensor
+
+
+def is_symbolic(*nests: Nest) -> bool:
+    return any(isinstance(x, keras.KerasTensor) for x in tree.flatten(nests))
+
+
+@keras.saving.register_keras_serializable("keras_attn")
+class MethodCall(keras.Layer):
+    """Stands for one call of a layer's method in a functional model, whose nodes must be layers.
+
+    It takes the method's tensors by name, with a nested one as a flat list, and gives a flat list.
+    """
+
+    def __init__(self, layer: Any, method: str, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.layer, self.method = registry.get("layer", layer), method
+        self.dtype_policy = self.layer.dtype_policy
+
+    def __call__(self, arguments: dict[str, Nest], **kwargs: Any) -> list[Tensor]:
+        flat = {
+            name: tree.flatten(value) if tree.is_nested(value) else value
+            for name, value in arguments.items()
+            if value is not None
+        }
+        return super().__call__(flat, **kwargs)
+
+    def build(self, arguments_shape: Any) -> None:
+        pass  # the layer has its weights already
+
+    def call(self, arguments: dict[str, Nest], training: bool | None = None) -> list[Tensor]:
+        options = {"training": training} if self.method in ("step", "attend") else {}
+        found = getattr(self.layer, self.method)(**arguments, **options)
+        return [x for x in tree.flatten(found) if x is not None]
+
+    def compute_mask(self, inputs: Nest, previous_mask: Nest = None) -> None:
+        return None
+
+    def get_config(self) -> Config:
+        layer = keras.saving.serialize_keras_object(self.layer)
+        return {**super().get_config(), "layer": layer, "method": self.method}

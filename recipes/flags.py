@@ -1,0 +1,93 @@
+"""Making sure that every flag on the command line acts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from keras_attn import InputError
+from keras_attn.data.tfds import is_tfds
+
+Idle = dict[str, str]
+"""Options that would do nothing, each with the rest of a sentence that says why."""
+
+_SOURCES = ("data", "validation", "test", "input")
+# --data and --resume are here because they have an error of their own.
+_EVERY_MODEL_RUN = {*_SOURCES, "out", "model", "seed", "encoding", "distribute", "resume"}
+# Programs written for version 0.1.0 pass these with --model, and get a warning instead.
+WARNED_UNDER_MODEL = {"epochs", "learning_rate", "limit", "units", "cell", "dropout", "tokens"}
+WARNED_UNDER_MODEL |= {"attention", "score", "alignment", "copy", "loss", "lattice", "shape"}
+
+_typed: set[str] = set()
+
+
+def note_typed(arguments: Sequence[str]) -> set[str]:
+    """Remember which flags a command line has, and give them as names of options."""
+    flags = (word[2:].partition("=")[0] for word in arguments if word.startswith("--"))
+    _typed.clear()
+    _typed.update(flag.replace("-", "_") for flag in flags)
+    return {*_typed}
+
+
+def spell(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def is_changed(options: Any, name: str) -> bool:
+    """Tell whether a recipe has this option, with another value than its default."""
+    return any(x.name == name and getattr(options, name) != x.default for x in fields(options))
+
+
+def is_given(options: Any, name: str) -> bool:
+    return name in _typed or is_changed(options, name)
+
+
+def inference_batch_size(options: Any, default: int) -> int:
+    """Give the examples to predict at once. Under `--model`, `--batch-size` says how many."""
+    return options.batch_size if options.model and is_given(options, "batch_size") else default
+
+
+def sources(options: Any, names: Iterable[str] = _SOURCES) -> list[str]:
+    """Give the files, folders and data sets that some options name."""
+    values = (getattr(options, name, None) for name in names)
+    return [
+        str(x) for value in values if value for x in (value if type(value) is tuple else [value])
+    ]
+
+
+def unless(acts: object, reason: str, *names: str) -> Idle:
+    """Name options as idle, unless a condition holds."""
+    return {} if acts else dict.fromkeys(names, reason)
+
+
+def idle_in_any_recipe(options: Any, with_model: Sequence[str] | None) -> Idle:
+    """Find the flags of training under `--model`, and those about files that are not given.
+
+    Args:
+        options: A recipe's.
+        with_model: The recipe's own options that act under `--model`. `None` lets all pass.
+    """
+    given = sources(options)
+    files = [source for source in given if not Path(source).is_dir()]
+    idle = unless(given, "no file is read", "encoding", "fine", "unit")
+    idle |= unless(files, "no table is read", "label", "text", "drop", "columns")
+    idle |= unless(not all(map(is_tfds, files)), "no table is read", "header", "decimal")
+    if options.model and with_model is not None:
+        acting = {*_EVERY_MODEL_RUN, *WARNED_UNDER_MODEL, *with_model}
+        others = (field.name for field in fields(options) if field.name not in acting)
+        idle |= dict.fromkeys(others, "--model skips training")
+        idle |= unless(not getattr(options, "test", None), "--test is scored", "validation")
+    return idle
+
+
+def refuse_idle(options: Any, idle: Mapping[str, str]) -> None:
+    """Refuse any of these options that is not at its default.
+
+    A run that is resumed must repeat the flags that it started with, so it is let through.
+    """
+    if options.resume and options.out and (options.out / "settings.json").exists():
+        return
+    for name, reason in idle.items():
+        if is_changed(options, name) and not (options.model and name in WARNED_UNDER_MODEL):
+            flag = spell(f"no_{name}" if getattr(options, name) is False else name)
+            raise InputError(f"{flag} would do nothing, because {reason}. Leave it out.")
