@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests and the benchmarks on a GPU, with made-up data. Arguments go to bench.py.
+# Runs every recipe briefly, then the tests and the benchmarks on a GPU, with made-up data. Arguments go to bench.py.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 python="${PYTHON:-python3}"
@@ -20,11 +20,14 @@ if [ ${#backends[@]} = 0 ]; then
     exit 2
 fi
 
-# Compiling for a GPU is slow, so a backend that compiles runs the tests that depend on the device.
+# Two minutes to find crashes first. The rest runs either way, since time on a card is short.
 status=0 jobs=()
+"$python" benchmarks/gpu_check.py --backends "${backends[@]}" --out "$out" || status=1
+
+# Compiling for a GPU is slow, so a backend that compiles runs the tests that depend on the device.
 for backend in "${backends[@]}"; do
     chosen=(-m 'not once' tests/test_accelerators.py tests/layers/test_{fast_paths,masks}.py)
-    chosen+=(tests/models/test_som_training.py)
+    chosen+=(tests/models/test_som_training.py tests/test_gpu_conditions.py)
     [ "$backend" = torch ] && chosen=(-m 'not (once and slow)')
     KERAS_BACKEND=$backend OMP_NUM_THREADS=1 "$python" -m pytest -q --dist worksteal \
         -n $((($(nproc) + ${#backends[@]} - 1) / ${#backends[@]})) "${chosen[@]}" \
@@ -36,5 +39,5 @@ tail -n 1 "$out"/tests-*.log
 
 "$python" benchmarks/bench.py --generated --out "$out" --backends "${backends[@]}" \
     --only translator map multi-head concat gan "$@" || status=1
-echo "The tests and the benchmarks took $SECONDS seconds."
+echo "The checks and the benchmarks took $SECONDS seconds."
 exit $status

@@ -176,8 +176,9 @@ def check_model(make: Callable[[], keras.Model], x: Any, y: Any = None) -> None:
 
     def train() -> tuple[keras.Model, dict[str, list[float]]]:
         keras.utils.set_random_seed(0)
-        model = make()
-        logs = model.fit(_OneBatch(x, y), epochs=2, verbose=0, shuffle=False).history
+        with backend.comparable_noise():
+            model = make()
+            logs = model.fit(_OneBatch(x, y), epochs=2, verbose=0, shuffle=False).history
         return model, {name: values for name, values in logs.items() if name.endswith("loss")}
 
     expected = train()[1]

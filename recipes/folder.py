@@ -23,6 +23,8 @@ Row = dict[str, float]
 CHECKSUM = "crc32:"  # starts a setting that stands for data
 # A resumed run may change these, but then no longer ends as an unbroken one would.
 _MAY_CHANGE = ("epochs", "backend")
+# These belong to the run whatever their checksums, since resuming checks them as it reads them.
+_RECORDS = ("settings.json", "history.csv")
 _PARTIAL = ".partial-keras-attn-"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)\.keras")
 
@@ -130,7 +132,7 @@ class RunFolder:
     def _may_replace(self, name: str) -> bool:
         if not os.path.lexists(self.path / name):
             return True
-        if name in ("settings.json", "history.csv"):  # a resumed run checks these as it reads them
+        if name in _RECORDS:
             return self._settings() is not None
         return self._ownership.owns(name)
 
@@ -182,7 +184,8 @@ class RunFolder:
                 os.fsync(file)  # or a power cut could leave the new name without its bytes
             if not self._may_replace(name):
                 raise self._foreign(name)
-            self._ownership.add(name, partial)
+            if not (name in _RECORDS and self._ownership.has_written(name)):
+                self._ownership.add(name, partial)
             partial.replace(whole)
         except OSError as error:
             raise OSError(f"{whole} cannot be written: {error.strerror or error}.") from error

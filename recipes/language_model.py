@@ -24,7 +24,7 @@ def main() -> None:
 
 def language_model(options: Options) -> None:
     given, options = options, options.completed()
-    folder = begin("language-model", given, ("samples.txt",))
+    folder = begin("language-model", options, ("samples.txt",), given)
     if options.model:
         model = program.load_model(options.model, ka.LanguageModel)
         tasks = [task for task, mark in SEPARATORS.items() if mark in model.tokenizer.reserved]

@@ -30,10 +30,13 @@ _FREE += ("beam_size", "length_penalty", "regions", "count", "features", "paths"
 _FREE += ("test_length", "temperature", "top_k", "top_p")
 
 
-def begin(name: str, options: Run, results: Sequence[str]) -> RunFolder:
-    """Check the flags, seed, and give the folder, which must not hold the `results` yet."""
+def begin(name: str, options: Run, results: Sequence[str], given: Run | None = None) -> RunFolder:
+    """Check the flags, seed, and give the folder, which must not hold the `results` yet.
+
+    `given` is the options as they were parsed, if the recipe has filled in defaults since.
+    """
     options.check()
-    flags.refuse_idle(options, options.idle())
+    flags.refuse_idle(given or options, (given or options).idle())
     keras.utils.set_random_seed(options.seed)
     keras.config.set_dtype_policy(options.precision)
     outputs = ("metrics.json",) if options.model else TRAINING_OUTPUTS

@@ -43,7 +43,7 @@ ROWS = np.random.default_rng(0).normal(5, 2, (30, 3))
 
 def random_inputs(model):
     random = np.random.default_rng(0)
-    specs = model.inputs if isinstance(model, keras.Sequential) else model._served_inputs()
+    specs = getattr(model, "inputs", None) or model._served_inputs()
     shapes = [[2, *(size or 3 for size in spec.shape[1:])] for spec in specs]
     return [
         random.integers(1, 2 if len(shape) == 1 else 5, shape, "int32")
@@ -143,6 +143,17 @@ def save_perplexity(file):
     model.save(file)
 
 
+def save_stepping(file):
+    """Save a functional model that uses one decoder whole, and also a step at a time."""
+    keras.utils.set_random_seed(0)
+    decoder = ka.AttentionDecoder(keras.layers.GRUCell(4), ka.LuongAttention())
+    inputs = keras.Input((3, 2))
+    whole = decoder(inputs, inputs)
+    model = keras.Model(inputs, whole[:, 0] + decoder.step(inputs[:, 1], decoder.start(inputs))[0])
+    model.save(file)
+    save_outputs(model, file.with_suffix(".npz"))
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]).resolve()
     savers = {
@@ -151,6 +162,7 @@ if __name__ == "__main__":
         "switching-gan.keras": save_switching_gan,
         "penalized-gan.keras": save_penalized_gan,
         "perplexity.keras": save_perplexity,
+        "stepping.keras": save_stepping,
     }
     for name, save in savers.items():
         if not (root / name).exists():

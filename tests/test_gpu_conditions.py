@@ -97,20 +97,20 @@ def test_a_users_decoder_and_score_train_under_xla():
 
 
 @keras.saving.register_keras_serializable("wrong")
-class Counting(keras.layers.Dense):
+class Counting(keras.Layer):
     def build(self, shape):
-        super().build(shape)
+        self.scale = self.add_weight((), "ones")
         self.count = self.add_weight((), "zeros", "int32", trainable=False)
 
     def call(self, x):
         self.count.assign_add(1)
-        return super().call(x)
+        return self.scale * x
 
 
 @only_on("tensorflow")
 def test_a_layer_with_an_int32_variable_is_caught():
     with pytest.raises(Exception, match="Trying to access resource"):
-        ka.testing.check_layer(Counting(2), (3, 4))
+        ka.testing.check_layer(Counting(), (3, 4))
 
 
 @only_on("tensorflow")
@@ -226,7 +226,7 @@ def test_an_encoder_gives_the_same_with_a_kernel_that_takes_no_mask(cell, policy
             return [ops.cast(y, "float32") for y in encoder(x, mask=mask)]
 
         def loss():
-            return sum(ops.sum(y * normal(*y.shape)) for y in outputs())
+            return sum(ops.sum(ops.multiply(y, normal(*y.shape))) for y in outputs())
 
         return [*numpy(outputs()), *gradients_of(loss, encoder.trainable_variables)]
 
@@ -283,3 +283,12 @@ def test_a_users_model_is_copied_in_float32():
     copy, x = ka.as_float32(model), normal(2, 3, 8)
     assert {layer.compute_dtype for layer in copy._flatten_layers()} == {"float32"}
     close(copy(x), ops.cast(model(x), "float32"), 0.05)
+
+
+def test_comparable_noise_is_still_noise():
+    with ka.backend.comparable_noise():
+        first, second = (numpy(keras.random.normal((100, 100), seed=seed)) for seed in (1, 2))
+        dropped = numpy(keras.random.dropout(ops.ones((100, 100)), 0.25, seed=0))
+    products = [first * second, first[1:] * first[:-1], first[:, 1:] * first[:, :-1]]
+    assert np.abs([first.mean(), first.std() - 1, *map(np.mean, products)]).max() < 0.04
+    assert abs(np.mean(dropped == 0) - 0.25) < 0.02 and abs(dropped.mean() - 1) < 0.03

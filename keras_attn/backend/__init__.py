@@ -30,6 +30,7 @@ Each backend's module gives the same names:
 - `can_use_cudnn()`: whether a cuDNN recurrent kernel may be called at this point.
 - `is_out_of_memory(error)`: whether an exception says that the device's memory ran out.
 - `gpu_conditions()`: a context in which a CPU imposes what a GPU would. See `testing`.
+- `comparable_noise()`: a context in which a seed gives the same numbers with XLA as without.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
 
@@ -70,6 +71,7 @@ fused_dtypes = _module.fused_dtypes
 fused_attention = _module.fused_attention
 can_use_cudnn = _module.can_use_cudnn
 is_out_of_memory = _module.is_out_of_memory
+comparable_noise = _module.comparable_noise
 gpu_conditions = _module.gpu_conditions
 device_name = _module.device_name
 compiles_each_shape = _module.compiles_each_shape

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ HAS_XLA = True
 EXPORTS_ANY_LENGTH = True
 
 scan = jax.lax.scan
+comparable_noise = nullcontext
 
 
 def compile_inference(

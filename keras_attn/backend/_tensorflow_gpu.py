@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -31,6 +30,7 @@ def has_tf32() -> bool:
 def xla_is_allowed(layer: keras.Layer | None = None) -> bool:
     """Ask Keras, which refuses XLA on Apple's Metal, under op determinism and for some layers."""
     probe = keras.Model(name="xla_probe")
+    probe._jit_compile = False  # or Keras would first work out what "auto" means for it
     probe.supports_jit = layer is None or all(x.supports_jit for x in layer._flatten_layers())
     with warnings.catch_warnings(action="ignore"):
         probe.jit_compile = True
@@ -52,24 +52,11 @@ def gpu_conditions() -> Iterator[None]:
         with (
             patch.object(keras.Model, "_resolve_auto_jit_compile", automatic_xla),
             tf.variable_creator_scope(_int32_elsewhere),
-            _same_random_numbers(),
             rounded_products(tf, ("matmul", "einsum", "tensordot"), _rounded),
         ):
             yield
     finally:
         _is_imitating_gpu = before
-
-
-@contextmanager
-def _same_random_numbers() -> Iterator[None]:
-    """Make XLA draw what TensorFlow's own kernels do, so that two runs can be compared."""
-    with ExitStack() as stack:
-        for name in ("stateless_normal", "stateless_truncated_normal", "stateless_uniform"):
-            draw = partial(getattr(tf.random, name), alg="philox")
-            stack.enter_context(patch.object(tf.random, name, draw))
-        drop = partial(tf.nn.experimental.stateless_dropout, rng_alg="philox")
-        stack.enter_context(patch.object(tf.nn.experimental, "stateless_dropout", drop))
-        yield
 
 
 def _int32_elsewhere(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import keras
 import torch
@@ -16,6 +16,7 @@ SEED_DTYPE = "int32"
 HAS_XLA = False
 EXPORTS_ANY_LENGTH = False  # Keras traces one step, and the loop is gone
 
+comparable_noise = nullcontext
 _is_imitating_gpu = False
 
 

@@ -45,5 +45,9 @@ class MethodCall(keras.Layer):
         return None
 
     def get_config(self) -> Config:
-        layer = keras.saving.serialize_keras_object(self.layer)
+        # Keras loses the mark of a shared layer on its first, nested use, and would load copies.
+        layer = {
+            **keras.saving.serialize_keras_object(self.layer),
+            "shared_object_id": id(self.layer),
+        }
         return {**super().get_config(), "layer": layer, "method": self.method}

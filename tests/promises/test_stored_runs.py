@@ -100,3 +100,8 @@ def test_a_model_keeps_its_perplexity():
     y_pred = model.predict(ids, verbose=0)
     expected = np.exp(-y_pred[0, [0, 1, 2], [1, 2, 3]].mean())
     close(model.evaluate(ids, ids, verbose=0, return_dict=True)["perplexity"], expected)
+
+
+def test_a_functional_model_keeps_its_one_decoder():
+    model = keras.saving.load_model(STORED / "stepping.keras")
+    saved_runs.check_outputs(model, STORED / "stepping.npz")

@@ -101,11 +101,18 @@ def test_a_vae_reconstructs(keras_attn, pets, flag):
 
 
 def test_pix2pix_finds_its_splits_and_turns_new_images(keras_attn):
-    for name in ("train/1", "train/2", "val/1"):
-        save(f"pairs/{name}.png", width=16)
+    for number, split in enumerate(["train"] * 8 + ["val"] * 2):
+        # The image to make is the negative of its condition, which is black or white all over.
+        pair = np.zeros((8, 16, 3), "uint8")
+        pair[:, 8 * (number % 2) :][:, :8] = 255
+        Path("pairs", split).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pair).save(f"pairs/{split}/{number}.png")
     save("new/house.jpg", width=11)
-    metrics = json.loads(succeeded(keras_attn(f"pix2pix --data pairs {TINY} --out run")))
-    assert 0 < metrics["mean_absolute_error"] < 1
+    flags = "--filters 4 --least-batches 60 --learning-rate 0.02 --average-decay 0 --input new"
+    succeeded(keras_attn(f"pix2pix --data pairs {TINY} {flags} --out run"))
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    assert metrics["mean_absolute_error"] < 0.2  # whatever ignores the condition has 0.5
+    assert Path("run/samples.png").read_bytes() != Path("run/inputs.png").read_bytes()
     assert "val_reconstruction_loss" in Path("run/history.csv").read_text()
     path = succeeded(keras_attn("pix2pix --model run/model.keras --input new --out used")).strip()
     assert Path(path) == Path("used/generated/house.png") and Image.open(path).size == (8, 8)

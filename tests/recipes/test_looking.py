@@ -130,3 +130,28 @@ def test_each_glimpse_is_drawn_from_its_own_frame():
     figure = ka.plotting.glimpse_paths(ka.RecurrentAttentionModel(2, 2, 2, units=4), frames)
     shown = [axes.images[0].get_array().mean() for axes in figure.axes]
     assert shown == pytest.approx([0.7, 0.2, 0.7])
+
+
+@pytest.mark.parametrize(
+    "flags, expected",
+    [("", (8, 125)), ("--epochs 3", (8, 3)), ("--batch-size 256", (256, 150))],
+)
+def test_small_data_get_smaller_batches_and_more_epochs(keras_attn, monkeypatch, flags, expected):
+    def stop(self, model, batches, validation, epochs, **options):
+        assert (batches.batch_size, epochs) == expected
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("keras_attn_recipes.training.Record.fit", stop)
+    assert keras_attn(f"glimpse --limit 193 {flags}").status == 130
+
+
+@pytest.mark.parametrize(
+    "name", ["a", "Rhinoceros_Auklet", "022.Chuck_will_Widow", "W" * 12, "x" * 60]
+)
+def test_the_labels_of_glimpses_do_not_overlap(name):
+    model = ka.RecurrentAttentionModel(2, 3, 4, units=4, classes=[f"{name}1", f"{name}2"])
+    figure = ka.plotting.glimpse_paths(model, np.ones((2, 8, 8, 1)), [name] * 2)
+    figure.draw_without_rendering()
+    labels = [x.label for axes in figure.axes for x in (axes.xaxis, axes.yaxis)]
+    boxes = [label.get_window_extent() for label in labels if label.get_text()]
+    assert len(boxes) == 8 and all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+from keras_attn_recipes.tag import as_columns
+
 import pytest
 
 import keras_attn as ka
@@ -23,7 +25,7 @@ def succeeded(done):
     return done
 
 
-def test_classify(keras_attn):
+def test_classify_copes_with_new_classes_and_odd_inputs(keras_attn):
     Path("train.txt").write_text("\n".join(map(" ".join, zip(LABELS, TEXTS, strict=True))))
     Path("test.txt").write_text("so-so the film\n")
     done = succeeded(keras_attn(f"classify --data train.txt --test test.txt {SMALL}"))
@@ -34,10 +36,27 @@ def test_classify(keras_attn):
     assert "<b>" not in page and "&lt;" in page and page.count("<span") == 5 + 2 + 512
 
 
-def test_tag(keras_attn):
-    rows = zip(SENTENCES, TAGS, strict=True)
-    blocks = ["\n".join(map("\t".join, zip(*row, strict=True))) for row in rows]
-    Path("train.tsv").write_text("\n\n".join(blocks))
+def test_classify_learns(keras_attn):
+    sentences, _, labels = ka.data.generate_reviews(500, seed=1)
+    lines = [" ".join([label, *words]) for label, words in zip(labels, sentences, strict=True)]
+    Path("train.txt").write_text("\n".join(lines[:400]))
+    Path("test.txt").write_text("\n".join(lines[400:]))
+    flags = "--units 16 --epochs 5 --learning-rate 0.02 --adversarial 0 --character-units 0"
+    done = keras_attn(f"classify --data train.txt --test test.txt {SMALL} {flags} --dropout 0")
+    assert json.loads(succeeded(done).stdout)["accuracy"] > 0.85  # guessing gives 0.5
+
+
+def test_tag_learns(keras_attn):
+    sentences, tags, _ = ka.data.generate_reviews(100, seed=1)
+    Path("train.tsv").write_text(as_columns(SENTENCES, TAGS))
+    Path("test.tsv").write_text(as_columns(sentences, tags))
+    flags = "--epochs 6 --learning-rate 0.03 --character-units 8"
+    done = keras_attn(f"tag --data train.tsv --test test.tsv {SMALL} {flags}")
+    assert json.loads(succeeded(done).stdout)["accuracy"] > 0.9  # the commonest tag gives 0.3
+
+
+def test_tag_copes_with_new_tags_and_odd_inputs(keras_attn):
+    Path("train.tsv").write_text(as_columns(SENTENCES, TAGS))
     Path("test.tsv").write_text("oh\tINTJ\n")
     done = succeeded(keras_attn(f"tag --data train.tsv --test test.tsv {SMALL}"))
     assert json.loads(done.stdout) == {"accuracy": 0} and "has 'INTJ'" in done.stderr
@@ -66,12 +85,13 @@ def test_translation_as_language_modelling(keras_attn):
 
 
 def test_memory(keras_attn):
-    flags = "--task recall --length 2 --test-length 3"
-    done = keras_attn(f"memory {flags} --units 4 --memory-shape 8 4 --steps 2 --epochs 1 --out run")
-    assert 0.4 < json.loads(succeeded(done).stdout)["bit_error"] < 0.6
+    flags = "--length 1 --test-length 1"
+    sizes = "--units 32 --memory-shape 4 8 --controller lstm --steps 100 --learning-rate 0.03"
+    done = keras_attn(f"memory {flags} {sizes} --epochs 1 --out run")
+    assert json.loads(succeeded(done).stdout)["bit_error"] < 0.1  # guessing gives 0.5
     assert Path("run/heads.png").exists()
     assert keras_attn(f"memory {flags} --model run/model.keras").stdout == done.stdout
-    assert "Add --task recall" in keras_attn("memory --model run/model.keras").stderr
+    assert "Add --task copy" in keras_attn("memory --task recall --model run/model.keras").stderr
 
 
 @pytest.mark.parametrize(

@@ -101,3 +101,20 @@ def test_copy_writes_unseen_words(keras_attn):
     done = keras_attn(f"{SMALL} {flags} --input new.txt --out run")
     assert done.stdout == "hello Zebedee\n", done.stderr
     assert "need --copy" in keras_attn(f"{SMALL} --coverage 1").stderr
+
+
+def test_a_very_long_line_is_translated_but_not_drawn(keras_attn, request, monkeypatch):
+    model = request.config.rootpath / "tests/promises/stored/translate/model.keras"
+    asked, n_best = [], ka.Seq2Seq.n_best
+
+    def noting(self, texts, *args, return_attention=False, **kwargs):
+        asked.extend(texts if return_attention else [])
+        return n_best(
+            self, texts, *args, return_attention=return_attention, **kwargs | {"max_length": 3}
+        )
+
+    monkeypatch.setattr(ka.Seq2Seq, "n_best", noting)
+    Path("long.txt").write_text("film " * 400 + "\nthe film\n")
+    done = keras_attn(f"translate --model {model} --input long.txt --out used")
+    assert done.stdout.count("\n") == 2 and asked == ["the film"]
+    assert [file.name for file in Path("used").glob("*.png")] == ["alignment-1.png"]
