@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests compare all three backends. These are the versions that they are run on.
 DEVELOPMENT := -e '.[jax,onnx,dev,docs]' jax==0.10.2 torch==2.13.0
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
 EXPORT := tests/test_export.py
@@ -15,7 +15,7 @@ QUICK_JAX := $(JAX) \
 	XLA_FLAGS='--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1'
 
 .PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow
-.PHONY: test-addons test-site test-install lint docs bench
+.PHONY: test-addons test-lowest test-site test-install lint docs bench
 
 demo: .venv/installed
 	$(BIN)/keras-attn translate
@@ -45,6 +45,12 @@ test-tensorflow: .venv/installed-dev
 test-addons: .venv/installed-dev .venv-addons/installed
 	ADDONS_PYTHON=.venv-addons/bin/python $(BIN)/pytest -q tests/test_moving.py -k addons
 
+# Each dependency is at the lowest version that pyproject.toml allows.
+test-lowest: BIN := .venv-lowest/bin
+test-lowest: .venv-lowest/installed
+	KERAS_BACKEND=torch $(PYTEST) -m 'not slow'
+	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE)
+
 test-site: docs
 	$(BIN)/pytest -q tests/site_in_browser.py
 
@@ -69,6 +75,12 @@ bench: .venv/installed-dev
 .venv-joeynmt/installed:
 	$(PYTHON) -m venv .venv-joeynmt
 	.venv-joeynmt/bin/pip install --quiet joeynmt==2.3.0 torch==2.13.0 importlib_metadata
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	sed -n '/^dependencies/,/^]/s/^ *"\([a-z-]*\)>=\([0-9.]*\).*/\1==\2/p' $< >.venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet -c .venv-lowest/lowest.txt -e '.[dev]' torch==2.13.0
 	touch $@
 
 .venv-addons/installed:

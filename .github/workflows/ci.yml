@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint test-site, test, test-slow, test-jax, test-tensorflow, test-addons, test-install]
+        targets: [lint test-site, test, test-slow, test-jax, test-tensorflow, test-addons, test-lowest, test-install]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

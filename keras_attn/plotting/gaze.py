@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MARK = "#ff9f1c"
-_LETTERS = 13  # as many as fit under one glimpse
+_SIDE = 0.9  # of a glimpse, in inches
+_LETTERS = 13  # in a line of a label
 
 
 def glimpse_paths(
@@ -43,22 +44,35 @@ def glimpse_paths(
     steps = zip(frames, episode.locations.swapaxes(0, 1), strict=True)
     seen = [_retina(sensor(ops.convert_to_tensor(as_colours(frame)), at)) for frame, at in steps]
     is_brief = max(len(str(name)) for name in names) <= _LETTERS - len(" (100%)")
-    lines = 1 if is_brief else 1 + max(_wrapped(name).count("\n") + 1 for name in names)
-    with canvas(model.glimpses + 1.4, (1.06 + 0.14 * lines) * len(images), path) as figure:
-        grid = figure.subplots(len(images), model.glimpses + 1, squeeze=False)
+    captions = [_wrapped(name) + (" " if is_brief else "\n") for name in names]
+    titles = [""] * len(images) if labels is None else [*map(_wrapped, labels)]
+    # Laid out by hand, in inches: matplotlib's engines ignore the width of a label under a picture.
+    pitch = max(_SIDE, *(_inches(f"{caption}(100%)") for caption in captions)) + 0.1
+    left = 0.15 + max(map(_inches, titles))
+    below = 0.12 + 0.15 * (1 + max(caption.count("\n") for caption in captions))
+    width, height = left + (model.glimpses + 1) * pitch, 0.3 + len(images) * (_SIDE + below)
+    with canvas(width, height, path) as figure:
+        figure.set_layout_engine("none")
+        spacing = {
+            "left": left / width,
+            "right": 1 - (pitch - _SIDE) / width,
+            "top": 1 - 0.3 / height,
+            "bottom": below / height,
+            "wspace": pitch / _SIDE - 1,
+            "hspace": below / _SIDE,
+        }
+        grid = figure.subplots(len(images), model.glimpses + 1, squeeze=False, gridspec_kw=spacing)
         for row, (whole, *views) in enumerate(grid):
             _show(whole, images[row], "path" if row == 0 else "")
             whole.plot(*points[row].T, ".-", color=_MARK, linewidth=0.8, markersize=3)
             whole.plot(*points[row, 0], "o", color=_MARK, markerfacecolor="black", markersize=4)
             square = (points[row, -1] - model.size / 2, model.size, model.size)
             whole.add_patch(Rectangle(*square, fill=False, color=_MARK, linewidth=0.8))
-            whole.set_ylabel("" if labels is None else _wrapped(labels[row]))
+            whole.set_ylabel(titles[row], rotation=0, ha="right", va="center")
             for step, axes in enumerate(views):
                 _show(axes, seen[step][row], f"glimpse {step + 1}" if row == 0 else "")
                 guess = np.exp(episode.log_probabilities[row, step])
-                name = _wrapped(names[guess.argmax()])
-                space = " " if is_brief else "\n"
-                axes.set_xlabel(f"{name}{space}({guess.max():.0%})", labelpad=2)
+                axes.set_xlabel(f"{captions[guess.argmax()]}({guess.max():.0%})", labelpad=2)
     return figure
 
 
@@ -126,3 +140,13 @@ def _wrapped(name: Any) -> str:
     """Break a name into at most three lines. One that is longer still loses its middle."""
     lines = textwrap.wrap(str(name).replace("_", " "), _LETTERS)
     return "\n".join(lines if len(lines) <= 3 else [lines[0], "…", lines[-1]])
+
+
+def _inches(label: str) -> float:
+    """Measure the widest line of a label."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=9)
+    lines = label.splitlines() or [""]
+    return max(text_to_path.get_text_width_height_descent(x, font, False)[0] for x in lines) / 72

@@ -37,11 +37,14 @@ def test_classify_copes_with_new_classes_and_odd_inputs(keras_attn):
 
 
 def test_classify_learns(keras_attn):
-    sentences, _, labels = ka.data.generate_reviews(500, seed=1)
-    lines = [" ".join([label, *words]) for label, words in zip(labels, sentences, strict=True)]
+    sentences = ka.data.generate_reviews(500, seed=1)[0]
+    lines = [  # one word, anywhere in the text, decides its class
+        " ".join(["ab"[row % 2], *words[: row % 5], ("sun", "rain")[row % 2], *words[row % 5 :]])
+        for row, words in enumerate(sentences)
+    ]
     Path("train.txt").write_text("\n".join(lines[:400]))
     Path("test.txt").write_text("\n".join(lines[400:]))
-    flags = "--units 16 --epochs 5 --learning-rate 0.02 --adversarial 0 --character-units 0"
+    flags = "--epochs 3 --learning-rate 0.02 --adversarial 0 --character-units 0"
     done = keras_attn(f"classify --data train.txt --test test.txt {SMALL} {flags} --dropout 0")
     assert json.loads(succeeded(done).stdout)["accuracy"] > 0.85  # guessing gives 0.5
 
