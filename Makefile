@@ -40,7 +40,8 @@ test-jax: .venv/installed-dev
 	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(EXPORT)
 
 test-tensorflow: .venv/installed-dev
-	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%)
+	KERAS_BACKEND=tensorflow $(PYTEST) $(CORE:%=--ignore=%) \
+		-m 'not (once or thorough) or (recipe and not slow)'
 
 test-addons: .venv/installed-dev .venv-addons/installed
 	ADDONS_PYTHON=.venv-addons/bin/python $(BIN)/pytest -q tests/test_moving.py -k addons

@@ -99,7 +99,7 @@ def caption(options: Options) -> None:
         if model.backbone is None:
             raise ka.InputError(f"{options.model} has no backbone, so it cannot read photos.")
     else:
-        model = build(listings["train"], options)
+        model = build(listings["train"], options, folder.recorded if folder.checkpoints() else None)
     sets = {name: read(found, name, model, options) for name, found in listings.items()}
 
     if "train" in sets:
@@ -153,9 +153,13 @@ def list_photos(options: Options) -> dict[str, Listing]:
     return found
 
 
-def build(training: Listing, options: Options) -> ka.Captioner:
+def build(training: Listing, options: Options, resumed: dict[str, Any] | None) -> ka.Captioner:
     texts = [plain_words(text) for _, own in training for text in own]
-    min_count = 4 if len(texts) > 10_000 else 1
+    is_large = len(texts) > 10_000
+    min_count = 4 if is_large else 1
+    # Through a residual connection and tied embeddings, a new model predicts the word that it has
+    # just read. Small data give too few updates to unlearn that. Version 0.1.0 always had one.
+    residual = resumed.get("residual", True) if resumed else is_large
     tokenizer = ka.Tokenizer.from_texts(texts, options.tokens, min_count=min_count, lowercase=True)
     if options.backbone.endswith(".keras"):
         backbone = program.load_model(Path(options.backbone), keras.Model)
@@ -174,7 +178,7 @@ def build(training: Listing, options: Options) -> ka.Captioner:
         backbone,
         soft_share=0.5,
         cell=options.cell,
-        residual=True,
+        residual=residual,
         dropout=options.dropout,
         label_smoothing=0.1,
         seed=options.seed,
@@ -199,13 +203,14 @@ def read(listing: Listing, name: str, model: ka.Captioner, options: Options) -> 
 def train(
     model: ka.Captioner, data: Photos, validation: Photos, folder: RunFolder, options: Options
 ) -> ka.Captioner:
-    options = sized_for(options, sum(map(len, data.captions)), folder, updates=1000)
+    options = sized_for(options, sum(map(len, data.captions)), folder, updates=250)
     batches = model.batches(data.features, data.captions, options.batch_size)
     held = model.batches(validation.features, validation.captions, 128, shuffle=False, buckets=2)
     total = options.epochs * len(batches)
     rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 25, 1 + total * 2 // 3)
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05, global_clipnorm=1.0))
-    folder.keep_settings(settings_of(options, data=data.seen, validation=validation.seen))
+    settings = settings_of(options, data=data.seen, validation=validation.seen)
+    folder.keep_settings({**settings, "residual": model.get_config()["residual"]})
     say(f"{len(batches.targets):,} captions of {len(data.images):,} photos")
     record = Record(folder, lambda row: -row["val_perplexity"])
     record.fit(model, batches, held, options.epochs)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
@@ -193,7 +194,8 @@ class LanguageModel(Scoring, Generating):
         return token_losses(y, y_pred, weights)
 
     def _check_batch(self, x: Nest, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
-        self._check_ids(as_array(y), sample_weight, len(self.tokenizer), "token")
+        ids = np.maximum(as_array(y), Tokenizer.pad_id)  # a negative target is padding too
+        self._check_ids(ids, sample_weight, len(self.tokenizer), "token")
 
     def compute_metrics(
         self, x: Nest, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None

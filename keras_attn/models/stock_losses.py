@@ -36,13 +36,7 @@ def get_loss(loss: Any) -> Any:
     given = tree.flatten(loss)
     if len(given) != 1:
         raise InputError(f"The model has one output, so it takes one loss. Received: {loss!r}")
-    found = keras.losses.get(given[0])
-    if is_stock(found) and _name(found).startswith("binary") and _takes_logits(found):
-        raise InputError(
-            f"{type(found).__name__} with `from_logits=True` needs one independent logit for each "
-            "class, and this model's classes exclude each other. Leave `loss` out."
-        )
-    return found
+    return keras.losses.get(given[0])
 
 
 def is_stock(loss_or_metric: Any) -> bool:
@@ -61,7 +55,12 @@ def stock_arguments(stock: Any, ids: Tensor, log_probabilities: Tensor) -> tuple
     takes_ids = _name(stock).startswith(("sparse", "categoricalgeneralized"))
     if not takes_ids:
         ids = ops.one_hot(ops.cast(ids, "int32"), ops.shape(log_probabilities)[-1], dtype="float32")
-    return ids, log_probabilities if _takes_logits(stock) else ops.exp(log_probabilities)
+    probabilities = ops.exp(log_probabilities)
+    if not _takes_logits(stock):
+        return ids, probabilities
+    if _name(stock).startswith(("binary", "auc")):  # whose logits are each class's log-odds
+        return ids, log_probabilities - ops.log(ops.maximum(1 - probabilities, 1e-7))
+    return ids, log_probabilities
 
 
 def adapt_metrics(given: Any, gives_logs: bool = True) -> list[Any] | None:
@@ -118,9 +117,7 @@ class StockMetric(metrics.Metric):
 
 
 def _binary_arguments(metric: keras.Metric, ids: Tensor, logs: Tensor) -> tuple[Tensor, Tensor]:
-    targets, predictions = stock_arguments(None, ids, logs)
-    if _takes_logits(metric):
-        predictions = logs - ops.log(ops.maximum(1 - predictions, 1e-7))
+    targets, predictions = stock_arguments(metric, ids, logs)
     picks_columns = any(getattr(metric, name, None) is not None for name in ("class_id", "top_k"))
     if logs.shape[-1] == 2 and not (picks_columns or getattr(metric, "multi_label", False)):
         return targets[:, 1], predictions[:, 1]

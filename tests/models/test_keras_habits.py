@@ -73,6 +73,15 @@ def test_metrics_of_two_classes_are_scikit_learns(tmp_path):
     close(logs["f1_score"], f1_score(truth, found > 0.5, average="macro"), 1e-4)
 
 
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_the_binary_cross_entropy_of_two_classes_is_the_built_in_loss(from_logits):
+    model, found = classifier(), []
+    for loss in (None, losses.BinaryCrossentropy(from_logits)):
+        model.compile(loss=loss)
+        found.append(model.evaluate(model.batches(TEXTS, LABELS), verbose=0)[0])
+    close(*found, 1e-4)
+
+
 def test_a_loss_weight_scales_the_built_in_loss():
     model, found = classifier(), []
     for weight in (None, 3.0):
@@ -188,6 +197,10 @@ def test_labels_on_padding_or_with_no_weight_are_free():
     model.compile()
     ids, tags, weights = np.array([[4, 5, 0]]), np.array([[1, -1, -100]]), np.array([[1, 0, 1]])
     assert np.isfinite(model.evaluate(ids, tags, sample_weight=weights, verbose=0)).all()
+    model = ka.LanguageModel(WORDS, 4)
+    model.compile()
+    found = [model.evaluate(ids, np.array([[5, pad, 0]]), verbose=0) for pad in (0, -100)]
+    close(*found)
 
 
 @pytest.mark.parametrize(

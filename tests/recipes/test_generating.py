@@ -9,7 +9,7 @@ from PIL import Image
 
 from helpers import close, numpy
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.recipe]
 TINY = "--filters 2 --least-batches 2 --batch-size 4 --epochs 1"
 
 

@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 import keras_attn as ka
+from tiny_runs import write_files
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.recipe]
 COLOURS = ("red", "green", "blue")
 
 
@@ -81,6 +82,16 @@ def test_caption_skips_bad_photos_caches_and_captions_new_ones(keras_attn):
     assert run.stdout == "very blue\n"
     with pytest.raises(ka.InputError, match="For one"):
         keras.saving.load_model("run/model.keras").caption(np.zeros((20, 30, 3)))
+
+
+def test_a_captioner_of_small_data_does_not_favour_the_word_it_has_just_read(keras_attn):
+    write_files()
+    flags = "--backbone backbone.keras --cache cache --epochs 1 --attention none"
+    succeeded(keras_attn(f"caption --data captions.csv {flags} --out run"))
+    model = ka.load_model("run/model.keras")
+    words = np.arange(4, len(model.tokenizer))[:, None]
+    following = model.predict((np.ones((len(words), 2, 2, 6)), words), verbose=0).argmax(-1)
+    assert np.mean(following == words) < 0.3
 
 
 def test_caption_says_what_to_install(keras_attn, monkeypatch):

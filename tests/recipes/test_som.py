@@ -13,7 +13,7 @@ from PIL import Image
 import keras_attn as ka
 from helpers import close
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.recipe]
 
 DATA = ka.data.generate_clusters(60)
 

@@ -7,7 +7,7 @@ import pytest
 
 import keras_attn as ka
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.recipe]
 
 SENTENCES, TAGS, LABELS = ka.data.generate_reviews(60)
 TEXTS = [*map(" ".join, SENTENCES)]

@@ -8,7 +8,7 @@ import pytest
 import keras_attn as ka
 from helpers import close, succeeds
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.recipe]
 
 SMALL = "translate --data a.txt b.txt --units 8 --encoder-layers 1 --output-layers 0 --beam-size 2"
 

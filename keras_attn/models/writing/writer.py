@@ -125,12 +125,13 @@ class Writer(TokenModel):
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
     ) -> Logs:
         self.perplexity.update_state(y, y_pred, sample_weight)
-        real = ops.cast(ops.not_equal(y, Tokenizer.pad_id), "float32")
+        real = ops.cast(ops.greater(y, Tokenizer.pad_id), "float32")
         return super().compute_metrics(x, y, y_pred, weigh(real, sample_weight))
 
     def _check_batch(self, x: Any, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
         copied = 0 if self.copier is None else np.shape(x[0])[-1]
-        self._check_ids(as_array(y), sample_weight, len(self.target_tokenizer) + copied, "token")
+        ids = np.maximum(as_array(y), Tokenizer.pad_id)  # a negative target is padding too
+        self._check_ids(ids, sample_weight, len(self.target_tokenizer) + copied, "token")
 
 
 def _by_head(weights: Tensor, memory: Tensor) -> Tensor:
