@@ -17,7 +17,7 @@ import sacrebleu
 import tyro
 
 import keras_attn as ka
-from keras_attn.data.parallel import Pairs
+from keras_attn.data.readers.parallel import Pairs
 
 FLAGS = {"django": "--epochs 8", "e2e": "--epochs 4 --units 128 --dropout 0.2"}
 SPLITS = ("data", "validation", "test")

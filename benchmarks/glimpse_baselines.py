@@ -19,7 +19,7 @@ from clock import Clock
 from keras import layers
 
 import keras_attn as ka
-from keras_attn.types import Tensor
+from keras_attn._core.types import Tensor
 
 
 @dataclass

@@ -24,24 +24,24 @@ from keras_attn import (
     scores,
     testing,
 )
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.distributing import distribute
 from keras_attn.errors import InputError
-from keras_attn.layers.attention import Attention
-from keras_attn.layers.attention_decoder import AttentionDecoder
-from keras_attn.layers.attention_pooling import AttentionPooling
-from keras_attn.layers.augmentation import DiffAugment
-from keras_attn.layers.bahdanau_attention import BahdanauAttention
-from keras_attn.layers.copy_attention import CopyAttention
-from keras_attn.layers.gated_attention import GatedAttention
-from keras_attn.layers.glimpse_network import GlimpseNetwork
-from keras_attn.layers.glimpse_sensor import GlimpseSensor
-from keras_attn.layers.inspection import attention_weights
-from keras_attn.layers.luong_attention import LuongAttention
-from keras_attn.layers.multi_head import MultiHead
-from keras_attn.layers.ntm_cell import NTMCell
-from keras_attn.layers.self_attention import SelfAttention
-from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.layers.attention.bahdanau import BahdanauAttention
+from keras_attn.layers.attention.base import Attention
+from keras_attn.layers.attention.copy_attention import CopyAttention
+from keras_attn.layers.attention.gated import GatedAttention
+from keras_attn.layers.attention.inspection import attention_weights
+from keras_attn.layers.attention.luong import LuongAttention
+from keras_attn.layers.attention.multi_head import MultiHead
+from keras_attn.layers.attention.pooling import AttentionPooling
+from keras_attn.layers.attention.self_attention import SelfAttention
+from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
+from keras_attn.layers.recurrent.ntm_cell import NTMCell
+from keras_attn.layers.som import SOMLayer
+from keras_attn.layers.vision.augmentation import DiffAugment
+from keras_attn.layers.vision.glimpse_network import GlimpseNetwork
+from keras_attn.layers.vision.glimpse_sensor import GlimpseSensor
 from keras_attn.models.captioner import Captioner
 from keras_attn.models.cgan import CGAN
 from keras_attn.models.competitive_learning import CompetitiveLearning

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 from keras import ops
 
 from keras_attn import backend
+from keras_attn._core.plugin import Part
+from keras_attn._core.random import draw_index, draw_uniform, split_seed
+from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import check_choice, check_positive, check_rate
-from keras_attn.parts import Part
 from keras_attn.registry import contract, register
-from keras_attn.seeds import draw_index, draw_uniform, split_seed
-from keras_attn.types import Config, Shape, Tensor
 
 _EXCLUDED = -1e30
 

@@ -9,12 +9,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_attn.data.tokenizer import as_texts
+from keras_attn._core.types import FilePath
+from keras_attn.data.preprocessing.tokenizer import as_texts
 from keras_attn.distributing import is_first
 from keras_attn.errors import InputError, check_positive
 from keras_attn.metrics.text import translation_scores
 from keras_attn.plotting.samples import check_images, image_grid
-from keras_attn.types import FilePath
 
 
 class TranslationScores(keras.callbacks.Callback):

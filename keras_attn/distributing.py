@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import keras
 
-from keras_attn.backend import replicas
-from keras_attn.backend.replicas.whole import Cluster
+from keras_attn.backend import distributed
+from keras_attn.backend.distributed.whole import Cluster
 from keras_attn.errors import InputError
 
 Result = TypeVar("Result")
@@ -28,16 +28,16 @@ def distribute() -> Iterator[Cluster]:
     Yields:
         The numbers of `devices` and `processes`, and this one's number, `process`, from 0.
     """
-    with replicas.scope():
+    with distributed.scope():
         if _dissenters(random.getstate()):  # they must all start and shuffle alike
-            keras.utils.set_random_seed(replicas.gather(random.randrange(2**30))[0])
-        yield replicas.cluster()
+            keras.utils.set_random_seed(distributed.gather(random.randrange(2**30))[0])
+        yield distributed.cluster()
 
 
 def adopt(model: keras.Model) -> keras.Model:
     """Make any other Keras model, built inside `distribute`, split batches as the package's do."""
-    replicas.adopt(model)
-    if replicas.cluster().processes > 1:
+    distributed.adopt(model)
+    if distributed.cluster().processes > 1:
         # Keras makes variables while it saves, and in the scope that would take every process.
         model.save = partial(outside, model.save)
         model.save_weights = partial(outside, model.save_weights)
@@ -46,7 +46,7 @@ def adopt(model: keras.Model) -> keras.Model:
 
 def outside(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
     """Call a function as if `distribute` were not open, such as to load a model on one device."""
-    if replicas.cluster().devices == 1:
+    if distributed.cluster().devices == 1:
         return function(*args, **kwargs)
     with ThreadPoolExecutor(1) as pool:  # a scope holds only in the thread that opened it
         return pool.submit(function, *args, **kwargs).result()
@@ -54,7 +54,7 @@ def outside(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Resul
 
 def is_first() -> bool:
     """Say whether this is the process that writes files: the first, or the only one."""
-    return replicas.cluster().process == 0
+    return distributed.cluster().process == 0
 
 
 def check_same(value: Any, problem: str) -> None:
@@ -64,7 +64,7 @@ def check_same(value: Any, problem: str) -> None:
 
 
 def _dissenters(value: Any) -> list[int]:
-    if replicas.cluster().processes == 1:
+    if distributed.cluster().processes == 1:
         return []
-    sums = replicas.gather(zlib.crc32(json.dumps(value, default=str).encode()) // 2)
+    sums = distributed.gather(zlib.crc32(json.dumps(value, default=str).encode()) // 2)
     return [process for process, found in enumerate(sums) if found != sums[0]]

@@ -6,10 +6,10 @@ import keras
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.plugin import Plain
+from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import check_positive
-from keras_attn.plain import Plain
 from keras_attn.registry import contract, register
-from keras_attn.types import Config, Tensor
 
 
 @contract("gan_loss")

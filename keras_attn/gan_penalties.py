@@ -1,18 +1,16 @@
 """Penalties on the slope of a discriminator."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
-import keras
 from keras import ops
 
 from keras_attn import backend
-from keras_attn.backend.replicas import part
+from keras_attn._core.plugin import Plain
+from keras_attn._core.random import draw_between
+from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError
-from keras_attn.plain import Plain
 from keras_attn.registry import contract, register
-from keras_attn.types import Tensor
 
 Critic: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -38,10 +36,14 @@ class GANPenalty(Plain):
         return self.weight * self.call(critic, real, fake, seed)
 
 
-def squared_slopes(critic: Critic, x: Tensor) -> Tensor:
+def squared_gradient_norm(critic: Critic, x: Tensor) -> Tensor:
     """Give |d critic / d x|^2 for each sample, (B,). It can be differentiated again."""
     gradient = backend.input_gradient(lambda x: ops.sum(critic(x)), x)
     return ops.sum(ops.square(gradient), axis=tuple(range(1, x.ndim)))
+
+
+squared_slopes = squared_gradient_norm
+"""Another name of `squared_gradient_norm`."""
 
 
 @register("gan_penalty", "gradient_penalty")
@@ -50,8 +52,8 @@ class GradientPenalty(GANPenalty):
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
         shape = (ops.shape(real)[0], *[1] * (real.ndim - 1))
-        share = part().draw(partial(keras.random.uniform, dtype="float32"), shape, seed)
-        slopes = ops.sqrt(squared_slopes(critic, fake + share * (real - fake)) + 1e-12)
+        share = draw_between(0.0, 1.0, shape, seed)
+        slopes = ops.sqrt(squared_gradient_norm(critic, fake + share * (real - fake)) + 1e-12)
         return ops.mean(ops.square(slopes - 1))
 
 
@@ -60,4 +62,4 @@ class R1(GANPenalty):
     """|slope|^2 / 2, at the real samples (Mescheder et al. 2018)."""
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
-        return ops.mean(squared_slopes(critic, real)) / 2
+        return ops.mean(squared_gradient_norm(critic, real)) / 2

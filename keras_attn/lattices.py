@@ -3,10 +3,10 @@
 import numpy as np
 from keras import ops
 
+from keras_attn._core.plugin import Plain
+from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError
-from keras_attn.plain import Plain
 from keras_attn.registry import contract, register
-from keras_attn.types import Tensor
 
 Grid = tuple[int, int]
 

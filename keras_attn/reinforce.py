@@ -10,8 +10,9 @@ from math import log, pi
 import keras
 from keras import ops
 
-from keras_attn.backend.replicas import part
-from keras_attn.types import Tensor
+from keras_attn._core.batch import batch_mean
+from keras_attn._core.types import Tensor
+from keras_attn.models.token_model import mean_over
 
 
 def returns(rewards: Tensor, discount: float = 1.0) -> Tensor:
@@ -71,9 +72,8 @@ class HardAttentionLoss(keras.Layer):
         entropy = -ops.sum(probabilities * logs, axis=(1, 3))
         surprises = ops.stop_gradient((rewards - self.baseline) * shares)
         losses = self.policy_weight * policy_loss(chosen, returns(surprises))
-        count = part().divisor(ops.sum(shares), 1e-9)
-        self.baseline.assign_add(part().mean((1 - self.decay) * ops.sum(surprises) / count))
-        return ops.sum(losses - self.entropy_weight * entropy * shares) / count
+        self.baseline.assign_add((1 - self.decay) * batch_mean(mean_over(surprises, shares)))
+        return mean_over(losses - self.entropy_weight * entropy * shares, shares)
 
 
 class Handover(threading.local):  # each replica is traced in a thread of its own

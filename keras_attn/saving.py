@@ -8,8 +8,9 @@ from typing import Any
 
 import keras
 
+from keras_attn._core.types import FilePath
+from keras_attn.backend import keras_internals
 from keras_attn.errors import InputError
-from keras_attn.types import FilePath
 
 
 def load_model(path: FilePath, compile: bool = True) -> Any:
@@ -52,7 +53,7 @@ def as_float32(model: keras.Model) -> Any:
     config = {**keras.saving.serialize_keras_object(model), "compile_config": None}
     unregistered = {
         type(layer).__name__: type(layer)
-        for layer in model._flatten_layers()
+        for layer in (model, *keras_internals.sublayers(model))
         if type(layer).__module__.partition(".")[0] not in ("keras", "keras_attn")
     }
     policy = keras.config.dtype_policy()

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import keras
 from keras import ops
 
+from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError, check_positive
-from keras_attn.types import Config, Tensor
 
 
 @keras.saving.register_keras_serializable("keras_attn")

@@ -5,11 +5,11 @@ from typing import Any
 
 from keras import ops
 
+from keras_attn._core.plugin import Part
+from keras_attn._core.sliced_concat import concat_in_slices
+from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import InputError, check_positive
-from keras_attn.parts import Part
 from keras_attn.registry import contract, register
-from keras_attn.slicing import concat_in_slices
-from keras_attn.types import Config, Shape, Tensor
 
 _MOST_HIDDEN = 2**23
 

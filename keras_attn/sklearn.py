@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from keras_attn.data.rows import as_numbers
+from keras_attn.data.batching.rows import as_numbers
 from keras_attn.models import som
 
 

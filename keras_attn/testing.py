@@ -22,11 +22,11 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend, registry
-from keras_attn.layers.attention import Attention
-from keras_attn.layers.attention_decoder import AttentionDecoder
-from keras_attn.layers.copy_attention import CopyAttention
-from keras_attn.layers.som_layer import SOMLayer
-from keras_attn.types import Nest, Shape, Tensor
+from keras_attn._core.types import Nest, Shape, Tensor
+from keras_attn.layers.attention.base import Attention
+from keras_attn.layers.attention.copy_attention import CopyAttention
+from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
+from keras_attn.layers.som import SOMLayer
 
 _QUERY, _VALUE = (3, 4, 8), (3, 6, 8)
 

@@ -16,8 +16,8 @@ import numpy as np
 from tqdm import tqdm
 
 import keras_attn as ka
-from keras_attn.data.caption_files import has_split
-from keras_attn.data.images import find_images
+from keras_attn.data.io.images import find_images
+from keras_attn.data.readers.caption_files import has_split
 from keras_attn.errors import check_positive
 from keras_attn.metrics.text import plain_words
 

@@ -12,8 +12,8 @@ from keras_attn_recipes.training import begin, chosen_rows, report
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.splits import find_split
-from keras_attn.data.table_files import as_csv
+from keras_attn.data.io.splits import find_split
+from keras_attn.data.io.table_files import as_csv
 from keras_attn.errors import check_positive
 
 Examples = list[tuple[str, str]]

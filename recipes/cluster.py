@@ -43,7 +43,7 @@ def joined(options: Any) -> Iterator[None]:
 def leave() -> bool:
     """End every process but the first, which goes on with one device. Says if it had several."""
     is_first = ka.distributing.is_first()
-    had_several = ka.backend.replicas.cluster().devices > 1
+    had_several = ka.backend.distributed.cluster().devices > 1
     _scope.close()
     if not is_first:
         sys.exit(0)
@@ -52,6 +52,6 @@ def leave() -> bool:
 
 def describe() -> str:
     """Give where training runs, in words."""
-    (devices, processes, process), name = ka.backend.replicas.cluster(), ka.backend.device_name()
+    (devices, processes, process), name = ka.backend.distributed.cluster(), ka.backend.device_name()
     shared = f", in {processes} processes, of which this is number {process}" * (processes > 1)
     return name if devices == 1 else f"{devices} devices ({name}){shared}"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_attn import InputError
-from keras_attn.data.tfds import is_tfds
+from keras_attn.data.io.tfds import is_tfds
 
 Idle = dict[str, str]
 """Options that would do nothing, each with the rest of a sentence that says why."""

@@ -21,9 +21,9 @@ import keras
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.image_store import Images
-from keras_attn.data.splits import find_split
-from keras_attn.data.table_files import as_csv
+from keras_attn.data.io.image_store import Images
+from keras_attn.data.io.splits import find_split
+from keras_attn.data.io.table_files import as_csv
 from keras_attn.errors import check_positive
 
 Labelled = tuple[Images, np.ndarray]

@@ -13,9 +13,9 @@ from keras_attn_recipes.program import say
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.image_pairs import ImagePairs
-from keras_attn.data.images import find_images
-from keras_attn.data.splits import split_folder
+from keras_attn.data.io.images import find_images
+from keras_attn.data.io.splits import split_folder
+from keras_attn.data.readers.image_pairs import ImagePairs
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ import keras
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.examples import Examples, Reader
-from keras_attn.data.splits import find_split
+from keras_attn.data.io.splits import find_split
+from keras_attn.data.readers.examples import Examples, Reader
 from keras_attn.models.maps.topology import Topology
 
 

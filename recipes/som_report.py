@@ -11,8 +11,8 @@ from keras_attn_recipes.program import say
 import numpy as np
 
 from keras_attn import plotting
-from keras_attn.data.examples import Examples
-from keras_attn.data.table_files import as_csv
+from keras_attn.data.io.table_files import as_csv
+from keras_attn.data.readers.examples import Examples
 from keras_attn.models.maps.topology import Topology
 
 PICTURES = ("u-matrix", "hits", "classes", "components", "words", "prototypes")

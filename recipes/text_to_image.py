@@ -12,7 +12,7 @@ from keras_attn_recipes.program import say
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.captions import Captioned
+from keras_attn.data.readers.captions import Captioned
 from keras_attn.errors import check_positive, check_rate
 
 

@@ -13,7 +13,7 @@ from keras_attn_recipes.translate_options import Options
 import keras
 
 import keras_attn as ka
-from keras_attn.data.parallel import Pairs
+from keras_attn.data.readers.parallel import Pairs
 from keras_attn.models.translation import check_lengths
 
 RESULTS = ("translations.txt", "alignment-*.png")

@@ -12,7 +12,7 @@ from keras_attn_recipes.generating.sample_report import as_table, classes_of, va
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.table_files import as_csv
+from keras_attn.data.io.table_files import as_csv
 from keras_attn.models.generative.variational import Variational
 
 

@@ -100,7 +100,7 @@ class Naive(ka.gan_losses.NonSaturating):
 
 class Kinked(ka.gan_penalties.R1):
     def call(self, critic, real, fake, seed):
-        return ops.mean(ops.sqrt(ka.gan_penalties.squared_slopes(critic, real)))
+        return ops.mean(ops.sqrt(ka.gan_penalties.squared_gradient_norm(critic, real)))
 
 
 class Forgetful(ka.scores.Cosine):

@@ -9,8 +9,8 @@ from keras import ops
 
 import keras_attn as ka
 from helpers import close, gradients_of, lengths_mask, normal, numpy, succeeds
-from keras_attn.layers import cudnn
-from keras_attn.layers.recurrent_encoder import RecurrentEncoder
+from keras_attn.layers.recurrent import cudnn
+from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from tiny_models import CASES, ROWS, TEXTS, WORDS, compiled
 
 BACKEND = keras.backend.backend()

@@ -45,6 +45,7 @@ from typing import Any
 
 import keras
 
+from keras_attn.backend import keras_internals as keras_internals
 from keras_attn.backend._datasets import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
 from keras_attn.backend._kernels import without_cudnn as without_cudnn
 

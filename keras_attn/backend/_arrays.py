@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from keras import ops, tree
 
-from keras_attn.types import Nest
+from keras_attn._core.types import Nest
 
 
 def taking_arrays(function: Callable[..., Nest]) -> Callable[..., Nest]:

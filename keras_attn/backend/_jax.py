@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import keras
 
+from keras_attn._core.types import Nest, Tensor, Variables
 from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
 from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
-from keras_attn.types import Nest, Tensor, Variables
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True

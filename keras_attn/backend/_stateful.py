@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_attn.types import Nest
+from keras_attn._core.types import Nest
 
 
 class Stepping:

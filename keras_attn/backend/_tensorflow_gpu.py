@@ -9,8 +9,8 @@ from unittest.mock import patch
 import keras
 import tensorflow as tf
 
+from keras_attn._core.types import Tensor
 from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
-from keras_attn.types import Tensor
 
 _is_imitating_gpu = False
 

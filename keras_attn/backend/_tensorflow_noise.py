@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import tensorflow as tf
 
-from keras_attn.types import Tensor
+from keras_attn._core.types import Tensor
 
 
 @contextmanager

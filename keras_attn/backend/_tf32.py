@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from keras import ops
 
-from keras_attn.types import Tensor
+from keras_attn._core.types import Tensor
 
 DROPPED_BITS = 13
 

@@ -2,9 +2,9 @@
 
 from keras import ops
 
+from keras_attn._core.types import Nest, Tensor
 from keras_attn.decoding.options import check_length_penalty
 from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
-from keras_attn.types import Nest, Tensor
 
 _BLOCK = 32
 

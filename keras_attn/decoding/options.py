@@ -5,8 +5,8 @@ import math
 import numpy as np
 from keras import ops
 
+from keras_attn._core.types import Config
 from keras_attn.errors import InputError, check_positive
-from keras_attn.types import Config
 
 
 def check_sampling(temperature: float, top_k: int | None, top_p: float | None) -> None:

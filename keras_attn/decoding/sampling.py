@@ -4,11 +4,11 @@ from typing import Any
 
 from keras import ops
 
+from keras_attn._core.random import draw_index, integer_seed, split_seed
+from keras_attn._core.types import Nest, Tensor
 from keras_attn.decoding.options import check_sampling
 from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
 from keras_attn.errors import check_positive
-from keras_attn.seeds import draw_index, integer_seed, split_seed
-from keras_attn.types import Nest, Tensor
 
 
 def sample(

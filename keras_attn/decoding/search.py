@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 from keras import ops, tree
 
 from keras_attn import backend
+from keras_attn._core.types import Nest, Tensor
 from keras_attn.errors import InputError, check_positive
-from keras_attn.types import Nest, Tensor
 
 Step: TypeAlias = Callable[[Tensor, Nest], tuple[Tensor, Nest, Nest]]
 """`(ids, state) -> (log-probabilities, state, extras)`."""

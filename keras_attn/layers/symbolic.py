@@ -6,7 +6,7 @@ import keras
 from keras import tree
 
 from keras_attn import registry
-from keras_attn.types import Config, Nest, Tensor
+from keras_attn._core.types import Config, Nest, Tensor
 
 
 def is_symbolic(*nests: Nest) -> bool:

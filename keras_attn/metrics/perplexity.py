@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_attn.types import Tensor
+from keras_attn._core.types import Tensor
 
 
 def token_losses(

@@ -8,22 +8,22 @@ import numpy as np
 from keras import layers, ops
 
 from keras_attn import backend, registry
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Hard
-from keras_attn.backend.replicas import part
-from keras_attn.data.batching import CaptionBatches
-from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.backend.distributed import part
+from keras_attn.data.batching.tokens import CaptionBatches
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.layers.bahdanau_attention import BahdanauAttention
-from keras_attn.layers.decoder_stack import DecoderStack
+from keras_attn.layers.attention.bahdanau import BahdanauAttention
+from keras_attn.layers.attention.gated import GatedAttention
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.gated_attention import GatedAttention
-from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
+from keras_attn.layers.recurrent.decoder import RecurrentDecoder
+from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 from keras_attn.models.model import batch_of
 from keras_attn.models.writing.captioning import Captioning
 from keras_attn.models.writing.writer import Writer
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Config, Shape, Tensor
 
 
 @registry.register("model", "captioner")
@@ -117,7 +117,7 @@ class Captioner(Captioning, Writer):
             len(self.tokenizer), width, dropout, seeds[1], name="embedding", **options
         )
         layer = _get_attention(attention, soft_share, seeds[2], **options)
-        self.decoder = DecoderStack(
+        self.decoder = RecurrentDecoder(
             *(units, cell, layer, "bahdanau", True, num_layers, 0, residual, dropout, seeds[3]),
             name="decoder",
             **options,

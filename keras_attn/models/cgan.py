@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import check_rate
 from keras_attn.models.adversarial.model import Adversarial
 from keras_attn.models.generative.conditional import Conditional

@@ -5,11 +5,11 @@ from typing import Any
 import keras
 from keras import tree
 
+from keras_attn._core.types import Config
 from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import by_name
 from keras_attn.models.model import Model
 from keras_attn.models.stock_losses import adapt_metrics, get_loss
-from keras_attn.types import Config
 
 
 class Classifying(Model):

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_attn.data.rows import Block
+from keras_attn._core.types import Config, Tensor
+from keras_attn.data.batching.rows import Block
 from keras_attn.errors import check_positive
-from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.layers.som import SOMLayer
 from keras_attn.models.maps.competition import Competition
 from keras_attn.registry import register
-from keras_attn.types import Config, Tensor
 
 
 @register("model", "competitive_learning")

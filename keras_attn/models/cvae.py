@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError
 from keras_attn.models.generative.conditional import Conditional
 from keras_attn.models.generative.variational import Variational

@@ -6,16 +6,16 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn.backend.replicas import part
+from keras_attn._core.types import Config, Tensor
+from keras_attn.backend.distributed import part
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
-from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
+from keras_attn.layers.som import SOMLayer, add_array, split_missing
 from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.maps.survey import Survey, principal_plane
 from keras_attn.models.maps.topology import Topology
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
-from keras_attn.types import Config, Tensor
 
 _NO_WEIGHTS = "its loss is a plain mean, with no sample weights. `SOM` takes them."
 

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from keras_attn.data.buckets import LengthBatches
+from keras_attn.data.batching.buckets import LengthBatches
 from keras_attn.errors import InputError
 
 BatchCheck = Callable[[Any, Any, Any], None]

@@ -7,18 +7,18 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
-from keras_attn.backend.replicas import part
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn._core.types import Logs, Nest, Shape, Tensor
+from keras_attn.backend.distributed import part
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError, check_positive
-from keras_attn.layers.causal_block import CausalBlock, sinusoids
+from keras_attn.layers.attention.lookup import get_self_attention
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.naming import get_self_attention
-from keras_attn.layers.recurrent_encoder import RecurrentEncoder
+from keras_attn.layers.recurrent.encoder import RecurrentEncoder
+from keras_attn.layers.transformer.causal_block import CausalBlock, sinusoids
 from keras_attn.metrics.perplexity import Perplexity, token_losses
 from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.texts.generating import Generating
 from keras_attn.models.texts.scoring import Scoring
-from keras_attn.types import Logs, Nest, Shape, Tensor
 
 
 @registry.register("model", "language_model")

@@ -10,8 +10,10 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend
-from keras_attn.backend.replicas import part
-from keras_attn.compiling import CompileCache, Compiled
+from keras_attn._core.compile_cache import CompileCache, Compiled
+from keras_attn._core.types import Config, FilePath, Nest, Shape, Tensor
+from keras_attn.backend.distributed import part
+from keras_attn.backend.keras_internals import random_states
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import (
@@ -22,8 +24,6 @@ from keras_attn.models.fit_arguments import (
     set_monitor_modes,
 )
 from keras_attn.saving import as_float32, portable
-from keras_attn.seeds import random_states
-from keras_attn.types import Config, FilePath, Nest, Shape, Tensor
 
 
 class Model(keras.Model):

@@ -8,16 +8,16 @@ import numpy as np
 from keras import layers, ops, tree
 
 from keras_attn import reinforce
+from keras_attn._core.random import draw_normal, integer_seed
+from keras_attn._core.types import Config, Logs, Shape, Tensor
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.glimpse_network import GlimpseNetwork
+from keras_attn.layers.vision.glimpse_network import GlimpseNetwork
 from keras_attn.models.classifying import Classifying
 from keras_attn.models.fit_arguments import as_array, check_class_ids, weights_by_class
 from keras_attn.models.model import batch_of, flag_unknown_ids, with_own_losses
 from keras_attn.models.stock_losses import is_cross_entropy
 from keras_attn.registry import register
-from keras_attn.seeds import draw_normal, integer_seed
-from keras_attn.types import Config, Logs, Shape, Tensor
 
 
 class Episode(NamedTuple):

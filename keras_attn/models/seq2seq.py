@@ -8,23 +8,23 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
-from keras_attn.data.batching import PairBatches, check_pairs
-from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Shape, Tensor
+from keras_attn.data.batching.tokens import PairBatches, check_pairs
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.layers.bahdanau_attention import BahdanauAttention
-from keras_attn.layers.copy_attention import CopyAttention
-from keras_attn.layers.decoder_stack import DecoderStack
+from keras_attn.layers.attention.bahdanau import BahdanauAttention
+from keras_attn.layers.attention.copy_attention import CopyAttention
+from keras_attn.layers.attention.lookup import get_attention
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.naming import get_attention
-from keras_attn.layers.recurrent_encoder import RecurrentEncoder
-from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
+from keras_attn.layers.recurrent.decoder import RecurrentDecoder
+from keras_attn.layers.recurrent.encoder import RecurrentEncoder
+from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 from keras_attn.models.model import batch_of
 from keras_attn.models.translation import Translating, Translator
 from keras_attn.models.writing.copying import Copier, HidingBatches, known
 from keras_attn.models.writing.writer import Writer
 from keras_attn.scores import General
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Config, Shape, Tensor
 
 
 @registry.register("model", "seq2seq")
@@ -158,13 +158,15 @@ class Seq2Seq(Translating, Writer):
             tokenizers = self.source_tokenizer, self.target_tokenizer
             self.copier = Copier(registry.get("layer", given), *tokenizers, name="copy", **options)
         wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
-        self.decoder = DecoderStack(
+        self.decoder = RecurrentDecoder(
             *(units, cell, layer, wiring, input_feeding, num_layers, output_layers),
             *(residual, dropout, seeds[3]),
             name="decoder",
             **options,
         )
-        self.encoder.junctions[-1].trainable = layer is not None or bool(copy)  # else it is unread
+        self.encoder.add_and_norms[-1].trainable = layer is not None or bool(
+            copy
+        )  # else it is unread
         self.tie_embeddings = tie_embeddings
         self.projection = None
         if not tie_embeddings or width != units:

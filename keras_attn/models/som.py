@@ -6,14 +6,14 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_attn._core.types import Config
 from keras_attn.lattices import Grid, Lattice
-from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.layers.som import SOMLayer
 from keras_attn.models.maps.competition import Competition
 from keras_attn.models.maps.decay import check_decay, decayed
 from keras_attn.models.maps.topology import Topology
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
-from keras_attn.types import Config
 
 # The share of the rows that an epoch sees, by how far the schedule has gone.
 _PROGRESS, _SHARE = (0.45, 0.55, 0.67, 0.78, 0.88), (0.1, 0.2, 0.2, 0.4, 1.0)

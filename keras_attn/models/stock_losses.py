@@ -9,8 +9,8 @@ from typing import Any
 import keras
 from keras import metrics, ops, tree
 
+from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError
-from keras_attn.types import Tensor
 
 _RANKING = (metrics.SparseCategoricalAccuracy, metrics.SparseTopKCategoricalAccuracy)
 _BINARY = (

@@ -8,12 +8,12 @@ import regex
 from keras import ops
 
 from keras_attn import registry
-from keras_attn.data.batching import TextBatches, check_pairs
-from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn._core.types import Config, Tensor
+from keras_attn.data.batching.tokens import TextBatches, check_pairs
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.errors import InputError
-from keras_attn.layers.spelling import spell
+from keras_attn.layers.text.character_cnn import spell
 from keras_attn.models.texts.labeller import Labeller
-from keras_attn.types import Config, Tensor
 
 Sentences: TypeAlias = Iterable[str | Sequence[str]]
 

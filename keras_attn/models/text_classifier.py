@@ -9,14 +9,14 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
-from keras_attn.data.batching import TextBatches, length_of
-from keras_attn.data.tokenizer import Tokenizer, as_texts, without_marks
+from keras_attn._core.types import Config, Nest, Tensor
+from keras_attn.data.batching.tokens import TextBatches, length_of
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, without_marks
 from keras_attn.errors import InputError, check_positive
-from keras_attn.layers.attention_pooling import AttentionPooling
-from keras_attn.layers.naming import get_self_attention
-from keras_attn.layers.spelling import spell
+from keras_attn.layers.attention.lookup import get_self_attention
+from keras_attn.layers.attention.pooling import AttentionPooling
+from keras_attn.layers.text.character_cnn import spell
 from keras_attn.models.texts.labeller import Labeller
-from keras_attn.types import Config, Nest, Tensor
 
 
 @registry.register("model", "text_classifier")
@@ -108,7 +108,7 @@ class TextClassifier(Labeller):
         self.attention = attention and get_self_attention(
             attention, width, num_heads, "pooling", **options
         )
-        self.encoder.junctions[-1].trainable = attention is not None  # else it is unread
+        self.encoder.add_and_norms[-1].trainable = attention is not None  # else it is unread
         self.build()
 
     def _build_reading(self, width: int) -> int:

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from keras import ops, tree
 
-from keras_attn.backend.replicas import part
-from keras_attn.data.batch_views import InputBatches, WeightedBatches
-from keras_attn.data.buckets import LengthBatches
+from keras_attn._core.types import Config, Tensor
+from keras_attn.backend.distributed import part
+from keras_attn.data.batching.buckets import LengthBatches
+from keras_attn.data.batching.views import InputBatches, WeightedBatches
 from keras_attn.errors import InputError
 from keras_attn.models.classifying import Classifying
 from keras_attn.models.fit_arguments import as_array, check_class_ids
 from keras_attn.models.model import flag_unknown_ids, with_own_losses
 from keras_attn.models.stock_losses import is_cross_entropy, is_stock, stock_arguments
-from keras_attn.types import Config, Tensor
 
 
 class TokenModel(Classifying):

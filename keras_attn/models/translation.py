@@ -8,12 +8,12 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import decoding, limits
-from keras_attn.data.batching import pad
-from keras_attn.data.buckets import by_length
-from keras_attn.data.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config
+from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.tokens import pad
+from keras_attn.data.preprocessing.tokenizer import SPECIAL_TOKENS, Tokenizer, as_texts
 from keras_attn.errors import InputError, check_positive
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Config
 
 _END = Tokenizer.end_id
 _POOLED = 8  # batches that are read together, and take each other's places in the search

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import keras
 from keras import layers
 
+from keras_attn._core.types import Tensor
 from keras_attn.errors import check_positive
 from keras_attn.networks.convolutional import image_encoder
-from keras_attn.types import Tensor
 
 
 class Condition:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import keras
 
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Tensor
 
 
 def image_encoder(

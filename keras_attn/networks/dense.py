@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
-from keras_attn.seeds import integer_seed
+from keras_attn._core.random import integer_seed
 
 
 def mlp(

@@ -6,11 +6,11 @@ from math import prod
 import keras
 from keras import layers, ops
 
+from keras_attn._core.types import Tensor
 from keras_attn.errors import check_positive
 from keras_attn.networks.conditions import Condition
 from keras_attn.networks.convolutional import check_image_shape, down, pyramid, up
 from keras_attn.networks.dense import mlp
-from keras_attn.types import Tensor
 
 _EMBEDDING = 64
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import keras
 from keras import layers
 
+from keras_attn._core.types import Tensor
 from keras_attn.errors import check_positive
-from keras_attn.layers.resampling import Doubling, Halving
+from keras_attn.layers.vision.resampling import DownsamplingBlock, UpsamplingBlock
 from keras_attn.networks.convolutional import check_image_shape, down, pyramid, trim
-from keras_attn.types import Tensor
 
 
 def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) -> keras.Model:
@@ -29,9 +29,9 @@ def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) ->
         x = down(x, min(width, 4 * filters), _normalize if 0 < depth < len(levels) - 1 else None)
         shortcuts.append(x)
     for shortcut in reversed(shortcuts[:-1]):
-        x = trim(Doubling(shortcut.shape[3])(x), shortcut.shape[1:3])
+        x = trim(UpsamplingBlock(shortcut.shape[3])(x), shortcut.shape[1:3])
         x = layers.Concatenate()([layers.ReLU()(_normalize(x)), shortcut])
-    x = trim(Doubling(channels, "zeros")(x), size)  # so that it starts from plain grey
+    x = trim(UpsamplingBlock(channels, "zeros")(x), size)  # so that it starts from plain grey
     return keras.Model(images, layers.Activation("sigmoid")(x), name="unet")
 
 
@@ -60,7 +60,7 @@ def patch_gan(
         x = layers.Concatenate()(inputs)
     x = layers.Rescaling(2.0, -1.0)(x)
     for level in range(depth):
-        x = layers.LeakyReLU(0.2)(Halving(filters * min(2**level, 8), "he_normal")(x))
+        x = layers.LeakyReLU(0.2)(DownsamplingBlock(filters * min(2**level, 8), "he_normal")(x))
     x = down(x, x.shape[-1], stride=1)
     return keras.Model(
         inputs, layers.Conv2D(1, 4, padding="same", dtype="float32")(x), name="patch_gan"

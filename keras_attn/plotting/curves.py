@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from keras_attn._core.types import FilePath
 from keras_attn.errors import InputError
 from keras_attn.plotting.style import canvas
-from keras_attn.types import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

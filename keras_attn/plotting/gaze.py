@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from keras import ops
 
-from keras_attn.data.images import open_image
+from keras_attn._core.types import FilePath
+from keras_attn.data.io.images import open_image
 from keras_attn.errors import InputError
 from keras_attn.plotting.samples import as_colours
 from keras_attn.plotting.style import canvas
-from keras_attn.types import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keras_attn.data.tokenizer import without_marks
+from keras_attn._core.types import FilePath
+from keras_attn.data.preprocessing.tokenizer import without_marks
 from keras_attn.errors import InputError
 from keras_attn.plotting.style import canvas
-from keras_attn.types import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

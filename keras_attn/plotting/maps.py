@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_attn._core.types import FilePath
 from keras_attn.errors import InputError
 from keras_attn.plotting.cells import (
     EMPTY,
@@ -19,7 +20,6 @@ from keras_attn.plotting.cells import (
 )
 from keras_attn.plotting.samples import as_colours
 from keras_attn.plotting.style import canvas
-from keras_attn.types import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

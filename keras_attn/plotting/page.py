@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_attn.data.tokenizer import Tokenizer, without_marks
+from keras_attn._core.types import FilePath
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, without_marks
 from keras_attn.errors import InputError
-from keras_attn.types import FilePath
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_attn import latents
+from keras_attn._core.types import FilePath, Shape
 from keras_attn.errors import InputError, check_positive
 from keras_attn.plotting.style import canvas
-from keras_attn.types import FilePath, Shape
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

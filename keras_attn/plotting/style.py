@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from keras_attn.types import FilePath
+from keras_attn._core.types import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

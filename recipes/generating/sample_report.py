@@ -12,8 +12,8 @@ import keras
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.examples import Examples
-from keras_attn.data.table_files import as_csv
+from keras_attn.data.io.table_files import as_csv
+from keras_attn.data.readers.examples import Examples
 
 _MOST_COMPARED = 10_000
 

@@ -15,8 +15,8 @@ from keras_attn_recipes.program import say
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.examples import Examples, Reader
-from keras_attn.data.splits import find_split
+from keras_attn.data.io.splits import find_split
+from keras_attn.data.readers.examples import Examples, Reader
 
 Build = Callable[[Examples, Any], Any]
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_attn.data.batching import PairBatches
-from keras_attn.data.buckets import bucket_limits
+from keras_attn.data.batching.buckets import bucket_limits
+from keras_attn.data.batching.tokens import PairBatches
 
 pytestmark = pytest.mark.once
 

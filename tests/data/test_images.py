@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 import keras_attn as ka
-from keras_attn.data import Reader, image_store, read_images
+from keras_attn.data import Reader, read_images
+from keras_attn.data.io import image_store
 
 pytestmark = pytest.mark.once
 GREY = np.tile(np.arange(0, 256, 17, dtype="uint8"), (8, 1))

@@ -13,7 +13,7 @@ import pytest
 
 from keras_attn import InputError
 from keras_attn.data import Reader, read_labelled, read_parallel
-from keras_attn.data.table_files import as_csv
+from keras_attn.data.io.table_files import as_csv
 
 pytestmark = pytest.mark.once
 ROWS = [["Größe", "Kind"], [1.5, "Käfer"], [1200.25, "Zoë's, big"], [-3, "Käfer"]]

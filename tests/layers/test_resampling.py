@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import correlate
 
 from helpers import close, normal
-from keras_attn.layers.resampling import Doubling, Halving
+from keras_attn.layers.vision.resampling import DownsamplingBlock, UpsamplingBlock
 
 IMAGE, KERNEL, BIAS = normal(6, 4, 2), normal(3, 3, 2, 3, seed=1), normal(3, seed=2)
 
@@ -16,8 +16,8 @@ def convolve(image, kernel):
 @pytest.mark.parametrize(
     "layer, expected",
     [
-        (Doubling, convolve(IMAGE.repeat(2, 0).repeat(2, 1), KERNEL[::-1, ::-1])),
-        (Halving, convolve(IMAGE, KERNEL).reshape(3, 2, 2, 2, 3).mean(axis=(1, 3))),
+        (UpsamplingBlock, convolve(IMAGE.repeat(2, 0).repeat(2, 1), KERNEL[::-1, ::-1])),
+        (DownsamplingBlock, convolve(IMAGE, KERNEL).reshape(3, 2, 2, 2, 3).mean(axis=(1, 3))),
     ],
 )
 def test_the_folded_kernel_equals_the_two_steps(layer, expected):

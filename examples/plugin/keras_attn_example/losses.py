@@ -3,7 +3,7 @@
 from keras import ops
 
 import keras_attn as ka
-from keras_attn.types import Tensor
+from keras_attn._core.types import Tensor
 
 
 @ka.register("gan_loss", "soft_hinge")

@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 import keras_attn as ka
-from keras_attn.types import Config, Shape, Tensor
+from keras_attn._core.types import Config, Shape, Tensor
 
 
 @ka.register("score", "negative_distance")

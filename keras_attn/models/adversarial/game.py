@@ -6,11 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_attn.backend.replicas import part
+from keras_attn._core.random import draw_normal
+from keras_attn._core.types import Logs, Tensor
+from keras_attn.backend.distributed import part
 from keras_attn.models.generative.model import join
 from keras_attn.models.model import total, with_own_losses
-from keras_attn.seeds import draw_normal
-from keras_attn.types import Logs, Tensor
 
 
 @dataclass

@@ -3,9 +3,9 @@
 import keras
 from keras import layers, ops
 
-from keras_attn.backend.replicas import part
+from keras_attn._core.types import Nest, Tensor
+from keras_attn.backend.distributed import part
 from keras_attn.errors import InputError
-from keras_attn.types import Nest, Tensor
 
 _ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
 

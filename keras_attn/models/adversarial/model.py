@@ -5,6 +5,8 @@ from typing import Any
 import keras
 
 from keras_attn import registry
+from keras_attn._core.plugin import add_counter
+from keras_attn._core.types import Nest, Tensor
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.adversarial import training as turns
 from keras_attn.models.adversarial.game import Round, pack
@@ -15,8 +17,6 @@ from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.generative.model import Generative, join
 from keras_attn.models.generative.objective import KEPT, choose_objective
-from keras_attn.parts import add_counter
-from keras_attn.types import Nest, Tensor
 
 _OBJECTIVE = {
     "loss": "non_saturating",

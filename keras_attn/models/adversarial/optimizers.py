@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attn._core.types import Tensor, Variables
 from keras_attn.errors import InputError
-from keras_attn.types import Tensor, Variables
 
 
 class OptimizerPair(keras.optimizers.Optimizer):

@@ -9,9 +9,9 @@ import keras
 from keras import ops
 
 from keras_attn import backend
-from keras_attn.backend.replicas import part
+from keras_attn._core.types import Logs, Tensor
+from keras_attn.backend.distributed import part
 from keras_attn.models.adversarial.game import Round
-from keras_attn.types import Logs, Tensor
 
 
 def train(batch: Round) -> None:

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn._core.types import Nest, Shape, Tensor
 from keras_attn.errors import InputError
-from keras_attn.types import Nest, Shape, Tensor
 
 _SQUASHING = (keras.activations.sigmoid, keras.activations.hard_sigmoid, keras.activations.softmax)
 _RESHAPING = (keras.layers.Flatten, keras.layers.Reshape)

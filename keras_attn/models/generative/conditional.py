@@ -8,14 +8,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn.data.batching import pad
-from keras_attn.data.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn._core.types import Config, Nest, Shape, Tensor
+from keras_attn.data.batching.tokens import pad
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.model import Generative, join
 from keras_attn.models.model import batch_of, flag_unknown_ids
-from keras_attn.types import Config, Nest, Shape, Tensor
 
 _ORDER = "`fit` takes the conditions first, and then the samples."
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import keras
 
-from keras_attn.types import Logs, Tensor
+from keras_attn._core.types import Logs, Tensor
 
 
 class RunningMeans:

@@ -9,16 +9,16 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Logs, Nest, Tensor
 from keras_attn.callbacks import StopOnNaN
-from keras_attn.data.columns import Columns
+from keras_attn.data.preprocessing.columns import Columns
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.fit_arguments import list_callbacks, refuse
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.model import Model, batch_of
 from keras_attn.saving import portable
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Config, Logs, Nest, Tensor
 
 _NO_WEIGHTS = (
     "it learns the distribution of the data, with no sample weights. "

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from keras_attn.types import Config
+from keras_attn._core.types import Config
 
 
 class _Default(Enum):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from keras_attn._core.types import Nest, Shape, Tensor
 from keras_attn.errors import InputError
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.model import Generative
-from keras_attn.types import Nest, Shape, Tensor
 
 
 class Unconditional(Generative):

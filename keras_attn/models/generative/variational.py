@@ -9,6 +9,8 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
+from keras_attn._core.random import draw_normal
+from keras_attn._core.types import Config, Logs, Nest, Tensor
 from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.generative import checks
@@ -16,8 +18,6 @@ from keras_attn.models.generative.means import RunningMeans
 from keras_attn.models.generative.model import Generative, join
 from keras_attn.models.generative.objective import KEPT, choose_objective
 from keras_attn.models.model import with_own_losses
-from keras_attn.seeds import draw_normal
-from keras_attn.types import Config, Logs, Nest, Tensor
 
 
 class Variational(Generative):

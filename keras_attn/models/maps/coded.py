@@ -11,15 +11,15 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import registry
-from keras_attn.backend import replicas
-from keras_attn.data.buckets import power_of_two
-from keras_attn.data.rows import Block, Rows, as_numbers
-from keras_attn.data.tfidf import TfIdf
+from keras_attn._core.types import Config, Nest, Shape, Tensor
+from keras_attn.backend import distributed
+from keras_attn.data.batching.buckets import power_of_two
+from keras_attn.data.batching.rows import Block, Rows, as_numbers
+from keras_attn.data.preprocessing.tfidf import TfIdf
 from keras_attn.errors import InputError
-from keras_attn.layers.som_layer import SOMLayer, add_array, split_missing
+from keras_attn.layers.som import SOMLayer, add_array, split_missing
 from keras_attn.models.maps.survey import Survey, refuse_huge, survey
 from keras_attn.models.model import Model
-from keras_attn.types import Config, Nest, Shape, Tensor
 
 SURVEYED = 4000
 
@@ -217,8 +217,8 @@ class Coded(Model):
     ) -> Nest:
         """Call `function(self, has_gaps, *inputs)`, compiled. If it `divides`, devices share it."""
         key, bound = (function, has_gaps), partial(function, self, has_gaps)
-        if divides and replicas.cluster().devices > 1:
-            compile = partial(replicas.compile_divided, bound, self)
+        if divides and distributed.cluster().devices > 1:
+            compile = partial(distributed.compile_divided, bound, self)
             return self._compile_cache.get((*key, "divided"), compile)(*inputs)
         return self._compiled(key, bound, loops)(*inputs)
 

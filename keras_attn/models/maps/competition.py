@@ -9,16 +9,16 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn.backend import replicas
-from keras_attn.data.rows import Block, Rows
+from keras_attn._core.types import Config, Logs, Tensor
+from keras_attn.backend import distributed
+from keras_attn.data.batching.rows import Block, Rows
 from keras_attn.errors import InputError, check_choice, check_positive
-from keras_attn.layers.som_layer import SOMLayer
+from keras_attn.layers.som import SOMLayer
 from keras_attn.models.fit_arguments import list_callbacks, refuse, set_monitor_modes
 from keras_attn.models.maps import rules
 from keras_attn.models.maps.decay import check_decay, decayed
 from keras_attn.models.maps.prototypes import Prototypes
 from keras_attn.models.maps.survey import Survey, distinct_rows, principal_plane
-from keras_attn.types import Config, Logs, Tensor
 
 _ALPHA = (0.5, 0.01)
 _FOR_OPTIMIZERS = (
@@ -103,7 +103,7 @@ class Competition(Prototypes):
                 "A generator can be read only once, and each epoch reads the data again. "
                 "Make it repeat, as `itertools.cycle` does, and give `steps_per_epoch`."
             )
-        if self.algorithm == "online" and replicas.cluster().devices > 1:
+        if self.algorithm == "online" and distributed.cluster().devices > 1:
             warnings.warn(
                 "The online rule takes one row after another, so more devices do not speed it up. "
                 "The batch rule shares its rows among them.",

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn.data.rows import Rows
+from keras_attn._core.types import Config, Tensor
+from keras_attn.data.batching.rows import Rows
 from keras_attn.errors import InputError
-from keras_attn.layers.som_layer import SOMLayer, least
+from keras_attn.layers.som import SOMLayer, best_matching_units
 from keras_attn.models.fit_arguments import by_name, list_callbacks, refuse
 from keras_attn.models.maps.coded import Coded
 from keras_attn.models.model import batch_of
-from keras_attn.types import Config, Tensor
 
 
 class Prototypes(Coded):
@@ -51,7 +51,7 @@ class Prototypes(Coded):
         return [batch_of("rows", self.row_shape)]
 
     def _places(self, distances: Tensor, blank: Tensor) -> Tensor:
-        winners = least(distances)[0]
+        winners = best_matching_units(distances)[0]
         if len(self._cell_axes) == 1:
             return ops.where(blank, -1, winners)
         places = ops.stack([winners // self.map.shape[1], winners % self.map.shape[1]], axis=-1)
@@ -245,7 +245,7 @@ def _distances(model: Coded, has_gaps: bool, scaled: Tensor) -> Tensor:
 
 def _nearest(model: Coded, has_gaps: bool, scaled: Tensor) -> tuple[Tensor, Tensor]:
     costs, codes, seen = model._costs(scaled, has_gaps)
-    winners, errors = least(costs)
+    winners, errors = best_matching_units(costs)
     if (
         model.map.distance != "cosine"
     ):  # from the difference itself, which keeps its precision near 0

@@ -6,10 +6,10 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend
-from keras_attn.backend import replicas
-from keras_attn.layers.som_layer import SOMLayer, inverse_root, least, split_missing
+from keras_attn._core.types import Nest, Tensor
+from keras_attn.backend import distributed
+from keras_attn.layers.som import SOMLayer, best_matching_units, inverse_root, split_missing
 from keras_attn.models.maps.coded import Coded
-from keras_attn.types import Nest, Tensor
 
 _STRIDE = 32
 
@@ -27,9 +27,9 @@ class Tally(NamedTuple):
 
 def gather(model: Coded, has_gaps: bool, block: Nest, sums: Nest, tally: Tally) -> Nest:
     """The batch rule's first half: add to each cell's sums, of values and of their weights."""
-    layer, (x, weights), own = model.map, block, replicas.part()
+    layer, (x, weights), own = model.map, block, distributed.part()
     costs, x, seen = model._costs(x, has_gaps)
-    winners, costs = least(costs)
+    winners, costs = best_matching_units(costs)
     shares = weights[:, None] if seen is None else weights[:, None] * seen
     parts = zip(sums, (_target(model, x) * shares, shares), strict=True)
     sums = [total + own.total(ops.segment_sum(part, winners, layer.cells)) for total, part in parts]
@@ -38,7 +38,9 @@ def gather(model: Coded, has_gaps: bool, block: Nest, sums: Nest, tally: Tally) 
 
 def spread(model: Coded, has_gaps: bool, cells: Tensor, sums: Nest, sigma: Tensor) -> Tensor:
     """Its second half, for some cells: the damped sum of values over the damped sum of weights."""
-    damping = ops.relu(model.map.damping(cells, sigma))  # a mean has no negative weights
+    damping = ops.relu(
+        model.map.neighborhood_weights(cells, sigma)
+    )  # a mean has no negative weights
     values, weights = (backend.exact_einsum("ab,bc->ac", damping, total) for total in sums)
     means = values / ops.where(weights > 0, weights, 1)
     return ops.where(weights > 0, means, ops.take(model.map.prototypes, cells, axis=0))
@@ -77,8 +79,8 @@ def _row(model: Coded, has_gaps: bool, prototypes: Tensor, inputs: Nest) -> Nest
         costs = layer.costs(row, seen, prototypes)[0]
     else:
         costs = ops.sum(moves * moves, axis=-1)
-    winner, cost = least(costs)
-    moved = prototypes + alpha * layer.damping(winner, sigma)[:, None] * moves
+    winner, cost = best_matching_units(costs)
+    moved = prototypes + alpha * layer.neighborhood_weights(winner, sigma)[:, None] * moves
     if layer.neighborhood.repels:  # or a cell that never wins is pushed to infinity
         low, high = ops.min(prototypes, axis=0), ops.max(prototypes, axis=0)
         moved = ops.minimum(ops.maximum(moved, ops.minimum(low, row)), ops.maximum(high, row))
@@ -98,8 +100,8 @@ def _stride(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> Nest:
         # A row to come has its distances in the table, and a past one its share in each prototype.
         now, apart, alpha, sigma = inputs
         costs = ops.take(table, now, axis=0)
-        winner, cost = least(costs)
-        share = alpha * layer.damping(winner, sigma)
+        winner, cost = best_matching_units(costs)
+        share = alpha * layer.neighborhood_weights(winner, sigma)
         kept = (1 - share) * table
         later = kept + share * (apart[:, None] - (1 - share) * costs)
         earlier = ops.where(order[:, None] < now, kept, share)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_attn.data.rows import Block
+from keras_attn.data.batching.rows import Block
 from keras_attn.errors import InputError
 
 _FLOAT32_MAX = float(np.finfo("float32").max)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.models.maps.coded import Coded
 from keras_attn.models.maps.prototypes import Prototypes, is_blank
-from keras_attn.types import Config, Tensor
 
 _SLACK = 1e-3
 

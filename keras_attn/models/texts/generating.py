@@ -7,14 +7,14 @@ import numpy as np
 from keras import ops
 
 from keras_attn import decoding
-from keras_attn.data.batching import pad
-from keras_attn.data.buckets import by_length
-from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Nest, Tensor
+from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.tokens import pad
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.decoding.options import split_options
 from keras_attn.errors import check_positive
 from keras_attn.models.texts.model import TextModel
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Config, Nest, Tensor
 
 _END = Tokenizer.end_id
 

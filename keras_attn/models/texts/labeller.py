@@ -9,21 +9,21 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend
-from keras_attn.backend.replicas import part
-from keras_attn.data.batching import length_of, stack
-from keras_attn.data.tokenizer import Tokenizer, without_marks
+from keras_attn._core.random import draw_uniform
+from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
+from keras_attn.backend.distributed import part
+from keras_attn.data.batching.tokens import length_of, stack
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, without_marks
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.recurrent_encoder import RecurrentEncoder
-from keras_attn.layers.spelling import Spelling, spell
+from keras_attn.layers.recurrent.encoder import RecurrentEncoder
+from keras_attn.layers.text.character_cnn import CharacterCNN, spell
 from keras_attn.metrics.perplexity import token_losses
 from keras_attn.models.fit_arguments import as_array, weights_by_class
 from keras_attn.models.model import batch_of
 from keras_attn.models.texts.model import TextModel
 from keras_attn.models.token_model import mean_over
 from keras_attn.reinforce import Handover
-from keras_attn.seeds import draw_uniform
-from keras_attn.types import Config, Logs, Nest, Shape, Tensor
 
 _ENCODER = ("units", "cell", "num_layers", "bidirectional", "residual", "dropout")
 
@@ -56,7 +56,7 @@ class Labeller(TextModel):
             name="encoder",
             **options,
         )
-        self.spelling = settings["character_units"] and Spelling(
+        self.spelling = settings["character_units"] and CharacterCNN(
             settings["character_units"],
             settings["dropout"],
             self._seed(3),

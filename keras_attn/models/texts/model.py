@@ -8,16 +8,16 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend
-from keras_attn.data.batching import TextBatches, length_of, stack
-from keras_attn.data.buckets import by_length
-from keras_attn.data.tokenizer import Tokenizer, get_tokenizer
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Nest, Tensor
+from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.tokens import TextBatches, length_of, stack
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.layers.token_embedding import TokenEmbedding, vector_width
+from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 from keras_attn.metrics.perplexity import weigh
 from keras_attn.models.model import batch_of
 from keras_attn.models.token_model import TokenModel
-from keras_attn.seeds import integer_seed
-from keras_attn.types import Config, Nest, Tensor
 
 
 class TextModel(TokenModel):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_attn.data.batching import TextBatches, check_pairs
-from keras_attn.data.tokenizer import Tokenizer, as_texts
+from keras_attn._core.types import Tensor
+from keras_attn.data.batching.tokens import TextBatches, check_pairs
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.errors import InputError, check_choice
 from keras_attn.metrics.perplexity import token_losses
 from keras_attn.models.texts.model import TextModel
-from keras_attn.types import Tensor
 
 Piece = tuple[np.ndarray, np.ndarray]
 """Ids, and the next id of each, which is 0 within a prompt."""

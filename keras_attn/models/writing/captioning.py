@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops, tree
 
-from keras_attn.data.buckets import power_of_two
-from keras_attn.data.images import as_floats, read_stretched
+from keras_attn._core.types import Shape
+from keras_attn.data.batching.buckets import power_of_two
+from keras_attn.data.io.images import as_floats, read_stretched
 from keras_attn.errors import InputError, check_positive
-from keras_attn.types import Shape
 
 _ONE_IMAGE = "Expected a list of images. For one, give `[image]`."
 

@@ -10,12 +10,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn.data.batching import PairBatches
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn._core.types import Shape, Tensor
+from keras_attn.data.batching.tokens import PairBatches
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError
-from keras_attn.layers.copy_attention import CopyAttention
+from keras_attn.layers.attention.copy_attention import CopyAttention
 from keras_attn.layers.dense import Dense
-from keras_attn.types import Shape, Tensor
 
 _UNKNOWN, _END = Tokenizer.unknown_id, Tokenizer.end_id
 

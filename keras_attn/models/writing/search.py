@@ -7,10 +7,10 @@ from typing import Any
 from keras import ops, tree
 
 from keras_attn import decoding
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn._core.types import Config, Nest, Tensor
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.decoding.options import split_options
-from keras_attn.layers.copy_attention import UNUSED, Source
-from keras_attn.types import Config, Nest, Tensor
+from keras_attn.layers.attention.copy_attention import UNUSED, Source
 
 _END = Tokenizer.end_id
 

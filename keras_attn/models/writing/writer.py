@@ -6,11 +6,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn.backend.replicas import part
-from keras_attn.data.tokenizer import Tokenizer
+from keras_attn._core.types import Logs, Tensor
+from keras_attn.backend.distributed import part
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError
-from keras_attn.layers.decoder_stack import DecoderStack
-from keras_attn.layers.token_embedding import TokenEmbedding
+from keras_attn.layers.recurrent.decoder import RecurrentDecoder
+from keras_attn.layers.text.token_embedding import TokenEmbedding
 from keras_attn.metrics.perplexity import Perplexity, token_losses, weigh
 from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.stock_losses import is_stock
@@ -18,7 +19,6 @@ from keras_attn.models.token_model import TokenModel
 from keras_attn.models.writing.copying import Copier, known
 from keras_attn.models.writing.search import Search
 from keras_attn.reinforce import Handover, HardAttentionLoss
-from keras_attn.types import Logs, Tensor
 
 
 class Writer(TokenModel):
@@ -26,7 +26,7 @@ class Writer(TokenModel):
 
     target_tokenizer: Tokenizer
     target_embedding: TokenEmbedding
-    decoder: DecoderStack
+    decoder: RecurrentDecoder
     label_smoothing: float
     projection: keras.Layer | None
     """Between the decoder and the logits."""
@@ -57,7 +57,7 @@ class Writer(TokenModel):
     def _write(
         self, source: Tensor, target: Tensor, training: bool | None, return_maps: bool = False
     ) -> tuple[Tensor, ...]:
-        """Give the log-probabilities of each next token, and any maps of `DecoderStack`."""
+        """Give the log-probabilities of each next token, and any maps of `RecurrentDecoder`."""
         memory, memory_mask, summary = self.read(source, training)
         is_rewarded = bool(training) and self.hard_attention_loss is not None
         ids = None if self.copier is None else self.copier.target_ids(source)

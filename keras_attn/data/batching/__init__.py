@@ -1,0 +1,1 @@
+"""From numbers to the batches that `fit` takes."""

@@ -1,0 +1,1 @@
+"""From files to bytes, text, cells and pixels."""

@@ -1,0 +1,126 @@
+"""Many images at one shape, which need not fit in memory."""
+
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from itertools import chain, islice
+from math import prod
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from keras_attn._core.types import FilePath
+from keras_attn.data.io.images import as_floats, open_image
+from keras_attn.errors import InputError
+
+IN_MEMORY = 2**26  # bytes; more go to a temporary file
+_SURVEYED = 256
+
+
+class StoredImages:
+    """Stands for an array of (n, height, width, channels) from 0 to 1, and reads rows on demand.
+
+    `images[rows]` gives an array, and `np.asarray(images)` gives them all. The readers make one
+    when they are given `stream=True`. `SampleBatches` and the maps take it as it is.
+    """
+
+    ndim, dtype = 4, np.dtype("float32")
+
+    def __init__(self, spool: "_Spool", image_shape: Sequence[int]) -> None:
+        self._spool, self._image_shape = spool, tuple(image_shape)
+        self._rows = np.arange(len(spool.starts) - 1)
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> Self:
+        """Keep uint8 images as they are."""
+        return cls(_Spool(image.tobytes() for image in pixels), pixels.shape[1:])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *self._image_shape
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return as_floats(self.pixels(rows))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self[:].astype(dtype or self.dtype, copy=False)
+
+    def pixels(self, rows: Any) -> np.ndarray:
+        """Give some rows as uint8."""
+        places, (*size, channels) = self._rows[rows], self._image_shape
+        found = np.empty((places.size, prod(size), channels), "uint8")
+        for image, place in zip(found, np.ravel(places), strict=True):
+            # A grey image among colour ones is kept grey, and spreads over the channels here.
+            image[:] = np.frombuffer(self._spool.read(place), "uint8").reshape(len(image), -1)
+        return found.reshape(*places.shape, *self._image_shape)
+
+    def take(self, rows: Any, axis: int = 0) -> Self:
+        """Give some rows without reading them."""
+        if axis:
+            raise InputError("Stored images can be taken only by row.")
+        part = copy(self)
+        part._rows = self._rows[rows]
+        return part
+
+
+Images: TypeAlias = np.ndarray | StoredImages
+
+
+def read_images(
+    sources: Iterable[FilePath | np.ndarray], shape: Sequence[int] | None = None, longest: int = 32
+) -> np.ndarray:
+    """Read images of any size and mode, upright, as uint8 of (n, height, width, channels).
+
+    Args:
+        sources: Files, or arrays of pixels.
+        shape: The (height, width[, channels]) to crop and scale to. By default the commonest
+            size of the first 256, with 1 channel if all are grey and otherwise 3.
+        longest: The most pixels on a side, when `shape` is not given.
+    """
+    return store_images(sources, shape, longest).pixels(slice(None))
+
+
+def store_images(
+    sources: Iterable[FilePath | np.ndarray], shape: Sequence[int] | None = None, longest: int = 32
+) -> StoredImages:
+    """Read images as `read_images` does, one at a time, into a store that can spill to disk."""
+    from PIL import Image, ImageOps
+
+    side = max(shape[:2]) if shape else longest
+    images: Iterator[Any] = (open_image(source, 4 * side) for source in sources)
+    if not (first := [*islice(images, 1 if shape else _SURVEYED)]):
+        raise InputError("There are no images to read.")
+    if not shape:
+        width, height = Counter(image.size for image in first).most_common(1)[0][0]
+        shrink = min(1, longest / max(width, height))
+        shape = (max(1, round(height * shrink)), max(1, round(width * shrink)))
+    height, width, *channels = shape
+
+    def fitted(image: Any) -> bytes:
+        image = image.convert("L") if channels == [1] else image
+        return ImageOps.fit(image, (width, height), Image.Resampling.LANCZOS).tobytes()
+
+    spool = _Spool(map(fitted, chain(first, images)))
+    deepest = int(np.diff(spool.starts).max()) // (height * width)
+    return StoredImages(spool, (height, width, *(channels or [deepest])))
+
+
+class _Spool:
+    """Records of bytes, in a file that goes when nothing refers to it."""
+
+    def __init__(self, records: Iterable[bytes]) -> None:
+        self._file = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.starts = np.cumsum([0, *map(self._file.write, records)])
+        self._lock = threading.Lock()
+
+    def read(self, index: int) -> bytes:
+        with self._lock:
+            self._file.seek(self.starts[index])
+            return self._file.read(self.starts[index + 1] - self.starts[index])

@@ -1,0 +1,1 @@
+"""From examples to numbers: tokenizers, tf-idf and scaling."""

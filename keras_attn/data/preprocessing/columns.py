@@ -1,0 +1,59 @@
+"""The columns of a table, between the user's units and a network's."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+from keras_attn._core.plugin import Plain
+
+
+@keras.saving.register_keras_serializable("keras_attn")
+class Columns(Plain):
+    """Names, scales and ranges. Make one with `from_rows`, and give it to a model as `columns=`.
+
+    Attributes:
+        names: Of the columns.
+        means: Their means.
+        deviations: Their standard deviations.
+        ranges: The least and the greatest value of each.
+        decimals: How many each is written with.
+        label: The name of the column of classes, if there is one.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        means: Sequence[float],
+        deviations: Sequence[float],
+        ranges: Sequence[Sequence[float]],
+        decimals: Sequence[int],
+        label: str | None = None,
+    ) -> None:
+        self.names, self.means, self.deviations = list(names), list(means), list(deviations)
+        self.ranges, self.decimals = [list(pair) for pair in ranges], list(decimals)
+        self.label = label
+
+    @classmethod
+    def from_rows(cls, rows: Any, names: Sequence[str], label: str | None = None) -> Self:
+        """Measure (n, columns) numbers."""
+        rows = np.asarray(rows, "float64")
+        ranges = np.stack([rows.min(axis=0), rows.max(axis=0)], axis=1).tolist()
+        decimals = [
+            max(len(np.format_float_positional(x).partition(".")[2]) for x in column)
+            for column in rows[:10_000].T
+        ]
+        means, deviations = rows.mean(axis=0).tolist(), rows.std(axis=0).tolist()
+        return cls(names, means, deviations, ranges, decimals, label)
+
+    def standardize(self, rows: Any) -> np.ndarray:
+        """Give rows with a mean of 0 and a variance of 1, to train on."""
+        scales = [deviation or 1 for deviation in self.deviations]
+        return ((np.asarray(rows, "float64") - self.means) / scales).astype("float32")
+
+    def restore(self, samples: Any) -> np.ndarray:
+        """Give samples in the table's units, within its ranges and rounded as it was."""
+        rows = np.asarray(samples, "float64") * self.deviations + self.means
+        columns = np.clip(rows, *np.transpose(self.ranges)).T
+        return np.stack([*map(np.round, columns, self.decimals)], axis=1)

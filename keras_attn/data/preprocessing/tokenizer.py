@@ -1,0 +1,242 @@
+"""From text to token ids and back."""
+
+import base64
+import io
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import keras
+import regex
+
+from keras_attn._core.types import Config
+from keras_attn.errors import InputError, check_choice, check_positive
+
+SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
+
+_GLUE = "\uffed"
+_SPACE = "\u2581"  # sentencepiece's mark for the start of a word
+# Scripts that are written without spaces are split into characters, as punctuation is.
+_WORD = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+"
+
+
+@keras.saving.register_keras_serializable("keras_attn")
+class Tokenizer:
+    """A vocabulary of words, characters or subwords. Make one with `from_texts`.
+
+    Decoding gives the text back, but for unknown tokens and for runs of white space, which
+    become one space. `"word"` splits punctuation off, and marks with `￭` each side on which it
+    touched a neighbour, so a word has one id wherever it stands.
+
+    ```python
+    tokenizer = ka.Tokenizer.from_texts(["Dogs run, cats nap."])
+    assert tokenizer.tokenize("cats run.") == ["cats", "run", "￭."]
+    assert tokenizer.decode(tokenizer.encode("cats run.")) == "cats run."
+    ```
+
+    Attributes:
+        vocabulary: The tokens by id. It starts with padding, unknown, start and end.
+    """
+
+    pad_id, unknown_id, start_id, end_id = range(4)
+
+    def __init__(
+        self,
+        vocabulary: Sequence[str],
+        tokens: str = "word",
+        lowercase: bool = False,
+        reserved: Sequence[str] = (),
+        subword_model: str | None = None,
+    ) -> None:
+        check_choice("tokens", tokens, ("word", "char", "subword", "space"))
+        self.vocabulary = list(dict.fromkeys([*SPECIAL_TOKENS, *reserved, *vocabulary]))
+        self.tokens = tokens
+        self.lowercase = lowercase
+        self.reserved = list(reserved)
+        self.subword_model = subword_model
+        self._ids = {token: i for i, token in enumerate(self.vocabulary) if i > self.end_id}
+        longest_first = sorted(self.reserved, key=len, reverse=True)
+        self._reserved = "|".join(map(regex.escape, longest_first)) or "(?!)"
+        # An entity such as `&apos;`, which Moses leaves in a text, is one mark.
+        self._words = regex.compile(rf"(?V1){self._reserved}|({_WORD})|&#?\w+;|(?=\S)\X")
+        self._characters = regex.compile(rf"{self._reserved}|.")
+        if subword_model is not None:
+            from sentencepiece import SentencePieceProcessor
+
+            self._subwords = SentencePieceProcessor(model_proto=base64.b64decode(subword_model))
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        tokens: str = "word",
+        *,
+        vocabulary_size: int | None = None,
+        min_count: int = 1,
+        lowercase: bool = False,
+        reserved: Sequence[str] = (),
+    ) -> Self:
+        """Learn a vocabulary.
+
+        Args:
+            texts: The training texts.
+            tokens: `"word"`, `"char"`, `"subword"` for sentencepiece's byte-pair encoding, or
+                `"space"` for a text that is split at its spaces alone.
+            vocabulary_size: The most tokens to keep, special ones included. By default all
+                words or characters, and 8,000 subwords.
+            min_count: Leave out words or characters seen fewer times.
+            lowercase: Fold case.
+            reserved: Tokens such as `"[SEP]"` that are always known and never split or folded.
+        """
+        check_positive(vocabulary_size=vocabulary_size, min_count=min_count)
+        splitter = cls((), tokens, lowercase, reserved)
+        texts = [text for text in as_texts(texts) if text.strip()]
+        if not texts:
+            raise InputError("There is no text to learn a vocabulary from.")
+        if tokens == "subword":
+            cleaned = [splitter._clean(text) for text in texts]
+            pieces, model = _learn_subwords(cleaned, vocabulary_size or 8000, reserved)
+            return cls(pieces, tokens, lowercase, reserved, model)
+        counts = Counter(token for text in texts for token in splitter.tokenize(text))
+        frequent = [token for token, count in counts.most_common() if count >= min_count]
+        if not frequent:
+            raise InputError(
+                f"No token occurs {min_count} times, as `min_count` asks. Lower it (--min-count)."
+            )
+        kept = list(dict.fromkeys([*splitter.vocabulary, *frequent]))[:vocabulary_size]
+        return cls(kept, tokens, lowercase, reserved)
+
+    def __len__(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return len(self)
+
+    def tokenize(self, text: str) -> list[str]:
+        """Split a text into tokens, known or not."""
+        if not isinstance(text, str):
+            raise InputError(f"Expected one string. Received: {type(text).__name__}")
+        text = self._clean(text)
+        if self.tokens == "subword":
+            return self._subwords.encode(text, out_type=str)
+        if self.tokens == "char":
+            return self._characters.findall(text)
+        if self.tokens == "space":
+            return text.split()
+        padded = f" {text} "
+        return [
+            match[0]
+            if match[1] or match[0] in self.reserved
+            else _GLUE * (padded[match.start() - 1] != " ")
+            + match[0]
+            + _GLUE * (padded[match.end()] != " ")
+            for match in self._words.finditer(padded)
+        ]
+
+    def detokenize(self, tokens: Iterable[str]) -> str:
+        """Join tokens into a text."""
+        if self.tokens == "word":
+            return regex.sub(f" ?{_GLUE}+(?: {_GLUE}*)?", "", " ".join(tokens))
+        if self.tokens == "space":
+            return " ".join(tokens)
+        text = "".join(tokens)
+        return text if self.tokens == "char" else " ".join(text.replace(_SPACE, " ").split())
+
+    def encode(self, text: str) -> list[int]:
+        """Give the ids of a text, with no start or end token."""
+        return [*map(self.id_of, self.tokenize(text))]
+
+    def id_of(self, token: str) -> int:
+        """Give a token's id, or the unknown one."""
+        return self._ids.get(token, self.unknown_id)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Give the text of some ids, up to the first end token."""
+        tokens = []
+        for index in map(int, ids):
+            if index == self.end_id:
+                break
+            if not 0 <= index < len(self):
+                raise InputError(f"Expected ids from 0 to {len(self) - 1}. Received: {index}")
+            if index not in (self.pad_id, self.start_id):
+                tokens.append(self.vocabulary[index])
+        return self.detokenize(tokens)
+
+    def _clean(self, text: str) -> str:
+        text = " ".join(unicodedata.normalize("NFC", text).split())
+        if not self.lowercase:
+            return text
+        parts = regex.split(f"({self._reserved})", text)
+        return "".join(part if part in self.reserved else part.lower() for part in parts)
+
+    def get_config(self) -> Config:
+        return {
+            "vocabulary": self.vocabulary,
+            "tokens": self.tokens,
+            "lowercase": self.lowercase,
+            "reserved": self.reserved,
+            "subword_model": self.subword_model,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        return cls(**config)
+
+
+def without_marks(token: str) -> str:
+    """Leave out a token's marks of spacing."""
+    return token.strip(f"{_GLUE}{_SPACE} ")
+
+
+def get_tokenizer(tokenizer: Any) -> Tokenizer:
+    """Give a tokenizer as it is, or make it from the dict that Keras saved."""
+    if isinstance(tokenizer, dict):
+        return Tokenizer.from_config(tokenizer["config"])
+    if not isinstance(tokenizer, Tokenizer):
+        raise InputError(f"Expected a `Tokenizer`. Received: {type(tokenizer).__name__}")
+    return tokenizer
+
+
+def as_texts(texts: Iterable[str]) -> list[str]:
+    """Refuse one bare string, which would pass for a list of its characters."""
+    if isinstance(texts, str):
+        raise InputError(f"Expected a list of strings. Received the one string {texts[:40]!r}")
+    texts = list(texts)
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"Expected a list of strings, but item {number} is {text!r}")
+    return texts
+
+
+def _learn_subwords(texts: list[str], size: int, reserved: Sequence[str]) -> tuple[list[str], str]:
+    """Give the pieces, and sentencepiece's model in base64, which a JSON config can hold."""
+    import sentencepiece
+
+    characters = len(set().union(*texts, " ")) + len(SPECIAL_TOKENS) + len(reserved)
+    if size < characters:
+        raise InputError(
+            f"A vocabulary size of {size} cannot hold the text's characters. "
+            f"Give at least {characters}."
+        )
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=size,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        normalization_rule_name="identity",
+        max_sentence_length=1 << 30,
+        user_defined_symbols=list(reserved),
+        pad_id=Tokenizer.pad_id,
+        unk_id=Tokenizer.unknown_id,
+        bos_id=Tokenizer.start_id,
+        eos_id=Tokenizer.end_id,
+        minloglevel=2,
+    )
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    pieces = [processor.id_to_piece(i) for i in range(processor.get_piece_size())]
+    return pieces, base64.b64encode(model.getvalue()).decode()

@@ -1,0 +1,64 @@
+"""Images with sentences that describe them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from keras_attn._core.types import FilePath
+from keras_attn.data.io.image_store import Images, store_images
+from keras_attn.data.readers.caption_files import find_captioned
+
+
+@dataclass(frozen=True)
+class Captioned:
+    """Images and their captions.
+
+    Attributes:
+        images: (n, height, width, channels), from 0 to 1.
+        captions: Those of all the images, in one list.
+        owners: The index of each caption's image.
+    """
+
+    images: Images
+    captions: list[str]
+    owners: np.ndarray
+
+    def split(self, count: int, seed: int = 0) -> tuple["Captioned", "Captioned"]:
+        """Give all but `count` images drawn at random, and those, each with all its captions."""
+        is_drawn = np.random.default_rng(seed).permutation(len(self.images)) < count
+        return self._take(~is_drawn), self._take(is_drawn)
+
+    def _take(self, is_kept: np.ndarray) -> "Captioned":
+        rows = np.flatnonzero(is_kept[self.owners])
+        owners = (np.cumsum(is_kept) - 1)[self.owners[rows]]
+        images = self.images.take(np.flatnonzero(is_kept), axis=0)
+        return Captioned(images, [self.captions[row] for row in rows], owners)
+
+
+def read_captioned(
+    source: FilePath,
+    split: str = "train",
+    *,
+    longest: int = 64,
+    shape: Sequence[int] | None = None,
+    encoding: str | None = None,
+    stream: bool = False,
+) -> Captioned:
+    """Read captioned images.
+
+    Args:
+        source: As for `find_captioned`.
+        split: Likewise.
+        longest: The most pixels on a side.
+        shape: The (height, width, channels), to suit a model.
+        encoding: As for `read_lines`.
+        stream: Give `StoredImages`, which need not fit in memory, in place of an array.
+    """
+    images, texts = zip(*find_captioned(source, split, encoding=encoding), strict=True)
+    stored = store_images(images, shape, longest)
+    return Captioned(
+        stored if stream else stored[:],
+        [caption for own in texts for caption in own],
+        np.repeat(np.arange(len(texts)), [*map(len, texts)]),
+    )

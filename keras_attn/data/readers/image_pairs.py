@@ -1,0 +1,90 @@
+"""Pairs of images that line up: a condition, and the image to make of it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_attn._core.types import FilePath
+from keras_attn.data.io import tfds
+from keras_attn.data.io.image_store import Images, store_images
+from keras_attn.data.io.images import find_images, open_image
+from keras_attn.data.io.splits import split_folder
+from keras_attn.errors import InputError
+
+
+@dataclass(frozen=True)
+class ImagePairs:
+    """`conditions` and `samples`, each (n, height, width, channels) from 0 to 1."""
+
+    conditions: Images
+    samples: Images
+
+
+def read_image_pairs(
+    *sources: FilePath,
+    split: str = "train",
+    longest: int = 128,
+    shapes: Sequence[Sequence[int]] | None = None,
+    reverse: bool = False,
+    stream: bool = False,
+) -> ImagePairs:
+    """Read pairs of images.
+
+    Args:
+        *sources: A folder of pictures that each hold a sample on the left and its condition on
+            the right; or a folder of conditions and one of samples, matched by name; or
+            `tfds:NAME` with two images, the condition's feature first.
+        split: Which to read of a set. Of folders named `train`, `val` and `test`, it is
+            `"train"`, `"validation"` or `"test"`.
+        longest: The most pixels on a side.
+        shapes: The conditions' and the samples' (height, width, channels), to suit a model.
+        reverse: Swap the conditions and the samples.
+        stream: Give `StoredImages`, which need not fit in memory, in place of arrays.
+    """
+    if len(sources) == 2:
+        sides = _from_two_folders(*(split_folder(s, split) or Path(s) for s in sources))
+    elif len(sources) != 1:
+        raise InputError(f"Expected one folder of pairs, or two folders. Received: {len(sources)}")
+    elif tfds.is_tfds(sources[0]):
+        sides = _from_tfds(tfds.Dataset(str(sources[0]), split))
+    else:
+        files = find_images(split_folder(sources[0], split) or Path(sources[0]))
+        sides = [_halves(files, longest, is_right) for is_right in (True, False)]
+    first, second = sides[::-1] if reverse else sides
+    samples = store_images(second, shapes[1] if shapes else None, longest)
+    conditions = store_images(first, shapes[0] if shapes else samples.shape[1:3])
+    return ImagePairs(conditions, samples) if stream else ImagePairs(conditions[:], samples[:])
+
+
+def _halves(files: list[Path], longest: int, is_right: bool) -> Iterator[np.ndarray]:
+    for file in files:
+        pixels = np.asarray(open_image(file, 8 * longest))
+        height, half = len(pixels), pixels.shape[1] // 2
+        if pixels.shape[1] <= height:
+            raise InputError(
+                f"{file} is no wider than it is high, so it is not two images side by side. "
+                "For pairs in separate files, give two folders."
+            )
+        yield pixels[:, -half:] if is_right else pixels[:, :half]
+
+
+def _from_two_folders(*folders: Path) -> list[Iterable[Any]]:
+    first, second = ({x.relative_to(f).with_suffix(""): x for x in find_images(f)} for f in folders)
+    for name in sorted(first.keys() ^ second.keys()):
+        file, other = (first[name], folders[1]) if name in first else (second[name], folders[0])
+        raise InputError(f"{file} has no image of the same name in {other}.")
+    return [[*first.values()], [second[name] for name in first]]
+
+
+def _from_tfds(dataset: tfds.Dataset) -> list[Iterable[Any]]:
+    names = dataset.features("Image")
+    if len(names) != 2:
+        raise InputError(f"{dataset.source} must have two images, and has {names}.")
+    names = (
+        [*keys] if {*(keys := dataset.info.supervised_keys or ())} == {*names} else sorted(names)
+    )
+    return [map(itemgetter(name), dataset) for name in names]

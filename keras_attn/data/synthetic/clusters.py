@@ -1,0 +1,17 @@
+"""A generated table that needs no download."""
+
+import numpy as np
+
+from keras_attn.data.readers.examples import Examples, Reader
+from keras_attn.data.readers.table import Table
+
+
+def generate_clusters(count: int, seed: int = 0) -> Examples:
+    """Give rows of four columns, `x1` to `x4`, drawn from the five clusters `A` to `E`."""
+    generator = np.random.default_rng(seed)
+    centres = 5 * np.vstack([np.eye(4), -np.ones(4) / 3])
+    members = generator.integers(5, size=count)
+    points = centres[members] + generator.normal(size=(count, 4))
+    rows = [[*map("{:.3f}".format, p), "ABCDE"[m]] for p, m in zip(points, members, strict=True)]
+    table = Table("clusters", ["x1", "x2", "x3", "x4", "cluster"], rows, [*range(1, count + 1)])
+    return Reader(label="cluster").from_table(table)

@@ -1,0 +1,1 @@
+"""Attention layers, and the pure functions that they share."""

@@ -1,0 +1,104 @@
+"""Sorting out the many ways in which an attention layer can be called."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from keras_attn._core.types import Shape, Tensor
+from keras_attn.errors import InputError
+from keras_attn.layers.attention.masks import combine_masks, masked_fill
+
+
+class Arguments(NamedTuple):
+    """The tensors of one call, each with at most one mask."""
+
+    query: Tensor
+    value: Tensor
+    key: Tensor
+    query_mask: Tensor
+    value_mask: Tensor
+
+
+def unpack(query: Any, value: Any, key: Any) -> tuple[Any, Any, Any]:
+    """Spell out `layer([query, value, key])`, for tensors and shapes alike."""
+    if not (isinstance(query, list | tuple) and not isinstance(query[0], int | None)):
+        return query, value, key
+    if value is not None or key is not None or len(query) > 3:
+        raise InputError("Give `[query, value, key]` as one list or as separate arguments.")
+    return _three(query)
+
+
+def sort_arguments(
+    query: Any, value: Tensor, key: Tensor, masks: Sequence[Any], value_mask: Any, key_mask: Any
+) -> Arguments:
+    """Give every tensor its mask.
+
+    Keras puts the masks of the first argument in `mask` when it is the only tensor and in
+    `query_mask` otherwise. `masks` holds both; either may be a list that follows the inputs.
+    """
+    query, value, key = unpack(query, value, key)
+    by_tensor = zip(
+        *(_three(m if isinstance(m, list | tuple) else [m]) for m in masks), strict=True
+    )
+    query_mask, listed_value_mask, listed_key_mask = (combine_masks(*found) for found in by_tensor)
+    value_mask = combine_masks(value_mask, key_mask, listed_value_mask, listed_key_mask)
+    if value is None:
+        value, value_mask = query, combine_masks(value_mask, query_mask)
+    check_mask("query", query_mask, query.shape[:-1])
+    return Arguments(query, value, key, query_mask, value_mask)
+
+
+def clean_memory(value: Tensor, key: Tensor, mask: Tensor, dtype: str) -> tuple[Tensor, Tensor]:
+    """Check values and any keys, and zero their padding: a weight of 0 would not cancel NaN."""
+    check_mask("value", mask, value.shape[:-1])
+    check_shapes(value.shape, value.shape, (value if key is None else key).shape)
+    value = masked_fill(ops.cast(value, dtype), mask)
+    return value, value if key is None else masked_fill(ops.cast(key, dtype), mask)
+
+
+def check_shapes(query: Shape, value: Shape, key: Shape) -> None:
+    """Refuse ranks and lengths that attention has no meaning for."""
+    if len(query) not in (2, 3, 4) or len(value) not in (3, 4):
+        raise InputError(
+            "Expected a query of (batch, width) or (batch, steps, width), and a value of "
+            "(batch, steps, width) or (batch, rows, columns, width). "
+            f"Received: query {tuple(query)}, value {tuple(value)}"
+            + ". Does the layer before it need `return_sequences=True`?"
+            * (len(value) == 2)
+        )
+    if 0 in value[1:-1]:
+        raise InputError(f"Expected at least one value to attend to. Received: {tuple(value)}")
+    if not _agree(value[1:-1], key[1:-1]):
+        raise InputError(
+            f"Expected one key for each value. Received: value {tuple(value)}, key {tuple(key)}"
+        )
+
+
+def check_rows(query: Shape, value: Shape) -> None:
+    """Refuse batches that do not pair off."""
+    if not _agree(query[:1], value[:1]):
+        raise InputError(
+            "Expected a query and a value with the same number of rows. "
+            f"Received: query {tuple(query)}, value {tuple(value)}"
+        )
+
+
+def check_mask(name: str, mask: Tensor, expected: Shape) -> None:
+    """Refuse a mask that does not have one entry for each step."""
+    if mask is not None and not _agree(mask.shape[1:], expected[1:]):
+        raise InputError(
+            f"Expected a {name} mask of shape {tuple(expected)}. Received: {tuple(mask.shape)}"
+        )
+
+
+def _agree(first: Shape, second: Shape) -> bool:
+    return len(first) == len(second) and not any(
+        isinstance(a, int) and isinstance(b, int) and a != b
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _three(items: Sequence[Any]) -> tuple[Any, Any, Any]:
+    first, second, third = [*items, None, None][:3]
+    return first, second, third

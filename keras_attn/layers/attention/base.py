@@ -1,0 +1,344 @@
+"""The attention layer that all the others extend."""
+
+import warnings
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attn import registry
+from keras_attn._core.plugin import Part, copy_initializer, full_precision
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Shape, Tensor
+from keras_attn.alignments import Alignment
+from keras_attn.errors import InputError, check_rate
+from keras_attn.layers.attention import arguments
+from keras_attn.layers.attention.head import AttentionOutput, Memory, attend_one_head
+from keras_attn.layers.attention.inspection import is_recording, record
+from keras_attn.layers.attention.masks import (
+    AttentionMasks,
+    carried_mask,
+    combine_masks,
+    flatten_steps,
+    keep_last_query,
+    make_masks,
+    masked_fill,
+)
+from keras_attn.layers.dense import Dense
+from keras_attn.layers.symbolic import MethodCall, is_symbolic
+from keras_attn.scores import Score
+
+
+@registry.register("layer", "attention")
+class Attention(keras.Layer):
+    """Gives each query its context: the values, weighted by how well their keys match it.
+
+    ```python
+    query, value = keras.random.normal((2, 3, 8)), keras.random.normal((2, 5, 8))
+    context, weights = ka.Attention()(query, value, return_attention_scores=True)
+    assert context.shape == (2, 3, 8) and weights.shape == (2, 3, 5)
+    ```
+
+    Args:
+        score: A registered name or a `Score`.
+        alignment: A registered name or an `Alignment`.
+        return_sequences: If false, each row's last unmasked step is its one query.
+        dropout: Share of the weights dropped in training.
+        seed: For dropout and for alignments that sample.
+        kernel_initializer: For every kernel, those of the score and the alignment too.
+        kernel_regularizer: Likewise.
+    """
+
+    includes_query = False
+    """Whether the output already carries the query, so that a decoder need not add it."""
+
+    causal = False
+    """Whether every call is as if with `use_causal_mask=True`."""
+
+    def __init__(
+        self,
+        score: str | Score = "dot",
+        alignment: str | Alignment = "soft",
+        *,
+        return_sequences: bool = True,
+        dropout: float = 0.0,
+        seed: int | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        kernel_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_rate(dropout=dropout)
+        self.score = self._get_part("score", score)
+        self.alignment = self._get_part("alignment", alignment)
+        self._score_name = score if isinstance(score, str) else None
+        self._alignment_name = alignment if isinstance(alignment, str) else None
+        self.return_sequences = return_sequences
+        self.dropout = dropout
+        self.kernel_initializer = keras.initializers.get(kernel_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        is_random = dropout > 0 or self.alignment.samples
+        self.seed = integer_seed(seed) if is_random else seed
+        self.seed_generator = keras.random.SeedGenerator(self.seed) if is_random else None
+
+    def build(
+        self, query_shape: Shape, value_shape: Shape | None = None, key_shape: Shape | None = None
+    ) -> None:
+        query, value, key = arguments.unpack(query_shape, value_shape, key_shape)
+        value = value or query
+        arguments.check_shapes(query, value, key or value)
+        self._refuse_window_on_grid(max(len(query), len(value)))
+        self.output_width = self._build_weights(query[-1], value[-1], (key or value)[-1])
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor = None,
+        key: Tensor = None,
+        *,
+        mask: Tensor = None,
+        query_mask: Tensor = None,
+        value_mask: Tensor = None,
+        key_mask: Tensor = None,
+        attention_mask: Tensor = None,
+        query_positions: Tensor = None,
+        use_causal_mask: bool = False,
+        return_attention_scores: bool = False,
+        seed: Any = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        """Attend. Masks are true at real positions; those that Keras carries are picked up.
+
+        Args:
+            query: (B, Tq, Dq), (B, Dq) for one query a row, or the list `[query, value, key]`.
+            value: (B, Tv, Dv) or a grid (B, H, W, Dv). Without it the query attends to itself.
+            key: What is scored, if not the values.
+            mask: The query's mask, or a list of masks for a list of inputs.
+            query_mask: (B, Tq). A masked query gets zeros.
+            value_mask: (B, Tv). A masked value gets weight 0.
+            key_mask: Joined with `value_mask`.
+            attention_mask: Broadcasts to (B, Tq, Tv), and is joined with the other masks.
+            query_positions: (B, Tq), counted from the first real value. By default 0, 1, 2...
+            use_causal_mask: Hide from each query the values after its position.
+            return_attention_scores: Also return the weights, (B, Tq, Tv), before dropout.
+            seed: A (2,) tensor, to use in place of the layer's own random state.
+            training: Whether to sample and to drop weights.
+        """
+        given = arguments.sort_arguments(
+            query, value, key, (mask, query_mask), value_mask, key_mask
+        )
+        query, query_mask = masked_fill(given.query, given.query_mask), given.query_mask
+        causal = use_causal_mask or self.causal
+        wanted = return_attention_scores or is_recording()
+        if not wanted and query_positions is None and self._can_fuse(given, training):
+            return masked_fill(self._fused(query, given, attention_mask, causal), query_mask)
+
+        memory = self._prepare(given.value, given.key, given.value_mask)
+        self._check_query(query, memory, query_positions, causal)
+        masks = make_masks(query, memory.mask, query_mask, attention_mask, query_positions, causal)
+        if not self.return_sequences and query.ndim > 2:
+            steps = given.value_mask if given.value is given.query else query_mask
+            query, masks = keep_last_query(
+                query, masks, steps if query_mask is None else query_mask
+            )
+            if query_mask is not None:
+                query_mask = ops.any(query_mask, axis=tuple(range(1, query_mask.ndim)))
+
+        output, weights, _ = self._attend(query, memory, masks, seed, training, wanted)
+        output = masked_fill(output, query_mask)
+        if wanted:
+            if self._head_axes and query_mask is not None:
+                query_mask = query_mask[:, None]
+            weights = masked_fill(weights, query_mask)
+            record(self, weights)
+        return (output, weights) if return_attention_scores else output
+
+    def prepare(self, value: Tensor, key: Tensor = None, value_mask: Tensor = None) -> Memory:
+        """Do the work that needs no query, once for a sequence. Arguments are as in `call`."""
+        if not self.built:
+            raise InputError(
+                f"{self.name} does not know the query's width yet. "
+                "Call it once, or call `build(query_shape, value_shape)`, before `prepare`."
+            )
+        if is_symbolic(value):
+            given = {"value": value, "key": key, "value_mask": value_mask}
+            return Memory(*MethodCall(self, "prepare")(given))
+        if value_mask is None:
+            value_mask = carried_mask(value)
+        return self._prepare(value, key, value_mask)
+
+    def _prepare(self, value: Tensor, key: Tensor, value_mask: Tensor) -> Memory:
+        mask = combine_masks(value_mask)
+        value, key = arguments.clean_memory(value, key, mask, self.compute_dtype)
+        self._refuse_window_on_grid(value.ndim)
+        if mask is None:
+            mask = ops.ones(ops.shape(value)[:-1], "bool")
+        return Memory(*self._project_memory(flatten_steps(key), flatten_steps(value)), mask)
+
+    def attend(
+        self,
+        query: Tensor,
+        memory: Memory,
+        attention_mask: Tensor = None,
+        query_positions: Tensor = None,
+        seed: Any = None,
+        training: bool | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Attend to a prepared memory. Inside a loop, give `query_positions` and `seed`.
+
+        Returns:
+            The output, the weights, and the probabilities: the weights before any sampling.
+        """
+        if is_symbolic(query, memory):
+            given = {"query": query, "memory": memory, "attention_mask": attention_mask}
+            given |= {"query_positions": query_positions, "seed": seed}
+            return tuple(MethodCall(self, "attend")(given, training=training))
+        query, memory = ops.cast(query, self.compute_dtype), Memory(*memory)
+        self._check_query(query, memory, query_positions, self.causal)
+        masks = make_masks(query, memory.mask, None, attention_mask, query_positions, self.causal)
+        output, *maps = self._attend(query, memory, masks, seed, training, return_weights=True)
+        record(self, maps[0])
+        return output, maps[0], maps[1]
+
+    def _attend(
+        self,
+        query: Tensor,
+        memory: Memory,
+        masks: AttentionMasks,
+        seed: Any,
+        training: bool | None,
+        return_weights: bool,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        if not training or self.seed_generator is None:
+            seed = None
+        elif seed is None:
+            seed = self.seed_generator
+        output, *maps = self._compute_attention(
+            flatten_steps(query), memory, masks, seed, return_weights
+        )
+        batch, *steps, _ = ops.shape(query)
+        if query.ndim != 3:
+            output = ops.reshape(output, (batch, *steps, self.output_width))
+        if not return_weights:
+            return output, None, None
+        shape = (batch, *self._head_axes, *steps, *ops.shape(memory.mask)[1:])
+        return output, ops.reshape(maps[0], shape), ops.reshape(maps[1], shape)
+
+    # What a subclass changes: its weights, what it keeps of the memory, and how it reads it.
+
+    @property
+    def _head_axes(self) -> tuple[int, ...]:
+        return ()
+
+    def _build_weights(self, query_width: int, value_width: int, key_width: int) -> int:
+        """Make the weights, and give the width of the output."""
+        self._build_head(self.score, self.alignment, query_width, key_width)
+        return value_width
+
+    def _project_memory(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        return self.score.project_keys(ops.cast(key, self.score.compute_dtype)), value
+
+    def _compute_attention(
+        self, query: Tensor, memory: Memory, masks: AttentionMasks, seed: Any, return_weights: bool
+    ) -> AttentionOutput:
+        return attend_one_head(
+            *(self.score, self.alignment, query, memory.keys, memory.values, masks),
+            dropout=self.dropout,
+            seed=seed,
+            return_weights=return_weights,
+        )
+
+    def _can_fuse(self, given: arguments.Arguments, training: bool | None) -> bool:
+        """Say whether `_fused` can stand in for a call that wants no weights."""
+        return False
+
+    def _fused(
+        self, query: Tensor, given: arguments.Arguments, attention_mask: Tensor, causal: bool
+    ) -> Tensor:
+        raise NotImplementedError
+
+    def _get_part(self, kind: str, identifier: Any) -> Any:
+        part = registry.get(kind, identifier)
+        if not part.built:
+            part.dtype_policy = full_precision(self.compute_dtype)
+        return part
+
+    def _build_head(
+        self, score: Score, alignment: Alignment, query_width: int, key_width: int
+    ) -> None:
+        query, key = (None, None, query_width), (None, None, key_width)
+        parts: list[tuple[Part, Shape]] = [(score, (query, key)), (alignment, (query,))]
+        for part, shapes in parts:
+            if not part.built:
+                part.kernel_initializer = self.kernel_initializer
+                part.kernel_regularizer = self.kernel_regularizer
+                part.build(*shapes)
+        score.check_widths(query_width, key_width)
+
+    def _dense(self, name: str, inputs: int, outputs: int, **options: Any) -> Dense:
+        dense = Dense(
+            outputs,
+            kernel_initializer=copy_initializer(self.kernel_initializer),
+            kernel_regularizer=self.kernel_regularizer,
+            dtype=self.dtype_policy,
+            name=name,
+            **options,
+        )
+        dense.build((None, inputs))
+        return dense
+
+    def _check_query(self, query: Tensor, memory: Memory, positions: Tensor, causal: bool) -> None:
+        arguments.check_rows(query.shape, memory.values.shape)
+        if positions is None and query.ndim == 2 and (causal or self.alignment.follows_query):
+            warnings.warn(
+                f"{self.name} got one query a row and no `query_positions`, so it takes each "
+                "query to stand at position 0.",
+                stacklevel=2,
+            )
+
+    def _refuse_window_on_grid(self, rank: int) -> None:
+        if rank == 4 and self.alignment.window is not None:
+            raise InputError(
+                f"The {type(self.alignment).__name__} alignment is a window along a sequence, "
+                "and has no meaning on a grid. Use 'soft', 'sparsemax' or 'hard'."
+            )
+
+    # Keras' bookkeeping.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        if kwargs.get("mask") is None and kwargs.get("query_mask") is not None:
+            kwargs["mask"] = kwargs.pop("query_mask")  # the only one that Keras passes on
+        return super().__call__(*args, **kwargs)
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
+        if not self.return_sequences:
+            return None
+        return previous_mask[0] if isinstance(previous_mask, list | tuple) else previous_mask
+
+    def compute_output_shape(self, query_shape: Shape, *_: Shape, **__: Shape) -> Shape:
+        query = arguments.unpack(query_shape, None, None)[0]
+        return (*(query[:-1] if self.return_sequences else query[:1]), self.output_width)
+
+    def compute_output_spec(
+        self, query: Tensor, value: Tensor = None, key: Tensor = None, **options: Any
+    ) -> Tensor:
+        query, value, _ = arguments.unpack(query, value, key)
+        output = keras.KerasTensor(self.compute_output_shape(query.shape), self.compute_dtype)
+        if not options.get("return_attention_scores"):
+            return output
+        batch, *steps, _ = output.shape
+        shape = (batch, *self._head_axes, *steps, *(query if value is None else value).shape[1:-1])
+        return output, keras.KerasTensor(shape, self.score.compute_dtype)
+
+    def get_config(self) -> Config:
+        save = keras.saving.serialize_keras_object
+        return {
+            **super().get_config(),
+            "score": self._score_name or save(self.score),
+            "alignment": self._alignment_name or save(self.alignment),
+            "return_sequences": self.return_sequences,
+            "dropout": self.dropout,
+            "seed": self.seed,
+            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
+        }

@@ -1,0 +1,107 @@
+"""The maths of one attention head, as a pure function: score, align, sum."""
+
+from typing import NamedTuple
+
+from keras import ops
+
+from keras_attn._core.random import draw_uniform, split_seed
+from keras_attn._core.types import Tensor
+from keras_attn.alignments import Alignment, Focus
+from keras_attn.errors import InputError
+from keras_attn.layers.attention.masks import AttentionMasks, first_true, gather_steps, scatter_add
+from keras_attn.scores import Score
+
+
+class Memory(NamedTuple):
+    """What `prepare` makes of a sequence, once, for any number of queries. All are batch-first.
+
+    Attributes:
+        keys: The projected keys.
+        values: What the weights sum.
+        mask: True at real positions, (B, Tv), or (B, H, W) for a grid.
+    """
+
+    keys: Tensor
+    values: Tensor
+    mask: Tensor
+
+
+class AttentionOutput(NamedTuple):
+    """A head's result. The last two are (B, Tq, Tv), and None unless they were asked for."""
+
+    context: Tensor
+    weights: Tensor
+    probabilities: Tensor
+
+
+def attend_one_head(
+    score: Score,
+    alignment: Alignment,
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    masks: AttentionMasks,
+    *,
+    dropout: float,
+    seed: Tensor,
+    return_weights: bool,
+) -> AttentionOutput:
+    """Attend from (B, Tq, Dq) queries to (B, Tv, D) values. `seed` is None outside training."""
+    query = ops.cast(query, score.compute_dtype)
+    positions = masks.positions + first_true(masks.values)[:, None]
+    focus = Focus(query, ops.cast(positions, query.dtype))
+    if alignment.window is None:
+        probabilities = alignment(_score(score, query, keys), masks.dense(), focus)
+    else:
+        indices, inside, focus = _place_windows(alignment, alignment.window, focus, masks)
+        scores = _score_windows(score, query, gather_steps(keys, indices))
+        probabilities = alignment(scores, ops.logical_and(inside, masks.at(indices)), focus)
+
+    seeds = (None, None) if seed is None else split_seed(seed, 2)
+    weights = used = alignment.choose(probabilities, seeds[0])
+    if dropout and seed is not None:
+        used = ops.where(draw_uniform(weights, seeds[1]) < dropout, 0, weights / (1 - dropout))
+    used = ops.cast(used, values.dtype)
+
+    if alignment.window is None:
+        return AttentionOutput(ops.matmul(used, values), weights, probabilities)
+    context = ops.einsum("bqw,bqwd->bqd", used, gather_steps(values, indices))
+    if not return_weights:
+        return AttentionOutput(context, None, None)
+    length = ops.shape(values)[1]
+    return AttentionOutput(
+        context, *(scatter_add(x, indices, length) for x in (weights, probabilities))
+    )
+
+
+def _score(score: Score, query: Tensor, keys: Tensor) -> Tensor:
+    scores = score(query, keys)
+    if scores.ndim != 3:
+        raise InputError(
+            f"The {type(score).__name__} score must give (batch, queries, keys). "
+            f"It gave {tuple(scores.shape)}."
+        )
+    return scores
+
+
+def _place_windows(
+    alignment: Alignment, window: int, focus: Focus, masks: AttentionMasks
+) -> tuple[Tensor, Tensor, Focus]:
+    """Give each window's indices (B, Tq, W), which of them exist, and the focus with offsets."""
+    dtype = focus.query.dtype
+    centres = alignment.centres(focus, *(ops.cast(x, dtype) for x in masks.span()))[..., None]
+    nearest = ops.cast(ops.floor(ops.stop_gradient(centres) + 0.5), "int32")
+    wanted = nearest + ops.arange(-window, window + 1, dtype="int32")
+    indices = ops.clip(wanted, 0, ops.shape(masks.values)[1] - 1)
+    offsets = ops.cast(wanted, dtype) - centres
+    return indices, ops.equal(indices, wanted), focus._replace(offsets=offsets)
+
+
+def _score_windows(score: Score, query: Tensor, keys: Tensor) -> Tensor:
+    """Score each query against its own keys (B, Tq, W, D), by making it a row of the batch."""
+    batch, steps = ops.shape(query)[:2]
+    size, width = keys.shape[2:]
+    scores = _score(
+        score, ops.reshape(query, (-1, 1, query.shape[-1])), ops.reshape(keys, (-1, size, width))
+    )
+    return ops.reshape(scores, (batch, steps, size))

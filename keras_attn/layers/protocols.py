@@ -1,0 +1,53 @@
+"""What an encoder-decoder model asks of its two halves, whatever their architecture."""
+
+from typing import Any, NamedTuple, Protocol
+
+from keras_attn._core.types import Nest, Tensor
+
+
+class Encoded(NamedTuple):
+    """An encoder's memory of a source.
+
+    Attributes:
+        sequence: A vector for each position, (B, T, D), for the decoder to attend to.
+        summary: One vector for each row, (B, D), from which a recurrent decoder starts.
+    """
+
+    sequence: Tensor
+    summary: Tensor
+
+
+class Encoder(Protocol):
+    output_width: int
+
+    def __call__(
+        self, inputs: Tensor, mask: Tensor, training: bool | None = None
+    ) -> tuple[Encoded, Tensor]:
+        """Encode (B, T, D) inputs under their (B, T) mask. Returns the memory and its mask."""
+
+
+class Decoder(Protocol):
+    """A decoder's state is a nest of batch-first tensors with all that belongs to a row.
+
+    That includes the row's position, so that a search may reorder, repeat and replace rows.
+    """
+
+    units: int
+    attention: Any
+
+    def __call__(
+        self, inputs: Tensor, memory: Encoded, mask: Tensor, **options: Any
+    ) -> tuple[Tensor, ...]:
+        """Decode (B, T, D) inputs with teacher forcing. Returns the outputs, and any weights."""
+
+    def start(self, memory: Encoded, mask: Tensor) -> Nest:
+        """Return the state before the first step."""
+
+    def step(self, inputs: Tensor, state: Nest) -> tuple[Tensor, Nest, Tensor]:
+        """Decode (B, D) inputs. Returns the output, the new state and the attention weights."""
+
+    def split_state(self, state: Nest) -> tuple[Nest, Nest]:
+        """Return the part of a state that no step changes, and the rest."""
+
+    def join_state(self, constant: Nest, changing: Nest) -> Nest:
+        """Undo `split_state`."""

@@ -1,0 +1,182 @@
+"""A self-organizing map that trains by gradient, inside any network (Forest et al. 2019)."""
+
+from numbers import Real
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn import backend, limits, registry
+from keras_attn._core.plugin import add_counter
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Shape, Tensor
+from keras_attn.errors import InputError, check_choice
+from keras_attn.lattices import Grid, Lattice
+from keras_attn.neighborhoods import Neighborhood
+from keras_attn.schedules import check_schedule
+
+
+@registry.register("layer", "som")
+class SOMLayer(keras.Layer):
+    """Gives the distance from each input to each prototype: (B, D) -> (B, rows * columns).
+
+    It adds the distortion to the loss: the batch's mean of sum_i Damp(i, winner) |x - W_i|^2.
+    That moves the prototypes, and also the layers below. NaN marks a missing value.
+
+    ```python
+    sigma = keras.optimizers.schedules.ExponentialDecay(3.0, decay_steps=1000, decay_rate=0.1)
+    layer = ka.SOMLayer((8, 8), "hexagonal", sigma=sigma, loss_weight=0.001)
+    assert layer(keras.random.normal((2, 10))).shape == (2, 64)
+    ```
+
+    Args:
+        shape: The map's rows and columns.
+        lattice: A registered name or a `Lattice`.
+        neighborhood: A registered name or a `Neighborhood`. Only its positive part is used.
+        loss_weight: Multiplies the distortion.
+        sigma: The neighbourhood's width: a number, or a Keras schedule over training steps.
+        distance: `"euclidean"`, or `"cosine"` for 1 less the cosine, which is not squared.
+        seed: For the first prototypes.
+
+    Attributes:
+        codebook: The prototypes, a variable of (rows, columns, D).
+        step: A variable that counts the training steps.
+    """
+
+    def __init__(
+        self,
+        shape: Grid,
+        lattice: str | Lattice = "rectangular",
+        neighborhood: str | Neighborhood = "gaussian",
+        loss_weight: float = 1.0,
+        *,
+        sigma: Any = 1.0,
+        distance: str = "euclidean",
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})  # in 16 bits, near winners tie
+        check_choice("distance", distance, ("euclidean", "cosine"))
+        self.shape = _check_shape(shape)
+        self.cells = self.shape[0] * self.shape[1]
+        self.lattice = registry.get("lattice", lattice)
+        self.lattice.period(self.shape)  # which refuses a torus that does not close
+        self.neighborhood = registry.get("neighborhood", neighborhood)
+        self.loss_weight = loss_weight
+        self.sigma = keras.saving.deserialize_keras_object(sigma) if type(sigma) is dict else sigma
+        if callable(self.sigma):
+            check_schedule("sigma", self.sigma)
+        elif not (isinstance(self.sigma, Real) and float(self.sigma) >= 0):
+            raise InputError(
+                f"`sigma` must be a Keras schedule or a number from 0 up. Received: {sigma}"
+            )
+        self.distance = distance
+        self.seed = integer_seed(seed)
+        self.points = self.lattice.positions(self.shape).reshape(-1, 2).astype("float32")
+
+    def build(self, inputs_shape: Shape) -> None:
+        if self.cells * (width := inputs_shape[-1] or 0) > limits.MAP_NUMBERS:
+            raise InputError(
+                f"A map of {self.cells:,} cells for {width:,} columns is over the limit of "
+                f"{limits.MAP_NUMBERS:,} numbers. Give a smaller shape."
+            )
+        first = np.random.default_rng(self.seed).normal(0, 0.05, (*self.shape, inputs_shape[-1]))
+        self.codebook = add_array(self, "codebook", first.astype("float32"), trainable=True)
+        self.step = add_counter(self, "step")
+        self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: inputs_shape[-1]})
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        flat = ops.reshape(ops.cast(inputs, "float32"), (-1, inputs.shape[-1]))
+        costs = self.costs(*split_missing(flat), self.prototypes)
+        if self.loss_weight:
+            step = ops.cast(self.step, "int32")
+            sigma = self.sigma(step) if callable(self.sigma) else self.sigma
+            damping = ops.relu(self.neighborhood_weights(best_matching_units(costs)[0], sigma))
+            self.add_loss(self.loss_weight * ops.mean(ops.sum(damping * costs, axis=-1)))
+        if training and self.trainable:
+            self.step.assign_add(1)
+        return ops.reshape(self.to_distances(costs), (*ops.shape(inputs)[:-1], self.cells))
+
+    @property
+    def prototypes(self) -> Tensor:
+        """The codebook as (cells, D)."""
+        return ops.reshape(self.codebook, (self.cells, -1))
+
+    def costs(self, x: Tensor, seen: Tensor, prototypes: Tensor) -> Tensor:
+        """Give (B, cells) squared Euclidean distances, or cosine distances.
+
+        `x` is 0 where `seen` is. With no missing value, `seen` may be None, which is faster.
+        """
+        # The three terms nearly cancel, so a GPU's TF32 products would pick the wrong unit.
+        squares = prototypes * prototypes
+        if seen is None:
+            theirs = ops.sum(squares, -1)
+        else:
+            theirs = backend.exact_einsum("bd,kd->bk", seen, squares)
+        ours = ops.sum(x * x, axis=-1, keepdims=True)
+        products = backend.exact_einsum("bd,kd->bk", x, prototypes)
+        if self.distance == "cosine":
+            return ops.relu(1 - products * inverse_root(ours) * inverse_root(theirs))
+        return ops.relu(ours - 2 * products + theirs)
+
+    def to_distances(self, costs: Tensor) -> Tensor:
+        return costs if self.distance == "cosine" else costs * inverse_root(costs)
+
+    def neighborhood_weights(self, winners: Tensor, sigma: Tensor) -> Tensor:
+        """Give Damp(i, winner) for each winner and every cell i: (..., cells)."""
+        points = ops.convert_to_tensor(self.points)
+        origins = ops.take(points, winners, axis=0)[..., None, :]
+        return self.neighborhood(self.lattice.distances(origins, points, self.shape), sigma)
+
+    damping = neighborhood_weights
+    """Another name of `neighborhood_weights`."""
+
+    def compute_output_shape(self, inputs_shape: Shape) -> Shape:
+        return (*inputs_shape[:-1], self.cells)
+
+    def get_config(self) -> Config:
+        save = keras.saving.serialize_keras_object
+        return {
+            **super().get_config(),
+            "shape": self.shape,
+            "lattice": save(self.lattice),
+            "neighborhood": save(self.neighborhood),
+            "loss_weight": self.loss_weight,
+            "sigma": save(self.sigma),
+            "distance": self.distance,
+            "seed": self.seed,
+        }
+
+
+def add_array(
+    layer: keras.Layer, name: str, first: np.ndarray, trainable: bool = False
+) -> keras.Variable:
+    """Add a weight that starts as an array. Compiling initializers can outlast a map's training."""
+    options = {"trainable": trainable, "autocast": False, "name": name}
+    return layer.add_weight(first.shape, lambda *_, **__: first, first.dtype.name, **options)
+
+
+def best_matching_units(costs: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the first index of the least cost, and that cost."""
+    return backend.argmax(-costs), ops.min(costs, axis=-1)
+
+
+def split_missing(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Give `x` with 0 for NaN, and 1 wherever it had a value."""
+    missing = ops.isnan(x)
+    return ops.where(missing, 0, x), 1 - ops.cast(missing, x.dtype)
+
+
+def inverse_root(x: Tensor) -> Tensor:
+    """1 / sqrt(x), finite at 0, as is its gradient."""
+    return ops.rsqrt(ops.maximum(x, 1e-24))
+
+
+def _check_shape(shape: Any) -> Grid:
+    sides = list(shape) if hasattr(shape, "__iter__") else []
+    if len(sides) != 2 or not all(hasattr(side, "__index__") and side > 0 for side in sides):
+        raise InputError(f"Expected a shape of (rows, columns), both positive. Received: {shape!r}")
+    if sides[0] * sides[1] > limits.MAP_CELLS:
+        raise InputError(f"A map has at most {limits.MAP_CELLS:,} cells. Received: {shape}")
+    return int(sides[0]), int(sides[1])
