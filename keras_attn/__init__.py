@@ -24,6 +24,7 @@ from keras_attn import (
     scores,
     testing,
 )
+from keras_attn._core import old_paths
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.distributing import distribute
 from keras_attn.errors import InputError
@@ -124,5 +125,6 @@ def __getattr__(name: str) -> ModuleType:
     raise AttributeError(f"module 'keras_attn' has no attribute {name!r}")
 
 
+old_paths.install()
 # Last, so that plugins find every name above; and now, because Keras' loader never asks for them.
 registry.load_plugins()

@@ -43,7 +43,7 @@ ROWS = np.random.default_rng(0).normal(5, 2, (30, 3))
 
 def random_inputs(model):
     random = np.random.default_rng(0)
-    specs = getattr(model, "inputs", None) or model._served_inputs()
+    specs = getattr(model, "inputs", None) or model._input_specs()
     shapes = [[2, *(size or 3 for size in spec.shape[1:])] for spec in specs]
     return [
         random.integers(1, 2 if len(shape) == 1 else 5, shape, "int32")

@@ -18,7 +18,7 @@ Each backend's module gives the same names:
 - `apply_gradients(optimizer, gradients, variables)`: one update.
 - `when(condition, function, state)`: runs `function()`, which may assign to the variables of
   `state`, if a scalar tensor is true.
-- `Stepping`: gives a model a `train_step` and a `test_step` that run its
+- `train_step` and `test_step`: Keras' two methods, for a model that has a
   `stateful_step(data, is_training)`, which assigns to variables and returns the logs.
 - `argmax(x)`: the first index of the last axis' greatest float. Keras' own has no ONNX form. To
   compare `x` with its maximum is no substitute: a compiler may compute it twice, and round apart.
@@ -64,7 +64,8 @@ input_gradient = _module.input_gradient
 without_gradients = _module.without_gradients
 apply_gradients = _module.apply_gradients
 when = _module.when
-Stepping: Any = _module.Stepping
+train_step = _module.train_step
+test_step = _module.test_step
 argmax = _module.argmax
 is_traced = _module.is_traced
 exact_einsum = _module.exact_einsum
@@ -76,3 +77,9 @@ comparable_noise = _module.comparable_noise
 gpu_conditions = _module.gpu_conditions
 device_name = _module.device_name
 compiles_each_shape = _module.compiles_each_shape
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "replicas":  # the name under which version 0.1.0 published `part`
+        return import_module(f"{__name__}.distributed")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -74,18 +74,19 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
     _assign(state, jax.lax.cond(condition, run, lambda values: values, _values(state)))
 
 
-class Stepping:
-    def train_step(self: Any, state: Nest, data: Nest) -> tuple[Nest, Nest]:
-        groups = (self.trainable_variables, self.non_trainable_variables, self.optimizer.variables)
-        return _step(self, (*groups, self.metrics_variables), state, data, True)
 
-    def test_step(self: Any, state: Nest, data: Nest) -> tuple[Nest, Nest]:
-        groups = (self.trainable_variables, self.non_trainable_variables, self.metrics_variables)
-        return _step(self, groups, state, data, False)
+
+def train_step(self: keras.Model, state: Nest, data: Nest) -> tuple[Nest, Nest]:
+    groups = (self.trainable_variables, self.non_trainable_variables, self.optimizer.variables)
+    return _step(self, (*groups, self.metrics_variables), state, data, True)
+
+def test_step(self: keras.Model, state: Nest, data: Nest) -> tuple[Nest, Nest]:
+    groups = (self.trainable_variables, self.non_trainable_variables, self.metrics_variables)
+    return _step(self, groups, state, data, False)
 
 
 def _step(
-    model: Any, groups: Nest, state: Nest, data: Nest, is_training: bool
+    model: keras.Model, groups: Nest, state: Nest, data: Nest, is_training: bool
 ) -> tuple[Nest, Nest]:
     values, structure = jax.tree.flatten(state)
     variables = [variable for group in groups for variable in group]

@@ -9,7 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from keras_attn._core.types import Nest, Tensor, Variables
 from keras_attn.backend._arrays import taking_arrays
 from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
-from keras_attn.backend._stateful import Stepping as Stepping
+from keras_attn.backend._stateful import test_step as test_step
+from keras_attn.backend._stateful import train_step as train_step
 from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
 
 SEED_DTYPE = "int32"

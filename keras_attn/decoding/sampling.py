@@ -1,4 +1,4 @@
-"""Sampled decoding, with temperature, top-k and top-p (Holtzman et al. 2020)."""
+"""Sampling with temperature, top-k and nucleus (top-p) truncation (Holtzman et al. 2020)."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from keras import ops
 from keras_attn._core.random import draw_index, integer_seed, split_seed
 from keras_attn._core.types import Nest, Tensor
 from keras_attn.decoding.options import check_sampling
-from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
+from keras_attn.decoding.search import Decoded, Step, drop_beam_axis, search
 from keras_attn.errors import check_positive
 
 
@@ -25,20 +25,24 @@ def sample(
     """Draw each token at random.
 
     Args:
-        step: As for `beam_search`.
+        step: `(ids, state) -> (log-probabilities, state, extras)`.
         state: The state before the first step.
         start_id: The first input: one id, or one for each row.
         end_id: The token that ends a row.
-        max_length: The most tokens to write, the end token included.
+        max_length: The most tokens to generate, the end token included.
         temperature: Divides the log-probabilities. At 0, decoding is greedy. Inside a compiled
             function, this and `top_p` may be scalar tensors above 0.
         top_k: Draw only among this many of the likeliest tokens.
-        top_p: Then only among the fewest whose probabilities reach this sum.
+        top_p: Nucleus sampling: then draw only among the fewest tokens whose probabilities reach
+            this sum.
         seed: An integer, or a (2,) tensor inside a compiled function.
 
     Returns:
         `ids` (B, max_length), `scores` (B,) and `extras`. The scores are the model's own
-        log-probabilities, whatever the temperature and the cuts.
+        log-probabilities, whatever the temperature and the truncation.
+
+    Raises:
+        InputError: If an option is out of its range.
     """
     check_positive(max_length=max_length)
     check_sampling(temperature, top_k, top_p)
@@ -47,13 +51,13 @@ def sample(
     def propose(log_probabilities: Tensor, time: Tensor) -> Tensor:
         if not ops.is_tensor(temperature) and temperature == 0:
             return ops.argmax(log_probabilities, axis=-1)[:, None]
-        logits = _cut(log_probabilities, temperature, top_k, top_p) / temperature
+        logits = _truncate(log_probabilities, temperature, top_k, top_p) / temperature
         return draw_index(logits, ops.take(seeds, time, axis=0))[:, None]
 
-    return only_hypothesis(search(step, state, start_id, end_id, max_length, propose))
+    return drop_beam_axis(search(step, state, start_id, end_id, max_length, propose))
 
 
-def _cut(logits: Tensor, temperature: float, top_k: int | None, top_p: float | None) -> Tensor:
+def _truncate(logits: Tensor, temperature: float, top_k: int | None, top_p: float | None) -> Tensor:
     """Rule out all but the likeliest tokens. Ties with the last one kept are kept too."""
     if top_k is None and top_p is None:
         return logits

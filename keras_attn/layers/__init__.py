@@ -1,1 +1,1 @@
-"""Layers, one a file, beside the pure functions that they share."""
+"""Layers, sorted by what they work on."""

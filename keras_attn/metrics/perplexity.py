@@ -16,10 +16,18 @@ def token_losses(
     has_unused: bool = False,
     real: Tensor = None,
 ) -> tuple[Tensor, Tensor]:
-    """Give each token's cross-entropy and its weight, which is 0 on padding. Both are (B, T).
+    """Compute the cross-entropy of each token.
 
-    With `has_unused`, smoothing skips the slots that hold -1e9. A mask, `real`, is for ids
-    among which 0 is not padding.
+    Args:
+        ids: The targets, (B, T).
+        log_probabilities: The predictions, (B, T, vocabulary).
+        sample_weight: The weight of each row, (B,), or of each token, (B, T).
+        smoothing: The amount of label smoothing.
+        has_unused: Leave out of the smoothing the slots that hold -1e9, as under copying.
+        real: The mask of real tokens, (B, T). By default the id 0 is padding.
+
+    Returns:
+        Each token's cross-entropy, and its weight, which is 0 on padding. Both are (B, T).
     """
     ids = ops.cast(ids, "int32")
     # A comparison, unlike a gather, has a gradient that fuses with the softmax's.
@@ -35,6 +43,12 @@ def token_losses(
     return losses, weigh(ops.cast(ids > 0 if real is None else real, losses.dtype), sample_weight)
 
 
+
+def token_mask(ids: Tensor, pad_id: int) -> Tensor:
+    """Mark the real targets with 1. A negative id is padding too, as in other libraries."""
+    return ops.cast(ops.logical_and(ops.not_equal(ids, pad_id), ids >= 0), "float32")
+
+
 def weigh(real: Tensor, sample_weight: Tensor) -> Tensor:
     """Multiply a mask of targets by any weights, which may be of rows or of single targets."""
     if sample_weight is None:
@@ -45,14 +59,24 @@ def weigh(real: Tensor, sample_weight: Tensor) -> Tensor:
 
 @keras.saving.register_keras_serializable("keras_attn")
 class Perplexity(keras.metrics.Mean):
-    """exp(mean cross-entropy of a token), from ids and log-probabilities. Id 0 is padding."""
+    """exp(mean cross-entropy of a token), from ids and log-probabilities.
 
-    def __init__(self, name: str = "perplexity", **kwargs: Any) -> None:
+    Args:
+        name: The name in the logs.
+        pad_id: The id of padding, which does not count.
+        **kwargs: As for `keras.metrics.Mean`.
+    """
+
+    def __init__(self, name: str = "perplexity", pad_id: int = 0, **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
+        self.pad_id = pad_id
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "pad_id": self.pad_id}
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
         # Flat, or Keras would average each row first, and long batches would count for less.
-        found = token_losses(y_true, y_pred, sample_weight)
+        found = token_losses(y_true, y_pred, sample_weight, real=token_mask(y_true, self.pad_id))
         super().update_state(*(ops.reshape(x, (-1,)) for x in found))
 
     def result(self) -> Tensor:

@@ -1,1 +1,1 @@
-"""Models, one a file."""
+"""Models, with one folder for each family."""

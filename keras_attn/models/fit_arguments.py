@@ -20,8 +20,14 @@ BatchCheck = Callable[[Any, Any, Any], None]
 _CHECKED_BATCHES = 32
 
 
+class Data(NamedTuple):
+    x: Any
+    y: Any = None
+    sample_weight: Any = None
+
+
 def by_name(method: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
-    """Give the arguments of a call to one of Keras' methods, all as keywords."""
+    """Return the arguments of a call to one of Keras' methods, all as keywords."""
     signature(method).bind_partial(None, *args, **kwargs)  # raises as the call itself would
     names = list(signature(method).parameters)[1:]
     return dict(zip(names, args, strict=False)) | kwargs
@@ -36,7 +42,7 @@ def check_data(check: BatchCheck, x: Any, y: Any = None, sample_weight: Any = No
         return _checked(check, x)
     if y is not None:
         check(x, y, sample_weight)
-    elif not isinstance(x, LengthBatches):  # whose ids the model made itself
+    else:
         for batch in _first_batches(x):
             _check_batch(check, batch)
     return x
@@ -79,8 +85,8 @@ def check_class_ids(ids: np.ndarray, count: int, what: str = "class") -> None:
         )
 
 
-def weights_by_class(class_weight: Any, names: Sequence[Any]) -> tuple[float, ...]:
-    """Give the weight of each class, from a dict by name or else by number. The default is 1."""
+def weights_by_class(class_weight: Any, names: Sequence[Any]) -> np.ndarray:
+    """Return the weight of each class, from a dict by name or else by number. The default is 1."""
     if not isinstance(class_weight, Mapping) or not all(
         isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in class_weight.values()
     ):
@@ -94,7 +100,7 @@ def weights_by_class(class_weight: Any, names: Sequence[Any]) -> tuple[float, ..
         if not all(isinstance(key, Integral) and key in keys for key in class_weight):
             known = ", ".join(map(repr, names[:30]))
             raise InputError(f"`class_weight` names {unknown[0]!r}, but the classes are {known}.")
-    return tuple(float(class_weight.get(key, 1)) for key in keys)
+    return np.array([class_weight.get(key, 1) for key in keys], "float32")
 
 
 def set_monitor_modes(callbacks: Any) -> None:
@@ -115,3 +121,10 @@ def refuse(model: keras.Model, reason: str, **arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None and not (isinstance(value, list | tuple | dict) and not value):
             raise InputError(f"{type(model).__name__} does not take `{name}`: {reason}")
+
+
+def refuse_strings(x: Any, hint: str | None) -> None:
+    """Raise the hint, if there is one and the data are strings."""
+    first = (tree.flatten(x) or [None])[0] if hint else None
+    if isinstance(first, str) or (isinstance(first, np.ndarray) and first.dtype.kind in "UO"):
+        raise InputError(hint)

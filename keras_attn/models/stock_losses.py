@@ -32,7 +32,7 @@ _BINARY = (
 
 
 def get_loss(loss: Any) -> Any:
-    """Give the function or the `Loss` that `compile` was given for a model's one output."""
+    """Return the function or the `Loss` that `compile` was given for a model's one output."""
     given = tree.flatten(loss)
     if len(given) != 1:
         raise InputError(f"The model has one output, so it takes one loss. Received: {loss!r}")
@@ -51,12 +51,12 @@ def is_cross_entropy(loss: Any) -> bool:
 
 
 def stock_arguments(stock: Any, ids: Tensor, log_probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    """Give the targets and the predictions in the form that one of Keras' losses expects."""
+    """Return the targets and the predictions in the form that one of Keras' losses expects."""
     takes_ids = _name(stock).startswith(("sparse", "categoricalgeneralized"))
     if not takes_ids:
         ids = ops.one_hot(ops.cast(ids, "int32"), ops.shape(log_probabilities)[-1], dtype="float32")
     probabilities = ops.exp(log_probabilities)
-    if not _takes_logits(stock):
+    if not keras_internals.takes_logits(stock):
         return ids, probabilities
     if _name(stock).startswith(("binary", "auc")):  # whose logits are each class's log-odds
         return ids, log_probabilities - ops.log(ops.maximum(1 - probabilities, 1e-7))
@@ -89,7 +89,7 @@ class StockMetric(metrics.Metric):
     def __init__(self, metric: keras.Metric, gives_logs: bool, name: str) -> None:
         super().__init__(name=name)
         self.metric, self.gives_logs = metric, gives_logs
-        self._direction = getattr(metric, "_direction", None)  # for callbacks' `mode="auto"`
+        keras_internals.copy_direction(metric, self)
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
         metric, ids = self.metric, ops.reshape(y_true, (-1,))
@@ -125,9 +125,7 @@ def _binary_arguments(metric: keras.Metric, ids: Tensor, logs: Tensor) -> tuple[
 
 
 def _name(stock: Any) -> str:
-    function = stock._fn if type(stock) is metrics.MeanMetricWrapper else stock
+    function = keras_internals.unwrap_metric(stock)
     return getattr(function, "__name__", type(stock).__name__).lower().replace("_", "")
 
 
-def _takes_logits(stock: Any) -> bool:
-    return any(getattr(stock, name, False) for name in ("from_logits", "_from_logits"))

@@ -46,7 +46,7 @@ def bucket_limits(lengths: np.ndarray, count: int) -> np.ndarray:
 
 
 class LengthBatches(keras.utils.PyDataset):
-    """Deals examples into batches of like lengths. A subclass fills them.
+    """Groups examples into batches of similar lengths. A subclass fills them.
 
     Args:
         lengths: (n, 2): of each example's source and target, which may be one sequence.
@@ -54,12 +54,15 @@ class LengthBatches(keras.utils.PyDataset):
         batch_tokens: If given, a batch has about this many target tokens instead.
         buckets: The most shapes that batches may have, for a backend that compiles each. Short
             batches are filled with empty rows. With `None`, each batch is as small as it can be.
-        shuffle: Deal the examples anew for each epoch.
-        seed: With `epoch`, it fixes the deal.
+        shuffle: Shuffle the examples for each epoch.
+        seed: With `epoch`, it fixes the order.
 
     Attributes:
         epoch: The number of the next epoch, from 0. Set it to resume a run.
+        pad_ids: The ids that pad the sources and the targets.
     """
+
+    pad_ids = (0, 0)
 
     def __init__(
         self,
@@ -82,7 +85,7 @@ class LengthBatches(keras.utils.PyDataset):
         self._groups = self._sizes * self._lengths.max() + self._lengths[:, 0] // 3
         self._plan = self._cut(batch_size, batch_tokens)
         self.epoch = 0
-        self._deal()
+        self._shuffle()
 
     def _cut(self, batch_size: int, batch_tokens: int | None) -> list[tuple[slice, list[int]]]:
         """Cut the pairs, as sorted by size, into batches: each a span and a least shape."""
@@ -110,7 +113,7 @@ class LengthBatches(keras.utils.PyDataset):
             first = last
         return plan
 
-    def _deal(self) -> None:
+    def _shuffle(self) -> None:
         generator = np.random.default_rng([self.seed, self.epoch])
         order = np.lexsort((generator.random(len(self._groups)) * self.shuffle, self._groups))
         batches = [(order[span], shape) for span, shape in self._plan]
@@ -133,7 +136,7 @@ class LengthBatches(keras.utils.PyDataset):
             self._batches[1][1][1:] += ~differs[other]
 
     def on_epoch_begin(self) -> None:
-        self._deal()
+        self._shuffle()
 
     def on_epoch_end(self) -> None:
         self.epoch += 1

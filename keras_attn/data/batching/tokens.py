@@ -13,10 +13,22 @@ from keras_attn.errors import InputError
 Ids = Sequence[Sequence[int]]
 
 
-def pad(rows: Sequence[Any], length: int | None = None, count: int | None = None) -> np.ndarray:
-    """Stack lists of ids as (count, length, ...), with zeros after and below them."""
+def pad(
+    rows: Sequence[Any], length: int | None = None, count: int | None = None, value: int = 0
+) -> np.ndarray:
+    """Stack lists of ids into one array, with padding after and below them.
+
+    Args:
+        rows: The ids of each sequence, each of (T, ...).
+        length: The length to pad to. By default that of the longest row.
+        count: The number of rows to pad to. By default there are no extra rows.
+        value: The id of padding.
+
+    Returns:
+        An int32 array of (count, length, ...).
+    """
     shape = count or len(rows), length or max(map(len, rows)), *np.shape(rows[0])[1:]
-    padded = np.zeros(shape, "int32")
+    padded = np.full(shape, value, "int32")
     for index, row in enumerate(rows):
         padded[index, : len(row)] = row
     return padded
@@ -36,8 +48,9 @@ class PairBatches(LengthBatches):
     Args:
         sources: The ids of each source.
         targets: The ids of each target, with its start and end tokens.
-        *args: `batch_size` and what follows it in `LengthBatches`.
-        **kwargs: Likewise.
+        *args: `batch_size`, `batch_tokens`, `buckets`, `shuffle` and `seed`, as `LengthBatches`
+            takes them.
+        **kwargs: The same arguments, by name.
     """
 
     def __init__(self, sources: Ids, targets: Ids, *args: Any, **kwargs: Any) -> None:
@@ -48,9 +61,12 @@ class PairBatches(LengthBatches):
 
     def __getitem__(self, index: int) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
         rows, (count, source_length, target_length) = self._batches[index]
-        source = pad([self.sources[row] for row in rows], source_length, count)
-        inputs = pad([self.targets[row][:-1] for row in rows], target_length, count)
-        return (source, inputs), pad([self.targets[row][1:] for row in rows], target_length, count)
+        source = pad([self.sources[row] for row in rows], source_length, count, self.pad_ids[0])
+        inputs, targets = (
+            pad([self.targets[row][part] for row in rows], target_length, count, self.pad_ids[1])
+            for part in (slice(None, -1), slice(1, None))
+        )
+        return (source, inputs), targets
 
 
 class CaptionBatches(PairBatches):
@@ -60,9 +76,9 @@ class CaptionBatches(PairBatches):
         features: Of each image.
         captions: For each image, the ids of each of its captions, with the start and end tokens.
         batch_size: The captions in a batch.
-        buckets: As for `LengthBatches`.
-        shuffle: Likewise.
-        seed: Likewise.
+        buckets: The most batch shapes. With `None`, each batch is as small as it can be.
+        shuffle: Shuffle the captions for each epoch.
+        seed: With the epoch's number, it fixes the order.
     """
 
     def __init__(
@@ -95,8 +111,9 @@ class TextBatches(LengthBatches):
     Args:
         inputs: For each text, an array with a row for each token, or a tuple of such arrays.
         targets: For each text, one number, or one for each token.
-        *args: `batch_size` and what follows it in `LengthBatches`.
-        **kwargs: Likewise.
+        *args: `batch_size`, `batch_tokens`, `buckets`, `shuffle` and `seed`, as `LengthBatches`
+            takes them.
+        **kwargs: The same arguments, by name.
     """
 
     def __init__(
@@ -108,17 +125,19 @@ class TextBatches(LengthBatches):
 
     def __getitem__(self, index: int) -> tuple[Nest, np.ndarray]:
         rows, (count, *lengths) = self._batches[index]
-        inputs = stack([self.inputs[row] for row in rows], length := max(lengths), count)
+        inputs = stack([self.inputs[row] for row in rows], max(lengths), count, self.pad_ids[0])
         targets = [self.targets[row] for row in rows]
-        return inputs, pad(targets, length, count) if np.ndim(targets[0]) else pad(
-            [targets], count
-        )[0]
+        if np.ndim(targets[0]):
+            return inputs, pad(targets, max(lengths), count, self.pad_ids[1])
+        return inputs, pad([targets], count)[0]
 
 
 def length_of(text: Nest) -> int:
     return len(text[0] if isinstance(text, tuple) else text)
 
 
-def stack(texts: Sequence[Nest], length: int, count: int) -> Nest:
-    """Pad arrays, or tuples of them, into one batch."""
-    return tree.map_structure(lambda *rows: pad(rows, length, count), *texts)
+def stack(texts: Sequence[Nest], length: int, count: int, pad_id: int) -> Nest:
+    """Pad arrays of token ids, or tuples of those and of character ids, into one batch."""
+    return tree.map_structure(
+        lambda *rows: pad(rows, length, count, pad_id if rows[0].ndim == 1 else 0), *texts
+    )

@@ -38,7 +38,7 @@ class WeightedBatches(keras.utils.PyDataset):
 
 
 class InputBatches(keras.utils.PyDataset):
-    """The inputs of one deal of the batches, and the way back to the examples' own order.
+    """The inputs of one epoch of the batches, and the way back to the examples' own order.
 
     Args:
         batches: They are left as they are.

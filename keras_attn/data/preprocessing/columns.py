@@ -18,7 +18,7 @@ class Columns(Plain):
         means: Their means.
         deviations: Their standard deviations.
         ranges: The least and the greatest value of each.
-        decimals: How many each is written with.
+        decimals: The number of decimal places of each.
         label: The name of the column of classes, if there is one.
     """
 
@@ -37,7 +37,16 @@ class Columns(Plain):
 
     @classmethod
     def from_rows(cls, rows: Any, names: Sequence[str], label: str | None = None) -> Self:
-        """Measure (n, columns) numbers."""
+        """Measure a table.
+
+        Args:
+            rows: Its numbers, (n, columns).
+            names: The name of each column.
+            label: The name of its column of classes, if it has one.
+
+        Returns:
+            The table's `Columns`.
+        """
         rows = np.asarray(rows, "float64")
         ranges = np.stack([rows.min(axis=0), rows.max(axis=0)], axis=1).tolist()
         decimals = [
@@ -48,12 +57,28 @@ class Columns(Plain):
         return cls(names, means, deviations, ranges, decimals, label)
 
     def standardize(self, rows: Any) -> np.ndarray:
-        """Give rows with a mean of 0 and a variance of 1, to train on."""
-        scales = [deviation or 1 for deviation in self.deviations]
-        return ((np.asarray(rows, "float64") - self.means) / scales).astype("float32")
+        """Scale rows to a mean of 0 and a variance of 1, to train on.
+
+        Args:
+            rows: (n, columns), in the table's units.
+
+        Returns:
+            (n, columns), in float32.
+        """
+        return self._scaler().transform(np.asarray(rows, "float64"))
 
     def restore(self, samples: Any) -> np.ndarray:
-        """Give samples in the table's units, within its ranges and rounded as it was."""
-        rows = np.asarray(samples, "float64") * self.deviations + self.means
+        """Undo `standardize`.
+
+        Args:
+            samples: (n, columns), as a model generates them.
+
+        Returns:
+            (n, columns) in the table's units, within its ranges and rounded as it was.
+        """
+        rows = self._scaler().inverse_transform(np.asarray(samples, "float64"))
         columns = np.clip(rows, *np.transpose(self.ranges)).T
         return np.stack([*map(np.round, columns, self.decimals)], axis=1)
+
+    def _scaler(self) -> Scaler:
+        return Scaler(np.array(self.means), np.array([x or 1 for x in self.deviations]))

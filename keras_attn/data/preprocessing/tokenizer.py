@@ -55,7 +55,7 @@ class Tokenizer:
         self.lowercase = lowercase
         self.reserved = list(reserved)
         self.subword_model = subword_model
-        self._ids = {token: i for i, token in enumerate(self.vocabulary) if i > self.end_id}
+        self._ids = {token: i for i, token in enumerate(self.vocabulary) if i not in self.special_ids}
         longest_first = sorted(self.reserved, key=len, reverse=True)
         self._reserved = "|".join(map(regex.escape, longest_first)) or "(?!)"
         # An entity such as `&apos;`, which Moses leaves in a text, is one mark.
@@ -113,6 +113,11 @@ class Tokenizer:
     @property
     def vocabulary_size(self) -> int:
         return len(self)
+
+    @property
+    def special_ids(self) -> tuple[int, int, int, int]:
+        """The ids of padding, and of the unknown, the start and the end token."""
+        return self.pad_id, self.unknown_id, self.start_id, self.end_id
 
     def tokenize(self, text: str) -> list[str]:
         """Split a text into tokens, known or not."""

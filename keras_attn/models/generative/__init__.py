@@ -1,1 +1,1 @@
-"""What GANs and VAEs share: latents, conditions, and the checks of their networks."""
+"""The parts that GANs and VAEs both hold: latents, conditions, logs and checks."""

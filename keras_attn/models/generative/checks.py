@@ -94,7 +94,7 @@ def check_samples(given: Any, expected: Shape) -> Any:
 
 
 def as_samples(batch: Any, expected: Shape) -> Tensor:
-    """Give a batch as float32, with rows shaped like the model's own."""
+    """Return a batch as float32, with rows shaped like the model's own."""
     if keras.tree.is_nested(batch):
         raise InputError(f"Expected the samples as one array. Received: {type(batch).__name__}")
     _check_shape(batch.shape[1:], expected)

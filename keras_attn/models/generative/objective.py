@@ -21,7 +21,7 @@ KEPT: Any = _Default.KEPT
 
 
 def choose_objective(model: keras.Model, given: Config, defaults: Config) -> Config:
-    """Give the arguments that make up the objective, each of which is an attribute of the model.
+    """Return the arguments that make up the objective, each of which is an attribute of the model.
 
     A compiled model that is given none of them keeps its objective, so that new optimizers train
     it further as it was trained. If any is given, the rest take their defaults.

@@ -1,1 +1,0 @@
-"""What `GAN` and `CGAN` share."""

@@ -1,0 +1,149 @@
+"""One step of a GAN, with generator G, discriminator D, real samples x, latents z and conditions c.
+
+    discriminator: minimize loss.discriminator(D(x, c), D(G(z, c), c)) + penalty
+    generator:     minimize loss.generator(D(G(z, c), c)) + feature matching + reconstruction
+
+`gan_losses.py` has the pairs of losses, and `gan_penalties.py` the penalties.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from keras_attn.models.gan.base import BaseGAN
+
+
+class Batch(NamedTuple):
+    real: Tensor
+    conditions: Tensor  # None for an unconditional GAN
+    training: bool
+    noise: keras.random.SeedGenerator
+
+
+def train(gan: "BaseGAN", batch: Batch) -> None:
+    """Update the discriminator, and on every `discriminator_steps`-th batch the generator."""
+    latents = _draw_latents(gan, batch)
+    with _keeping_statistics(gan.generator):
+        fake = backend.without_gradients(partial(_generate, gan, batch, latents))
+    optimizer, variables = gan.discriminator_optimizer, gan.discriminator.trainable_variables
+    loss = partial(discriminator_loss, gan, batch, fake)
+    logs, gradients = compute_gradients(gan, loss, variables, optimizer)
+    gan.means.add(logs, batch.real)
+    if not gan.simultaneous:
+        backend.apply_gradients(optimizer, gradients, variables)
+
+    update = partial(_update_generator, gan, batch, latents if gan.simultaneous else None)
+    if gan.discriminator_steps == 1:
+        update()
+    else:
+        run_if(ops.equal(ops.mod(gan.step + 1, gan.discriminator_steps), 0), update, gan.state)
+
+    if gan.simultaneous:
+        backend.apply_gradients(optimizer, gradients, variables)
+    gan.step.assign_add(1)
+
+
+def _update_generator(gan: "BaseGAN", batch: Batch, latents: Tensor) -> None:
+    latents = _draw_latents(gan, batch) if latents is None else latents
+    optimizer, variables = gan.generator_optimizer, gan.generator.trainable_variables
+    with _keeping_statistics(gan.discriminator):
+        loss = partial(generator_loss, gan, batch, latents)
+        logs, gradients = compute_gradients(gan, loss, variables, optimizer)
+    gan.means.add(logs, batch.real)
+    backend.apply_gradients(optimizer, gradients, variables)
+    if gan.average_decay:
+        # The decay starts low, so that the random first weights are soon forgotten.
+        updates = ops.cast(gan.step, "float32") / gan.discriminator_steps
+        decay = ops.minimum(gan.average_decay, updates / (updates + 10))
+        for average, weight in zip(gan.averages, gan.averaged_weights, strict=True):
+            average.assign(weight + decay * (average - weight))
+
+
+def test(gan: "BaseGAN", batch: Batch) -> None:
+    latents = _draw_latents(gan, batch)
+    gan.means.add(discriminator_loss(gan, batch, _generate(gan, batch, latents))[1], batch.real)
+    gan.means.add(generator_loss(gan, batch, latents)[1], batch.real)
+
+
+def discriminator_loss(gan: "BaseGAN", batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
+    real, fake = _augment(gan, batch, batch.real), _augment(gan, batch, fake)
+    objective = gan.loss.during(ops.cast(gan.step, "int32"))
+    # Each call of the discriminator forgets what `add_loss` gave in the one before.
+    real_logits = _discriminate(gan, real, batch.conditions, batch.training)
+    real_losses, regularization = _added_losses(gan.discriminator)
+    fake_logits = _discriminate(gan, fake, batch.conditions, batch.training)
+    loss = objective.discriminator(real_logits, fake_logits) + _added_losses(gan.discriminator)[0]
+    if gan.mismatch_weight:  # real samples under the wrong conditions count as fake
+        logits = _discriminate(gan, real, roll_rows(batch.conditions, 1), batch.training)
+        other = objective.discriminator(real_logits, logits) + _added_losses(gan.discriminator)[0]
+        loss += gan.mismatch_weight * (other - loss)
+    loss += real_losses + regularization
+
+    def critic(samples: Tensor) -> Tensor:
+        # Not in training mode: under batch statistics a sample has no gradient of its own.
+        logits = _discriminate(gan, samples, batch.conditions, False)
+        return ops.mean(ops.reshape(logits, (ops.shape(samples)[0], -1)), axis=1)
+
+    if gan.penalty is not None:
+        loss += gan.penalty(critic, real, fake, batch.noise)
+    scores = {"real_score": ops.mean(real_logits), "fake_score": ops.mean(fake_logits)}
+    return loss, {"discriminator_loss": loss, **scores}
+
+
+def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tensor, Logs]:
+    fake, logs = _generate(gan, batch, latents), {}
+    if gan.matching is not None:  # without augmentation, since the pairs must line up
+        pairs = ([samples, batch.conditions] for samples in (fake, batch.real))
+        logits, logs["feature_loss"] = gan.matching(*pairs, training=batch.training)
+    if gan.matching is None or gan.augmentation is not None:
+        logits = _discriminate(gan, _augment(gan, batch, fake), batch.conditions, batch.training)
+    loss = gan.loss.during(ops.cast(gan.step, "int32")).generator(logits)
+    loss += gan.feature_weight * logs.get("feature_loss", 0)
+    if gan.reconstruction_loss is not None:
+        logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(batch.real, fake))
+        loss += gan.reconstruction_weight * logs["reconstruction_loss"]
+    loss += sum_losses(gan.generator.losses)
+    return loss, {"generator_loss": loss, **logs}
+
+
+def _draw_latents(gan: "BaseGAN", batch: Batch) -> Tensor:
+    if gan.latent_dim is None:
+        return None
+    return draw_normal((ops.shape(batch.real)[0], gan.latent_dim), batch.noise)
+
+
+def _generate(gan: "BaseGAN", batch: Batch, latents: Tensor) -> Tensor:
+    inputs = join(latents, batch.conditions)
+    return ops.cast(gan.generator(inputs, training=batch.training), "float32")
+
+
+def _discriminate(gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool) -> Tensor:
+    return ops.cast(gan.discriminator(join(samples, conditions), training=training), "float32")
+
+
+def _augment(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Tensor:
+    if gan.augmentation is not None:
+        samples = ops.cast(gan.augmentation(samples, training=batch.training), "float32")
+    return pack(samples, gan.packing)
+
+
+def pack(samples: Tensor, count: int) -> Tensor:
+    """Concatenate each sample with others of its batch along the last axis, as in PacGAN."""
+    if count == 1:
+        return samples
+    return ops.concatenate([roll_rows(samples, shift) for shift in range(count)], axis=-1)
+
+def _added_losses(network: keras.Layer) -> tuple[Tensor, Tensor]:
+    """Return what `add_loss` asked for in a network's last call, and what its weights cost."""
+    losses = network.losses  # Keras lists those of the weights last
+    added = len(losses) - sum(w.regularizer is not None for w in network.trainable_weights)
+    return sum_losses(losses[:added]), sum_losses(losses[added:])
+
+@contextmanager
+def _keeping_statistics(network: keras.Layer) -> Iterator[None]:
+    """Undo the changes to a network's batch statistics while the other network is trained."""
+    statistics = network.non_trainable_weights
+    before = [ops.copy(ops.convert_to_tensor(weight)) for weight in statistics]
+    yield
+    for weight, value in zip(statistics, before, strict=True):
+        weight.assign(value)
+

@@ -1,1 +1,0 @@
-"""What the models that are made of prototypes share."""

@@ -1,0 +1,182 @@
+"""What `Seq2Seq` and `Captioner` share: teacher forcing, the loss and the step of decoding."""
+
+
+class EncoderDecoder(Model):
+    """Generates a text while it attends to an encoded source. A subclass makes the layers."""
+
+    target_tokenizer: Tokenizer
+    target_embedding: TokenEmbedding
+    decoder: Decoder
+    projection: keras.Layer | None  # between the decoder and the logits
+    label_smoothing: float
+    tie_embeddings: bool
+    _objective: CrossEntropyObjective
+
+    def __init__(self, target_tokenizer: Tokenizer, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.target_tokenizer = get_tokenizer(target_tokenizer)
+        self.perplexity = Perplexity(pad_id=self.target_tokenizer.pad_id)
+        self.copier: CopyMechanism | None = None
+        self._objective = CrossEntropyObjective()
+        self._attention_handover = Handover()
+
+    @property
+    def attention(self) -> keras.Layer | None:
+        """The attention layer, if there is one."""
+        return self.decoder.attention
+
+    def _encode_source(self, source: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
+        raise NotImplementedError
+
+    def read(self, source: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+        """Run the encoder.
+
+        Args:
+            source: The first of the model's two inputs.
+            training: Whether to apply dropout.
+
+        Returns:
+            The memory (B, T, D), its mask (B, T) or `None`, and its summary (B, D).
+        """
+        memory, mask = self._encode_source(source, training)
+        return memory.sequence, mask, memory.summary
+
+    def embed(
+        self, target: Tensor, source_ids: Tensor, memory: Tensor, training: bool | None = None
+    ) -> Tensor:
+        """Compute the decoder's inputs.
+
+        Args:
+            target: Token ids, (B, T).
+            source_ids: For a model that copies, each source token's id in the target, (B, Tv).
+            memory: For a model that copies, the encoded source, (B, Tv, D).
+            training: Whether to apply dropout.
+
+        Returns:
+            (B, T, embedding_dim).
+        """
+        if self.copier is None:
+            return self.target_embedding(target, training=training)
+        known = in_vocabulary(target, self.target_tokenizer)
+        vectors = self.target_embedding(known, training=training)
+        return vectors + self.copier.selective_read(target, source_ids, memory)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Score each token of the vocabulary.
+
+        Args:
+            states: The decoder's outputs, (N, units).
+
+        Returns:
+            (N, vocabulary).
+        """
+        logits = states if self.projection is None else self.projection(states)
+        return self.target_embedding.logits(logits) if self.tie_embeddings else logits
+
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """Compute the log-softmax of `logits`.
+
+        Args:
+            states: The decoder's outputs, (N, units).
+
+        Returns:
+            (N, vocabulary), in float32.
+        """
+        logits = ops.cast(self.logits(states), "float32")
+        return logits - ops.logsumexp(logits, -1, keepdims=True)  # a pass less than `log_softmax`
+
+    def _teacher_force(
+        self, source: Tensor, target: Tensor, training: bool | None, return_weights: bool = False
+    ) -> tuple[Tensor, ...]:
+        """Return the log-probabilities of each next token, and any attention weights."""
+        memory, mask = self._encode_source(source, training)
+        is_rewarded = bool(training) and self.hard_attention_loss is not None
+        source_ids = None if self.copier is None else self.copier.target_ids(source)
+        is_real = ops.not_equal(target, self.target_tokenizer.pad_id)
+        states, *weights = self.decoder(
+            self.embed(target, source_ids, memory.sequence, training),
+            memory,
+            mask,
+            # Padding follows the text and has no loss, so training can do without its mask.
+            inputs_mask=None if training else is_real,
+            return_maps=return_weights or is_rewarded,
+            training=training,
+        )
+        self._attention_handover.held = [*map(_with_heads, weights)] if is_rewarded else None
+        flat, shape = flatten_rows(states), (*ops.shape(target), len(self.target_tokenizer))
+        if self.copier is None:
+            return ops.reshape(self.log_probabilities(flat), shape), *weights
+        options = {"query_mask": is_real, "logits": ops.reshape(self.logits(flat), shape)}
+        return self.copier.attention(states, memory.sequence, source_ids, mask, **options), *weights
+
+    def _start_decoding(self, source: Tensor, steps: int) -> tuple[RowStep, Nest]:
+        """Encode a batch. The step's extras are the attention weights and any copied shares."""
+        memory, mask = self._encode_source(source, False)
+        # A row's hypotheses share its memory, so that stays out of the state that is reordered.
+        constant, changing = self.decoder.split_state(self.decoder.start(memory, mask))
+        copier, copy_source, coverage = self.copier, (), ()
+        if copier is not None:
+            copy_source = copier.attention.prepare(memory.sequence, copier.target_ids(source), mask)
+            coverage = ops.zeros_like(mask, "float32")
+
+        def step(ids: Tensor, carried: Nest, rows: Tensor) -> tuple[Tensor, Nest, Nest]:
+            changing, coverage = carried
+            own_constant, own_source = take_rows((constant, copy_source), rows)
+            state = self.decoder.join_state(own_constant, changing)
+            if copier is None:
+                output, state, weights = self.decoder.step(self.target_embedding(ids), state)
+                log_probabilities, copied = self.log_probabilities(output), ()
+            else:
+                inputs = self.embed(ids[:, None], own_source.ids, own_source.values)[:, 0]
+                output, state, weights = self.decoder.step(inputs, state)
+                log_probabilities, copied, coverage = copier.step(
+                    output, self.logits(output), own_source, coverage
+                )
+            changing = self.decoder.split_state(state)[1]
+            return log_probabilities, (changing, coverage), (weights, copied)
+
+        return step, (changing, coverage)
+
+    def _reward_hard_attention(self, policy_weight: float, entropy_weight: float) -> None:
+        estimator = getattr(getattr(self.attention, "alignment", None), "estimator", None)
+        self.hard_attention_loss = (
+            HardAttentionLoss(policy_weight, entropy_weight) if estimator == "reinforce" else None
+        )
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        require_targets(y)
+        mask, copies = token_mask(y, self.target_tokenizer.pad_id), self.copier is not None
+        losses = token_losses(y, y_pred, None, self.label_smoothing, copies, mask)[0]
+        terms = LossTerms(losses, mask, weigh(mask, sample_weight))
+        if self._objective.loss is None or is_stock(self._objective.loss):
+            loss = self._objective.reduce(y, y_pred, terms, self.losses, super().compute_loss)
+        else:  # a user's own need not give a value for each token, so it masks the padding itself
+            loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        sampled = self._attention_handover.take()
+        if sampled is not None and self.hard_attention_loss is not None:
+            loss += gradient_only(self.hard_attention_loss(*sampled, -losses, terms.weights))
+        return loss
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> Logs:
+        self.perplexity.update_state(y, y_pred, sample_weight)
+        weights = weigh(token_mask(y, self.target_tokenizer.pad_id), sample_weight)
+        return super().compute_metrics(x, y, y_pred, weights)
+
+    def _check_batch(self, x: Any, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        count = len(self.target_tokenizer) + (0 if self.copier is None else np.shape(x[0])[-1])
+        ids = np.maximum(as_array(y), 0)  # a negative target is padding
+        self._objective.check_targets(ids, sample_weight, count, "token")
+
+
+def _with_heads(weights: Tensor) -> Tensor:
+    """Return attention weights as (B, heads, T, positions), whether they have heads or not."""
+    return weights if weights.ndim == 4 else weights[:, None]

@@ -1,0 +1,372 @@
+"""Xu et al. (2015), "Show, Attend and Tell"."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from keras_attn import backend, registry
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Shape, Tensor
+from keras_attn.alignments import Hard
+from keras_attn.backend.distributed import part
+from keras_attn.data.batching.tokens import CaptionBatches
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.distributing import adopt
+from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.attention.bahdanau import BahdanauAttention
+from keras_attn.layers.attention.gated import GatedAttention
+from keras_attn.layers.dense import Dense
+from keras_attn.layers.recurrent.decoder import RecurrentDecoder
+from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
+from keras_attn.models.model import input_spec
+from keras_attn.models.writing.captioning import Captioning
+from keras_attn.models.writing.writer import Writer
+
+_ONE_IMAGE = "Expected a list of images. For one, give `[image]`."
+
+
+class Gaze(NamedTuple):
+    """Where a caption attended.
+
+    Attributes:
+        tokens: The caption's, with the end token.
+        weights: (tokens, H, W) or (tokens, places), as the features are. Heads are averaged.
+    """
+
+    tokens: list[str]
+    weights: np.ndarray
+
+
+@registry.register("model", "captioner")
+class Captioner(EncoderDecoder):
+    """Describes an image, and for each word attends to a grid of its features.
+
+    Called on `(features, ids so far)`, it gives the log-probabilities of each next token,
+    (B, T, vocabulary). Features are (B, H, W, C) or (B, places, C). `compile` needs no loss.
+
+    ```python
+    features, captions = np.random.default_rng(0).random((2, 3, 3, 8)), ["a dog", "two cats"]
+    model = ka.Captioner(ka.Tokenizer.from_texts(captions, min_count=1), units=16)
+    model.compile("adam")
+    model.fit(model.batches(features, captions), verbose=0)
+    print(model.caption(features, beam_size=3))
+    ```
+
+    Args:
+        tokenizer: Saved with the model.
+        units: Width of the decoder, and of the features once they are projected.
+        attention: `"soft"` has the paper's gate. `"hard"` takes one place a word, and learns by
+            REINFORCE. Or give a layer, or `None` to see only the mean feature, at the start.
+        backbone: A Keras model from images, with values from 0 to 1, to features. It is frozen
+            and saved with the model, and lets `caption` take images.
+        doubly_stochastic: Multiplies each caption's sum over places of (1 - the attention that
+            the place got)^2, which spreads soft attention over the image.
+        policy_weight: Multiplies hard attention's REINFORCE term.
+        entropy_weight: Multiplies the reward for its entropy.
+        soft_share: The share of hard attention's training steps that use the soft weights.
+        cell: `"lstm"`, `"gru"` or `"rnn"`.
+        num_layers: Recurrent layers, of which the last attends.
+        residual: Add each layer's input to its output, and normalize the sum.
+        embeddings: Pretrained vectors, as a dict by token or an array by id.
+        dropout: Of the features, the embeddings and each layer's output.
+        label_smoothing: The share of each target that is spread over the whole vocabulary.
+        seed: For dropout, hard attention and the order of `batches`.
+    """
+
+    decoder: RecurrentDecoder
+    tie_embeddings = True
+    _text_hint = (
+        "Expected `(features, ids so far)`. "
+        "Use `batches` to train on texts, and `caption` to write."
+    )
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        units: int = 256,
+        attention: keras.Layer | str | None = "soft",
+        backbone: keras.Model | None = None,
+        *,
+        doubly_stochastic: float = 0.1,
+        policy_weight: float = 0.1,
+        entropy_weight: float = 0.002,
+        soft_share: float = 0.0,
+        cell: str = "lstm",
+        num_layers: int = 1,
+        residual: bool = False,
+        embeddings: Any = None,
+        dropout: float = 0.0,
+        label_smoothing: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        embedding_dim = kwargs.pop("embedding_dim", units)
+        super().__init__(tokenizer, **kwargs)
+        check_positive(units=units, num_layers=num_layers)
+        check_rate(dropout=dropout, label_smoothing=label_smoothing)
+        self.tokenizer = self.target_tokenizer
+        self.doubly_stochastic, self.label_smoothing = doubly_stochastic, label_smoothing
+        self.seed = integer_seed(seed)
+        width = embedding_dim if embeddings is None else vector_width(embeddings)
+        self._settings = {
+            "units": units,
+            "cell": cell,
+            "num_layers": num_layers,
+            "residual": residual,
+            "policy_weight": policy_weight,
+            "entropy_weight": entropy_weight,
+            "doubly_stochastic": doubly_stochastic,
+            "label_smoothing": label_smoothing,
+            "embedding_dim": width,
+            "dropout": dropout,
+            "seed": self.seed,
+        }
+
+        seeds = np.random.default_rng(self.seed).integers(2**30, size=4).tolist()
+        options = {"dtype": self.dtype_policy}
+        self.backbone = None if backbone is None else registry.get("layer", backbone)
+        if self.backbone is not None:
+            self.backbone.trainable = False
+            adopt(self.backbone)  # or each replica would give every image's features
+        self.feature_projection = Dense(units, name="feature_projection", **options)
+        self.feature_normalization = layers.LayerNormalization(**options)
+        self.feature_dropout = layers.Dropout(dropout, seed=seeds[0], **options)
+        self.target_embedding = TokenEmbedding(
+            len(self.tokenizer), width, dropout, seeds[1], name="embedding", **options
+        )
+        layer = _get_attention(attention, soft_share, seeds[2], **options)
+        self.decoder = RecurrentDecoder(
+            units,
+            cell,
+            layer,
+            wiring="bahdanau",
+            input_feeding=True,
+            num_layers=num_layers,
+            output_layers=0,
+            residual=residual,
+            dropout=dropout,
+            seed=seeds[3],
+            name="decoder",
+            **options,
+        )
+        self.projection = None if width == units else Dense(width, use_bias=False, **options)
+        self._reward_hard_attention(policy_weight, entropy_weight)
+        if embeddings is not None:
+            self.target_embedding.load(embeddings, self.tokenizer.vocabulary)
+        if self.backbone is not None:
+            self.build((self.backbone.output.shape, (None, None)))
+
+    def build(self, input_shape: Shape) -> None:
+        if self.built:
+            return
+        if len(input_shape) != 2 or np.ndim(input_shape[0]) != 1:
+            raise InputError(self._text_hint)
+        units, features_shape = self.decoder.units, input_shape[0]
+        self._check_features(features_shape)
+        self.feature_projection.build(features_shape)
+        self.feature_normalization.build((None, None, units))
+        embedded = (None, None, self._settings["embedding_dim"])
+        self.decoder.build(embedded, (None, None, units), (None, units))
+        if self.projection is not None:
+            self.projection.build((None, units))
+
+    def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
+        """Predict each next token, with teacher forcing.
+
+        Args:
+            inputs: The features, (B, H, W, C), and the target ids so far, (B, T).
+            training: Whether to apply dropout.
+
+        Returns:
+            Log-probabilities, (B, T, vocabulary).
+
+        Raises:
+            InputError: If `inputs` is not such a pair.
+        """
+        if not isinstance(inputs, list | tuple):
+            raise InputError(self._text_hint)
+        features, ids = inputs
+        self._check_features(features.shape)
+        is_soft = self.attention is not None and self.hard_attention_loss is None
+        is_penalized = is_soft and self.doubly_stochastic > 0
+        log_probabilities, *weights = self._teacher_force(features, ids, training, is_penalized)
+        if is_penalized:
+            penalty = doubly_stochastic_penalty(weights[0], token_mask(ids, self.tokenizer.pad_id))
+            self.add_loss(self.doubly_stochastic * penalty)
+        return log_probabilities
+
+    def _input_specs(self) -> list[keras.InputSpec]:
+        grid = (None, None, self.feature_projection.kernel.shape[0])
+        return [input_spec("features", grid), input_spec("ids", [None], "int32")]
+
+
+    def _encode_source(self, features: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
+        places = ops.reshape(features, (ops.shape(features)[0], -1, features.shape[-1]))
+        memory = self.feature_normalization(self.feature_projection(places))
+        memory = self.feature_dropout(memory, training=training)
+        return Encoded(memory, ops.mean(memory, axis=1)), None
+
+    def batches(
+        self,
+        features: np.ndarray,
+        captions: Iterable[str | Sequence[str]],
+        batch_size: int = 64,
+        *,
+        shuffle: bool = True,
+        buckets: int = 5,
+    ) -> CaptionBatches:
+        """Turn features and captions into data for `fit` and `evaluate`, grouped by length.
+
+        Args:
+            features: Of each image. They may be float16, or mapped from a file.
+            captions: For each image, one caption or a list of them.
+            batch_size: The captions in a batch.
+            shuffle: Shuffle the captions for each epoch.
+            buckets: The most batch shapes, on a backend that compiles each shape.
+
+        Returns:
+            A data set of `((features, ids so far), next ids)`.
+
+        Raises:
+            InputError: If the features have the wrong shape, or do not pair off with the captions.
+        """
+        self._build_for(features)
+        start, end = self.tokenizer.start_id, self.tokenizer.end_id
+        texts = (as_texts([own] if isinstance(own, str) else own) for own in captions)
+        ids = [[[start, *self.tokenizer.encode(text), end] for text in own] for own in texts]
+        batches = CaptionBatches(features, ids, batch_size, shape_budget(buckets), shuffle, self.seed)
+        batches.pad_ids = 0, self.tokenizer.pad_id
+        return batches
+
+    def features(self, images: Sequence[Any], batch_size: int = 32) -> np.ndarray:
+        """Run the backbone.
+
+        Args:
+            images: Files, or arrays of any size, as bytes or with values from 0 to 1.
+            batch_size: How many images to process at once.
+
+        Returns:
+            The features, (images, H, W, C).
+
+        Raises:
+            InputError: If the model has no backbone, or an image cannot be read.
+        """
+        if self.backbone is None:
+            raise InputError("This model has no `backbone`, so it takes features, not images.")
+        check_positive(batch_size=batch_size)
+        shape: Shape = getattr(images, "shape", ())
+        is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+        if is_one_array or isinstance(images, str | PathLike):
+            raise InputError(_ONE_IMAGE)
+        shape = self.backbone.input.shape[1:]
+        shape = (shape[0] or 224, shape[1] or 224, shape[2])
+        return np.concatenate(
+            [
+                self.backbone.predict_on_batch(
+                    as_floats(read_stretched(images[start : start + batch_size], shape))
+                )
+                for start in range(0, len(images), batch_size)
+            ]
+        )
+
+    def caption(
+        self,
+        inputs: Any,
+        beam_size: int = 3,
+        *,
+        length_penalty: float = 0.0,
+        max_length: int = 30,
+        batch_size: int = 64,
+        return_attention: bool = False,
+    ) -> Any:
+        """Caption each image by beam search. The unknown token is never generated.
+
+        Args:
+            inputs: Features or, with a backbone, whatever `features` takes.
+            beam_size: 1 is greedy decoding.
+            length_penalty: Captions rank by log-probability over `length ** length_penalty`.
+            max_length: The most tokens to generate.
+            batch_size: How many images to decode at once.
+            return_attention: Also return where the model attended for each token.
+
+        Returns:
+            The captions or, with `return_attention`, a list of those and a list of `Gaze`s.
+
+        Raises:
+            InputError: If the inputs do not suit the model, or an option is out of range.
+        """
+        check_positive(beam_size=beam_size, max_length=max_length, batch_size=batch_size)
+        require_attention(self.attention, return_attention)
+        if isinstance(inputs, str | PathLike):
+            raise InputError(_ONE_IMAGE)
+        if not len(inputs):
+            return ([], []) if return_attention else []
+        features = self.features(inputs) if self._are_images(inputs) else inputs
+        features = features if isinstance(features, np.ndarray) else ops.convert_to_numpy(features)
+        self._build_for(features)
+
+        def batch(rows: list[int], _: int, count: int) -> np.ndarray:
+            return features[np.resize(rows, count)].astype("float32")
+
+        count, tokenizer = len(features), self.tokenizer
+        job = Job([1] * count, [max_length] * count, lambda _: max_length, batch)
+        options = {"beam_size": beam_size, "length_penalty": length_penalty}
+        texts: list[str] = [""] * count
+        gazes: list[Gaze | None] = [None] * count
+        for row, decoded in generate(self, self._start_decoding, tokenizer, job, options, batch_size, return_attention):
+            ids = until_end(decoded.ids[0], tokenizer)
+            texts[row] = tokenizer.decode(ids)
+            if return_attention:
+                weights = decoded.extras[0][0, : len(ids)]
+                weights = weights.reshape(len(ids), -1, *features.shape[1:-1]).mean(axis=1)
+                gazes[row] = Gaze([tokenizer.vocabulary[i] for i in ids], weights)
+        return (texts, gazes) if return_attention else texts
+
+    def _are_images(self, inputs: Any) -> bool:
+        if isinstance(inputs[0], str | PathLike):
+            return True
+        if self.backbone is None:
+            return False
+        shape, grid = np.shape(inputs[0]), self.backbone.output.shape[1:]
+        fits = (side in (None, given) for side, given in zip(grid, shape, strict=False))
+        return not (len(shape) == len(grid) and all(fits))
+
+    def _build_for(self, features: Any) -> None:
+        self._check_features(features.shape)
+        self.build(((None, *features.shape[1:]), (None, None)))
+
+    def _check_features(self, shape: Shape) -> None:
+        known = self.feature_projection
+        width = known.kernel.shape[0] if known.built else shape[-1]
+        if len(shape) not in (3, 4) or shape[-1] != width:
+            raise InputError(
+                f"Expected features of (n, height, width, {width}) or (n, places, {width}). "
+                f"Received: {tuple(shape)}"
+            )
+
+    def get_config(self) -> Config:
+        parts = self._serialize("tokenizer", "attention", "backbone")
+        return {**super().get_config(), **self._settings, **parts}
+
+
+def doubly_stochastic_penalty(weights: Tensor, mask: Tensor) -> Tensor:
+    """Return sum_i (1 - sum_t weights[t, i])^2 per token, for (B, [heads,] T, places) weights."""
+    weights = ops.mean(weights, axis=1) if weights.ndim == 4 else weights
+    shortfalls = ops.square(1 - ops.einsum("btp,bt->bp", weights, mask))
+    return mean_over(shortfalls * mask[:, :1], mask)  # a filler row has no first token
+
+
+def _get_attention(attention: Any, soft_share: float, seed: int, **options: Any) -> Any:
+    if attention == "soft":
+        return GatedAttention(name="attention", **options)
+    if attention == "hard":
+        alignment = Hard("reinforce", soft_share)
+        return BahdanauAttention(alignment=alignment, seed=seed, name="attention", **options)
+    if isinstance(attention, str):
+        raise InputError(
+            f"`attention` must be 'soft', 'hard', a layer or None. Received: {attention!r}"
+        )
+    return attention if attention is None else registry.get("layer", attention)

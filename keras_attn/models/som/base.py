@@ -1,0 +1,528 @@
+"""What every map can do once it is trained, and how it scales its data."""
+
+_SAMPLE_SIZE = 4000
+
+
+class PrototypeModel(Model):
+    """Assigns each row to its best matching unit (BMU), the cell with the nearest prototype.
+
+    Rows `x` come in any form that `fit` takes, with NaN for missing values. A row has no BMU if it
+    has no value, or only zeros under the cosine distance. Every query raises `InputError` if the
+    model is not trained yet, or the rows do not have its columns.
+
+    Attributes:
+        labels: After `calibrate`, each cell's class, as a flat list with None for no class.
+    """
+
+    _has_lattice = True
+    _refused_by_compile: tuple[str, ...] = ("loss", "loss_weights", "metrics", "weighted_metrics")
+
+    def __init__(
+        self,
+        layer: SOMLayer,
+        standardize: bool = False,
+        columns: Sequence[str] | None = None,
+        vectorizer: TfIdf | None = None,
+        table_width: int | None = None,
+        labels: list[Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.map, self.seed, self.standardize = layer, layer.seed, standardize
+        self.columns = None if columns is None else list(columns)
+        self.vectorizer, self.labels = vectorizer, labels
+        self.table_width = table_width  # lets the recipe check a new table that has no header
+
+    def build(self, input_shape: Shape) -> None:
+        if self.built:
+            return
+        self.row_shape = tuple(input_shape[1:])
+        self.width = prod(self.row_shape)
+        if self.columns is not None and len(self.columns) != self.width:
+            raise InputError(f"`columns` has {len(self.columns)} names for {self.width} columns.")
+        # Three float32 terms hold a float64, which not every backend has.
+        self.offset = add_array(self, "offset", np.zeros((3, self.width), "float32"))
+        self.scale = add_array(self, "scale", np.ones(self.width, "float32"))
+        self.adapted = add_array(self, "adapted", np.zeros((), "float32"))
+        self._build_map()
+
+    def adapt(self, x: Any, sample_weight: Any = None) -> None:
+        """Set the scaling and the initial prototypes from the data. The first `fit` does this.
+
+        Args:
+            x: The rows.
+            sample_weight: The weight of each row.
+        """
+        self._adapt(self._rows(x, sample_weight))
+
+    @property
+    def codebook(self) -> np.ndarray:
+        """The prototypes, in the data's units."""
+        self._require_training()
+        return self._decode(ops.convert_to_numpy(self.map.prototypes)).reshape(*self._cell_axes, -1)
+
+    def set_codebook(self, values: Any) -> None:
+        """Set the prototypes. Under `standardize`, call `adapt` first.
+
+        Args:
+            values: Shaped like `codebook`, in the data's units.
+
+        Raises:
+            InputError: If there is not one for each cell.
+        """
+        values = as_numbers(values)
+        if values.shape[:-1] != self._cell_axes:
+            raise InputError(f"Expected a codebook of {self._cell_axes} rows: {values.shape}")
+        flat = values.reshape(self.map.cells, -1)
+        if not self._is_adapted:
+            self.adapt(flat)
+        codes = self._encode(ops.convert_to_tensor(self._scale(flat)))
+        self.map.codebook.assign(ops.reshape(codes, self.map.codebook.shape))
+
+
+    def call(self, x: Tensor) -> Tensor:
+        """Find the BMUs inside a graph, in float32.
+
+        Args:
+            x: A batch of rows.
+
+        Returns:
+            As from `predict`.
+        """
+        match = search.compare(self.map, self._encode, True, self._scale_tensor(x))
+        return search.coordinates(match.costs, match.has_no_bmu, self._cell_axes)
+
+    def predict(self, x: Any, batch_size: Any = None, verbose: Any = 0, steps: Any = None) -> Any:
+        """Find each row's BMU.
+
+        Args:
+            x: The rows.
+            batch_size: Unused, since the model sizes its own blocks.
+            verbose: Unused, since it shows no progress.
+            steps: How many batches to take from a data set.
+
+        Returns:
+            (n, 2) as (row, column) on a lattice, and otherwise (n,). A row with no BMU gets -1.
+        """
+        units, errors = self._apply(search.nearest, self._rows(x, steps=steps))
+        places = np.stack(np.unravel_index(units, self._cell_axes), axis=-1)
+        places[np.isnan(errors)] = -1
+        return places if len(self._cell_axes) > 1 else places[:, 0]
+
+    def evaluate(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        return_dict: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """Compute the weighted quantization error.
+
+        Args:
+            x: The rows.
+            y: Ignored.
+            sample_weight: The weight of each row.
+            return_dict: Return it under the names `loss` and `quantization_error`.
+            **kwargs: Keras' `batch_size`, `steps`, `callbacks` and `verbose`.
+
+        Returns:
+            The weighted mean of the distances to the BMUs.
+        """
+        if unknown := kwargs.keys() - {"batch_size", "steps", "callbacks", "verbose"}:
+            raise TypeError(f"evaluate() got an unexpected keyword argument {unknown.pop()!r}")
+        hooks = keras.callbacks.CallbackList(list_callbacks(kwargs.get("callbacks")), model=self)
+        hooks.on_test_begin()
+        rows = self._rows(x, sample_weight, kwargs.get("steps"))
+        error = self._mean_error(rows, kwargs.get("batch_size"))
+        hooks.on_test_end(logs := {"loss": error, "quantization_error": error})
+        return logs if return_dict else error
+
+    def distances(self, x: Any) -> np.ndarray:
+        """Compute the distance from each row to each prototype.
+
+        Args:
+            x: The rows.
+
+        Returns:
+            (n, cells), with the cells row by row of the map.
+        """
+        return self._apply(search.distances, x)[0]
+
+    def quantization_error(self, x: Any, per_row: bool = False) -> Any:
+        """Compute the distance to the BMU, in scaled units under `standardize`.
+
+        Args:
+            x: The rows.
+            per_row: Return each row's distance, which is NaN if it has no BMU.
+
+        Returns:
+            The mean distance, or (n,) distances.
+        """
+        errors = self._apply(search.nearest, x)[1]
+        return errors if per_row else float(np.nanmean(errors, dtype="float64"))
+
+    def anomaly_scores(self, x: Any, reference: Any = None) -> np.ndarray:
+        """Score how unusual each row is.
+
+        Args:
+            x: The rows.
+            reference: Usual rows to compare with, such as the training data.
+
+        Returns:
+            (n,) distances to the BMU or, with `reference`, the share of its rows that are nearer.
+        """
+        errors = self.quantization_error(x, per_row=True)
+        if reference is None:
+            return errors
+        usual = np.sort(self.quantization_error(reference, per_row=True))
+        shares = np.searchsorted(usual, errors) / np.count_nonzero(~np.isnan(usual))
+        return np.where(np.isnan(errors), np.nan, shares)
+
+    def reconstruct(self, x: Any) -> np.ndarray:
+        """Replace each row by its BMU's prototype, as in vector quantization.
+
+        Args:
+            x: The rows.
+
+        Returns:
+            An array shaped like `x`, with NaN for a row that has no BMU.
+        """
+        units, errors = self._apply(search.nearest, x)
+        rows = self.codebook.reshape(-1, *self.row_shape)[units]
+        rows[np.isnan(errors)] = np.nan
+        return rows
+
+    def impute(self, x: Any) -> Any:
+        """Fill each missing value from the row's BMU, or with the mean if it has none.
+
+        Args:
+            x: The rows.
+
+        Returns:
+            An array shaped like `x`, or a DataFrame if `x` is one.
+        """
+        values = np.concatenate([block.values for block in self._rows(x).blocks(2**20)])
+        filled = self.reconstruct(values).reshape(values.shape)
+        if self._learns_directions:
+            filled = analysis.fit_lengths(filled, values)
+        mean = self.codebook.reshape(self.map.cells, *values.shape[1:]).mean(axis=0)
+        filled = np.where(np.isnan(values), np.where(np.isnan(filled), mean, filled), values)
+        return analysis.fill_frame(x, self.columns, values, filled) if hasattr(x, "columns") else filled
+
+    def hits(self, x: Any) -> np.ndarray:
+        """Count the rows of which each cell is the BMU.
+
+        Args:
+            x: The rows.
+
+        Returns:
+            The counts, shaped like the map.
+        """
+        units, errors = self._apply(search.nearest, x)
+        counts = np.bincount(units[~np.isnan(errors)], minlength=self.map.cells)
+        return counts.reshape(self._cell_axes)
+
+    def label_map(self, x: Any, y: Any) -> np.ndarray:
+        """Find the commonest class in each cell.
+
+        Args:
+            x: The rows.
+            y: The class of each row, (n,).
+
+        Returns:
+            The classes, shaped like the map, with None for a cell that has no row.
+        """
+        labels = np.full(self.map.cells, None)
+        for cell, counts in analysis.count_classes(*self._apply(search.nearest, x), y).items():
+            labels[cell] = counts.most_common(1)[0][0]
+        return labels.reshape(self._cell_axes)
+
+    def purity(self, x: Any, y: Any) -> float:
+        """Measure how well the cells separate the classes.
+
+        Args:
+            x: The rows.
+            y: The class of each row, (n,).
+
+        Returns:
+            The share of rows that have the commonest class of their cell.
+        """
+        cells = analysis.count_classes(*self._apply(search.nearest, x), y).values()
+        return sum(max(counts.values()) for counts in cells) / sum(c.total() for c in cells)
+
+    def calibrate(self, x: Any, y: Any) -> None:
+        """Remember `label_map(x, y)` for `classify`. It is saved with the model.
+
+        Args:
+            x: The rows.
+            y: The class of each row, (n,).
+        """
+        self.labels = self.label_map(x, y).ravel().tolist()
+
+    def classify(self, x: Any) -> np.ndarray:
+        """Return each row the class of the nearest prototype that has one.
+
+        Args:
+            x: The rows.
+
+        Returns:
+            (n,) classes, with None for a row that has no BMU.
+
+        Raises:
+            InputError: If `calibrate` has not been called.
+        """
+        if self.labels is None:
+            raise InputError("The cells have no classes yet. Call `calibrate(x, y)` first.")
+        cells = [cell for cell, label in enumerate(self.labels) if label is not None]
+        tables = (
+            self.distances(b.values)[:, cells] for b in self._rows(x).blocks(self._block_size)
+        )
+        nearest = np.concatenate(
+            [np.where(np.isnan(t[:, 0]), -1, t.argmin(axis=1)) for t in tables]
+        )
+        classes = np.array([self.labels[cell] for cell in cells])[nearest]
+        return np.where(nearest < 0, np.array(None), classes) if (nearest < 0).any() else classes
+
+
+    def cluster(self, k: int) -> np.ndarray:
+        """Group the prototypes by Ward's method. On a lattice, each group is connected.
+
+        Args:
+            k: The number of groups, at most that of the cells.
+
+        Returns:
+            Each cell's group, from 0 to k - 1, shaped like the map.
+        """
+        self._require_training()
+        connectivity = analysis.adjacency(self.map) if self._has_lattice else None
+        return analysis.ward_clusters(self.map, k, connectivity).reshape(self._cell_axes)
+
+    # On a lattice.
+
+    @property
+    def shape(self) -> Grid:
+        """The map's rows and columns."""
+        return self._on_lattice.shape
+
+    @property
+    def lattice(self) -> Lattice:
+        """How the cells are arranged."""
+        return self._on_lattice.lattice
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Where each cell lies, (rows, columns, 2), as (down, across)."""
+        return self.lattice.positions(self.shape)
+
+
+    def topographic_error(self, x: Any, neighbors: int | None = None) -> float:
+        """Measure how well the lattice preserves the data's neighbourhoods.
+
+        Args:
+            x: The rows.
+            neighbors: On a rectangular lattice 8 cells are adjacent. With 4, the corners are not.
+
+        Returns:
+            The share of rows whose nearest two prototypes are not adjacent.
+        """
+        if self._on_lattice.cells == 1:
+            return 0.0
+        two_best, has_no_bmu = self._apply(search.two_nearest, x)
+        return analysis.topographic_error(self.map, two_best[~has_no_bmu], neighbors)
+
+    def u_matrix(self, neighbors: int | None = None) -> np.ndarray:
+        """Compute the unified distance matrix (U-matrix).
+
+        Args:
+            neighbors: On a rectangular lattice 8 cells are adjacent. With 4, the corners are not.
+
+        Returns:
+            Each prototype's mean distance to those of the adjacent cells, (rows, columns).
+        """
+        self._require_training()
+        return analysis.u_matrix(self._on_lattice, neighbors)
+
+    def top_words(self, count: int = 3, regions: Any = None) -> dict[int, list[str]]:
+        """On a map of documents, find the words that set each region apart from the rest.
+
+        Args:
+            count: How many words.
+            regions: A number for each cell, as from `cluster`. By default each cell is a region.
+
+        Returns:
+            The words, by the number of the region.
+
+        Raises:
+            InputError: If the map has no `vectorizer`.
+        """
+        if self.vectorizer is None:
+            raise InputError("Only a map with a `vectorizer` has words.")
+        weights = self.codebook.reshape(self.map.cells, -1)
+        return analysis.top_words(weights, self.vectorizer.words, regions, count)
+
+    @property
+    def _on_lattice(self) -> SOMLayer:
+        if not self._has_lattice:
+            raise InputError(f"{type(self).__name__} has no lattice. Use `SOM`.")
+        return self.map
+
+    # Keras' arguments.
+
+    def _prepare_compile(self, options: Config) -> Config:
+        reason = "it has no targets, and logs its own loss."
+        refuse(self, reason, **{name: options.get(name) for name in self._refused_by_compile})
+        return options
+
+    def compile_from_config(self, config: Config) -> None:  # a saved file may have any of those
+        super().compile_from_config(config | dict.fromkeys(self._refused_by_compile))
+
+    def quantize(self, *args: Any, **kwargs: Any) -> None:
+        """Quantize the dense layers of a `DeepSOM`, as in Keras. The other maps refuse.
+
+        Args:
+            *args: Keras' arguments, starting with the mode, such as `"int8"`.
+            **kwargs: The same arguments, by name.
+        """
+        if self.layers == [self.map]:
+            name = type(self).__name__
+            raise InputError(f"{name} has no dense layer to quantize. Its distances need float32.")
+        super().quantize(*args, **kwargs)
+
+    def _input_specs(self) -> list[keras.InputSpec]:
+        return [input_spec("rows", self.row_shape)]
+
+
+    # What `DeepSOM` changes.
+
+    def _build_map(self) -> None:
+        self.map.build((None, self.width))
+
+    def _initial_prototypes(self, found: ColumnStatistics, generator: np.random.Generator) -> Any:
+        sample = self._scale(np.where(np.isnan(found.sample), found.mean, found.sample))
+        if self._learns_directions:
+            sample /= np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-12)
+        if self.init == "pca":
+            return principal_plane(sample, found.weights, self.map.points, generator)
+        return distinct_rows(sample, self.map.cells)
+
+    def _encode(self, scaled: Tensor) -> Tensor:
+        return scaled
+
+    def _decode(self, codes: np.ndarray) -> np.ndarray:
+        return self._scaler().inverse_transform(codes)
+
+    @property
+    def _centres(self) -> bool:
+        return self.standardize or self.map.distance == "euclidean"  # a shift changes cosines
+
+    @property
+    def _learns_directions(self) -> bool:
+        """Whether rows are scaled to length 1. Standardized rows are not, to keep their units."""
+        return self.map.distance == "cosine" and not self.standardize
+
+    # From the data to the prototypes.
+
+    @property
+    def _cell_axes(self) -> tuple[int, ...]:
+        return self.map.shape if self._has_lattice else (self.map.cells,)
+
+    @property
+    def _is_adapted(self) -> bool:
+        return self.built and bool(ops.convert_to_numpy(self.adapted))
+
+    @property
+    def _block_size(self) -> int:
+        """Keep a block, and its table of distances, to some tens of megabytes."""
+        widest = max(self.map.cells, self.width if self.built else 1024)
+        return 1 << max(4, min(12, (2**23 // widest).bit_length() - 1))
+
+    def _rows(self, x: Any, weights: Any = None, steps: int | None = None) -> Rows:
+        return Rows(x, weights, steps, self._numbers)
+
+    def _numbers(self, x: Any) -> Any:
+        if self.vectorizer is not None and (
+            isinstance(x, str) or isinstance(next(iter(x), None), str)
+        ):
+            return self.vectorizer(x)
+        if not hasattr(x, "columns") or (self.columns is None and self.built):
+            return x
+        values, self.columns = select_columns(x, self.columns)
+        return values
+
+    def _adapt(self, rows: Rows) -> None:
+        generator = np.random.default_rng(self.seed)
+        size = max(_SAMPLE_SIZE, self.map.cells)
+        blocks = rows.peek(self._block_size)
+        if not (rows.streams or self.standardize):  # any offset near the mean will do
+            blocks = rows.blocks(self._block_size, rows.draw(size, generator))
+        found = column_statistics(blocks, size, generator, self.columns)
+        self.build((None, *found.row_shape))
+        flatten(found.sample, self.width, self.columns)
+        rest, terms = found.mean * self._centres, []
+        for _ in range(3):
+            terms.append(rest.astype("float32"))
+            rest = rest - terms[-1]
+        self.offset.assign(np.stack(terms))
+        varies = self.standardize & (found.deviation > 1e-30)
+        self.scale.assign(np.where(varies, found.deviation, 1).astype("float32"))
+        refuse_overflow(self._scale(found.sample), self.columns)
+        first = self._initial_prototypes(found, generator).astype("float32")
+        self.map.codebook.assign(first.reshape(self.map.codebook.shape))
+        self.map.step.assign(0)
+        self.adapted.assign(1.0)
+
+    def _scaler(self) -> Scaler:
+        mean = ops.convert_to_numpy(self.offset).sum(axis=0, dtype="float64")
+        return Scaler(mean, ops.convert_to_numpy(self.scale) if self.standardize else None)
+
+    def _scale(self, values: np.ndarray) -> np.ndarray:
+        return self._scaler().transform(flatten(values, self.width, self.columns))
+
+    def _scale_tensor(self, x: Tensor) -> Tensor:
+        flat = ops.reshape(ops.cast(x, "float32"), (-1, self.width))
+        return (flat - self.offset[0] - self.offset[1]) / self.scale
+
+    def _apply(self, function: Callable[..., Nest], x: Any) -> Nest:
+        """Run a function of `search.py` over all the rows, and concatenate its results."""
+        self._require_training()
+        rows, parts = x if isinstance(x, Rows) else self._rows(x), []
+        blocks = scale_blocks(rows.blocks(self._block_size), self._scaler(), self.columns)
+        for block, scaled, has_missing in blocks:
+            key, bound = (function.__name__, has_missing), partial(function, self.map, self._encode, has_missing)
+            found = self._compiled(key, bound)(scaled.values)
+            parts.append([ops.convert_to_numpy(part)[: len(block.weights)] for part in found])
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def _require_training(self) -> None:
+        if not self._is_adapted:
+            raise InputError(f"{self.name} has no prototypes yet. Call `fit` first.")
+
+    def _mean_error(self, rows: Rows, batch_size: int | None = None) -> float:
+        self._require_training()
+        total = weight = 0.0
+        for block in rows.blocks(batch_size or self._block_size):
+            errors = self.quantization_error(block.values, per_row=True).astype("float64")
+            known = ~np.isnan(errors)
+            total += errors[known] @ block.weights[known]
+            weight += block.weights[known].sum(dtype="float64")
+        return float(total / weight) if weight else float("nan")
+
+    def get_config(self) -> Config:
+        config, layer = super().get_config(), self.map.get_config()
+        names = ["distance", "shape", "lattice", "neighborhood"] if self._has_lattice else ["distance"]
+        return {
+            **{name: config[name] for name in ("name", "trainable")},
+            **{name: layer[name] for name in names},
+            **self._serialize("standardize", "columns", "table_width", "vectorizer", "seed", "labels"),
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        config = {
+            name: registry.restore(name, value) if isinstance(value, dict) else value
+            for name, value in config.items()
+        }
+        return cls(**config)
+

@@ -1,0 +1,98 @@
+"""Kohonen's self-organizing map."""
+
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_attn._core.types import Config
+from keras_attn.lattices import Grid, Lattice
+from keras_attn.layers.som import SOMLayer
+from keras_attn.models.maps.competition import Competition
+from keras_attn.models.maps.decay import check_decay, decayed
+from keras_attn.models.maps.topology import Topology
+from keras_attn.neighborhoods import Neighborhood
+from keras_attn.registry import register
+
+# The share of the rows that an epoch sees, by how far the schedule has gone.
+_PROGRESS, _SHARE = (0.45, 0.55, 0.67, 0.78, 0.88), (0.1, 0.2, 0.2, 0.4, 1.0)
+
+
+@register("model", "som")
+class SOM(PrototypeModel):
+    """A self-organizing map: prototypes on a lattice, which keeps neighbours alike as they learn.
+
+    ```python
+    x = np.random.default_rng(0).random((500, 3))
+    som = ka.SOM((6, 8), lattice="hexagonal", seed=0)
+    som.compile()
+    som.fit(x, epochs=10, verbose=0)
+    assert som.predict(x).shape == (500, 2) and som.codebook.shape == (6, 8, 3)
+    ```
+
+    Args:
+        shape: The map's rows and columns.
+        lattice: A registered name or a `Lattice`.
+        neighborhood: A registered name or a `Neighborhood`.
+        algorithm: `"batch"`, which updates once an epoch, or `"online"`, once a row.
+        seed: For the first prototypes, the order of the rows and the samples.
+        sigma: The neighbourhood's width: its first value, a pair of (first, last), or a Keras
+            schedule over steps. It falls geometrically, to the neighbourhood's `final_sigma`.
+        alpha: The online rule's learning rate, in the same forms. By default from 0.5 to 0.01.
+        schedule_steps: How many updates the fall takes; by default, those of the first `fit`.
+        distance: `"euclidean"` or `"cosine"`.
+        init: `"pca"` lays the map on two principal components; `"samples"` takes random rows.
+        subsample: Show the batch rule's early, wide epochs only a sample of a large array.
+        standardize: Scale each column to unit variance. The scale is saved with the model.
+        **kwargs: `columns=` names the columns, as a DataFrame does by itself. With
+            `vectorizer=`, a `TfIdf`, the rows may be strings.
+    """
+
+    fit = training.fit
+
+    def __init__(
+        self,
+        shape: Grid,
+        lattice: str | Lattice = "rectangular",
+        neighborhood: str | Neighborhood = "gaussian",
+        algorithm: str = "batch",
+        seed: int | None = None,
+        *,
+        sigma: Any = None,
+        alpha: Any = None,
+        schedule_steps: int | None = None,
+        distance: str = "euclidean",
+        init: str = "pca",
+        subsample: bool = True,
+        standardize: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            SOMLayer(shape, lattice, neighborhood, 0.0, distance=distance, seed=seed, name="map"),
+            standardize=standardize,
+            **kwargs,
+        )
+        self.map.trainable = False
+        self.alpha = training.check_options(algorithm, init, alpha, schedule_steps)
+        self.algorithm, self.init, self.schedule_steps = algorithm, init, schedule_steps
+        if alpha is not None and algorithm == "batch":
+            warnings.warn("The batch rule has no `alpha`. Give `algorithm='online'`.", stacklevel=2)
+        self.sigma = check_decay("sigma", sigma)
+        self.subsample = subsample
+
+    def _sigmas(self, steps: np.ndarray) -> np.ndarray:
+        # Principal components have put the map in order already, so it can start narrower.
+        last = self.map.neighborhood.final_sigma
+        first = max(self.shape) / (5 if self.init == "pca" else 2.5) * last / 0.65
+        return decayed(self.sigma, (max(first, 2 * last), last), steps, self.schedule_steps or 1)
+
+    def _sample_size(self, count: int, step: int) -> int | None:
+        """Return how many rows a step of the batch rule should see, if not all."""
+        share = np.interp((step + 1e-9) / max(1e-9, (self.schedule_steps or 1) - 1), _PROGRESS, _SHARE)
+        wanted = max(int(share * count), 10 * self.map.cells, 5000)
+        return wanted if self.subsample and wanted < count else None
+
+    def get_config(self) -> Config:
+        names = ("algorithm", "init", "alpha", "schedule_steps", "sigma", "subsample")
+        return {**super().get_config(), **self._serialize(*names)}

@@ -1,0 +1,1 @@
+"""The models that take one text, and the generation driver that `seq2seq` shares."""

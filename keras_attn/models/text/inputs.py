@@ -1,0 +1,46 @@
+"""What the text models do alike with their inputs: embed them, batch them and check them."""
+
+
+def make_embedding(
+    tokenizer: Tokenizer, settings: Config, vectors: Any, dtype: Any
+) -> tuple[TokenEmbedding, Config]:
+    """Return a text model's embedding, and its settings with the width and the seed filled in."""
+    check_positive(**{name: settings[name] for name in ("units", "num_layers", "embedding_dim")})
+    check_rate(dropout=settings["dropout"])
+    seed = integer_seed(settings["seed"])
+    width = settings["embedding_dim"] or (
+        settings["units"] if vectors is None else vector_width(vectors)
+    )
+    embedding = TokenEmbedding(
+        len(tokenizer), width, settings["dropout"], sublayer_seed(seed, 0), name="embedding", dtype=dtype
+    )
+    if vectors is not None:
+        embedding.load(vectors, tokenizer.vocabulary)
+    return embedding, {**settings, "embedding_dim": width, "seed": seed}
+
+
+def sublayer_seed(seed: int, number: int) -> int:
+    return int(np.random.default_rng([seed, number]).integers(2**30))
+
+
+def shape_budget(buckets: int) -> int | None:
+    """Limit the number of batch shapes only on a backend that compiles each."""
+    return buckets if backend.compiles_each_shape() else None
+
+
+def run_by_length(
+    function: Compiled, texts: Sequence[Nest], pad_id: int, batch_size: int
+) -> list[Nest]:
+    """Run a function on padded batches, and return each text's row. The rows are still padded."""
+    found: list[Nest] = [None] * len(texts)
+    for rows, length, count in by_length([length_of(text) for text in texts], batch_size):
+        outputs = function(stack([texts[row] for row in rows], length, count, pad_id))
+        outputs = tree.map_structure(ops.convert_to_numpy, outputs)
+        for place, row in enumerate(rows):
+            found[row] = tree.map_structure(itemgetter(place), outputs)
+    return found
+
+
+def require_attention(attention: Any, return_attention: bool) -> None:
+    if return_attention and attention is None:
+        raise InputError("This model has no attention, so it has no weights to return.")

@@ -1,1 +1,0 @@
-"""What the models that read one text share."""

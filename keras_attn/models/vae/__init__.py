@@ -1,0 +1,3 @@
+"""Variational autoencoders. `base.py` has the ELBO."""
+
+from keras_attn.models.vae.vae import VAE as VAE

@@ -1,0 +1,211 @@
+"""What `VAE` and `CVAE` share: an encoder and a decoder, trained on the ELBO."""
+
+
+class BaseVAE(Model):
+    """Holds the networks and the objective. Calling it runs the decoder."""
+
+    train_step, test_step = backend.train_step, backend.test_step
+    _no_class_weight = NO_WEIGHTS
+
+    def __init__(
+        self,
+        encoder: keras.Layer,
+        decoder: keras.Layer,
+        latent_dim: int,
+        seed: int | None = None,
+        *,
+        columns: Columns | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.latent_dim, self.seed = latent_dim, integer_seed(seed)
+        self.columns = registry.restore("columns", columns) if type(columns) is dict else columns
+        self._training_noise = keras.random.SeedGenerator(self.seed)
+        self._test_noise = keras.random.SeedGenerator(self.seed + 1)  # validating changes no run
+        self.means = RunningMeans()
+        if latent_dim is None:
+            raise InputError(f"A {type(self).__name__} needs a `latent_dim`.")
+        self.encoder = registry.get("layer", encoder)
+        self.decoder = registry.get("layer", decoder)
+        self._sampler = Sampler("decoder", self.decoder, latent_dim)
+
+    def _build_networks(self, conditions: keras.KerasTensor | None) -> None:
+        inputs = join(self._sampler.build(conditions), conditions)
+        self.sample_shape = self._sampler.sample_shape
+        outputs = checks.try_network("encoder", self.encoder, inputs, "the decoder's samples", False)
+        shapes = [tuple(part.shape[1:]) for part in keras.tree.flatten(outputs)]
+        if shapes != [(self.latent_dim,)] * 2:
+            raise InputError(
+                f"The encoder must give a mean and a log-variance, each of ({self.latent_dim},). "
+                f"It gives {' and '.join(map(str, shapes))}."
+            )
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        loss: Any = KEPT,
+        *,
+        kl_weight: float = KEPT,
+        metrics: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """Choose the objective and the optimizer.
+
+        A compiled model that is given neither `loss` nor `kl_weight` keeps its own.
+
+        Args:
+            optimizer: A name or an instance.
+            loss: A Keras loss, which is summed over a sample's values. By default the binary
+                cross-entropy if the decoder ends in a sigmoid, and else the squared error.
+            kl_weight: Multiplies the KL divergence, as the beta of a beta-VAE. By default 1.
+            metrics: Keras metrics, between the samples and their reconstructions.
+            **kwargs: `run_eagerly`, `steps_per_execution` and `jit_compile`, as in Keras.
+
+        Raises:
+            InputError: For a metric of classes, `loss_weights` or `weighted_metrics`.
+        """
+        reason = "it has one output and no sample weights. Use `kl_weight` and `metrics`."
+        refuse(self, reason, **{n: kwargs.get(n) for n in ("loss_weights", "weighted_metrics")})
+        given, defaults = {"loss": loss, "kl_weight": kl_weight}, {"loss": None, "kl_weight": 1.0}
+        objective = choose_objective(self, given, defaults)
+        loss, kl_weight = objective["loss"], objective["kl_weight"]
+        others = [*map(_get_metric, keras.tree.flatten(metrics or []))]
+        if loss is None:
+            loss = "binary_crossentropy" if checks.ends_in_sigmoid(self.decoder) else "mse"
+        keras.losses.get(loss)
+        super().compile(optimizer, **kwargs)
+        self.loss, self.kl_weight = loss, kl_weight
+        self.means = RunningMeans(["loss", "reconstruction_loss", "kl_loss"], others)
+        if self.built and not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+
+
+    def _negative_elbo(
+        self, samples: Tensor, conditions: Tensor, training: bool, noise: Any
+    ) -> tuple[Tensor, Logs]:
+        """Return the loss, minus the evidence lower bound (ELBO), and the logs.
+
+        -ELBO = reconstruction_loss(x, decoder(z)) + KL(q(z | x) || N(0, I)), where q is the
+        encoder's normal distribution and z is drawn from it by the reparameterization trick.
+        """
+        outputs = self.encoder(join(samples, conditions), training=training)
+        mean, log_variance = (ops.cast(x, "float32") for x in outputs)
+        latents = mean + ops.exp(log_variance / 2) * draw_normal(ops.shape(mean), noise)
+        decoded = ops.cast(self.decoder(join(latents, conditions), training=training), "float32")
+        # PyTorch's cross-entropy raises at NaN, so that is taken out, and put back afterwards.
+        errors = keras.losses.get(self.loss)(samples, ops.where(ops.isnan(decoded), 0, decoded))
+        error = ops.mean(errors) * prod(samples.shape[1:]) + 0 * ops.sum(decoded)
+        divergences = (ops.square(mean) + ops.exp(log_variance) - log_variance - 1) / 2
+        kl = ops.mean(ops.sum(divergences, axis=-1))
+        loss = error + self.kl_weight * kl + sum_losses(self.encoder.losses + self.decoder.losses)
+        return loss, {"loss": loss, "reconstruction_loss": error, "kl_loss": kl, "decoded": decoded}
+
+    def stateful_step(self, data: Nest, is_training: bool) -> Logs:
+        """Take a step of `fit` or `evaluate`, by assigning to the variables.
+
+        Args:
+            data: A batch of samples, or of `(conditions, samples)`.
+            is_training: Whether to update the weights.
+
+        Returns:
+            The running means of the logs.
+        """
+        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+        refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
+        conditions, samples = self._sampler.unpack(x, y)
+        noise = self._training_noise if is_training else self._test_noise
+        loss = partial(self._negative_elbo, samples, conditions, is_training, noise)
+        if is_training:
+            logs, gradients = compute_gradients(self, loss, self.trainable_variables, self.optimizer)
+            backend.apply_gradients(self.optimizer, gradients, self.trainable_variables)
+        else:
+            logs = loss()[1]
+        self.means.add(logs, samples)
+        for metric in self.means.others:
+            metric.update_state(samples, logs["decoded"])
+        return self.get_metrics_result()
+
+    def call(self, inputs: Nest, training: bool | None = None) -> Tensor:
+        """Run the decoder.
+
+        Args:
+            inputs: Latents, (B, latent_dim), or for a conditional model `[latents, conditions]`.
+            training: Passed to the network.
+
+        Returns:
+            A batch of samples.
+        """
+        return self.decoder(inputs, training=training)
+
+    def _encode_means(self, conditions: Any, samples: Any, batch_size: int) -> np.ndarray:
+        samples = ops.convert_to_numpy(checks.check_samples(samples, self.sample_shape))
+        means = []
+        for start in range(0, len(samples), batch_size):
+            rows = slice(start, start + batch_size)
+            x, y = (samples[rows], None) if conditions is None else (conditions[rows], samples[rows])
+            inputs = join(*reversed(self._sampler.unpack(x, y)))
+            means.append(ops.convert_to_numpy(self.encoder(inputs, training=False)[0]))
+        return np.concatenate(means).astype("float32")
+
+    def sample_latents(self, count: int, seed: int | None = None) -> np.ndarray:
+        """Draw standard normal latents, the same on every backend.
+
+        Args:
+            count: How many to draw.
+            seed: Fixes them.
+
+        Returns:
+            (count, latent_dim).
+
+        Raises:
+            InputError: If `count` is not positive.
+        """
+        return self._sampler.sample_latents(count, seed)
+
+    @property
+    def state(self) -> list[keras.Variable]:
+        """Every variable that a training step may read or assign."""
+        return step_variables(self)
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return list(self.means.metrics)
+
+    def _generate(self, request: Any, seed: int | None, latents: Any, batch_size: int) -> Any:
+        inputs = self._sampler.inputs(request, seed, latents)
+        return self.predict(inputs, batch_size=batch_size, verbose=0).astype("float32")
+
+    def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
+        refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
+        return self._sampler.prepare_data(x, y)
+
+    def _input_specs(self) -> list[keras.InputSpec]:
+        return self._sampler.input_specs()
+
+    def _prepare_fit(self, options: Config) -> None:
+        self._sampler.prepare_fit(options, getattr(self, "loss", None))
+
+    def get_config(self) -> Config:
+        names = ("encoder", "decoder", "latent_dim", "seed", "columns")
+        return {**super().get_config(), **self._serialize(*names)}
+
+    def get_compile_config(self) -> Config:
+        if not self.compiled:
+            return {}
+        config = self._serialize("optimizer", "loss", "kl_weight", "steps_per_execution")
+        return {**portable(config), "metrics": keras.saving.serialize_keras_object(self.means.others)}
+
+
+def _get_metric(identifier: Any) -> keras.Metric:
+    if str(identifier).lower() in ("accuracy", "acc"):
+        raise InputError(
+            "A VAE predicts no classes, so it has no accuracy. For black and white images, "
+            "give 'binary_accuracy'."
+        )
+    metric = keras.metrics.get(identifier)
+    name = identifier if isinstance(identifier, str) else getattr(metric, "__name__", None)
+    if not isinstance(metric, keras.Metric):
+        metric = keras.metrics.MeanMetricWrapper(metric)
+    metric.name = name or metric.name
+    return metric
+

@@ -1,1 +1,0 @@
-"""What `Seq2Seq` and `Captioner` share."""
