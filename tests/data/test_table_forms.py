@@ -73,10 +73,10 @@ def test_other_cells_show_the_decimal_mark(text, expected):
 
 def test_where_none_does_the_flag_is_named_and_settles_it():
     for text in ("a;b\n1;2\n3;1.234\n", "a\tb\n1\t2\n3\t1,234\n", "a\tb\n1\t2\n3\t1.234\n"):
-        with pytest.raises(InputError, match=r"line 3: column 'b' holds '1.234'.*--decimal"):
+        with pytest.raises(InputError, match=r"line 3: column 'b' holds '1.234'.*`decimal="):
             read(text)
         assert {read(text, decimal=mark)[1][1] for mark in ".,"} == {1.234, 1234}
-    with pytest.warns(UserWarning, match="read as 1234; settle it with --decimal"):
+    with pytest.warns(UserWarning, match="read as 1234; settle it with `decimal="):
         assert read('a,b\n1,"1,234"\n') == [[1], [1234]]
 
 
@@ -105,7 +105,7 @@ def test_as_r_and_numpy_write(text):
 
 
 def test_one_column_with_decimal_commas():
-    with pytest.warns(UserWarning, match="For two, give --decimal point"):
+    with pytest.warns(UserWarning, match=r'For two, give `decimal="\."`'):
         assert read("weight\n1,5\n2\n3,25\n") == [[1.5, 2, 3.25]]
     assert read("Counts\n1,5\n3,25\n", decimal=".") == [[1, 3], [5, 25]]
 

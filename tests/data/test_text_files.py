@@ -46,7 +46,7 @@ def test_a_folder_for_each_class(tmp_path):
 @pytest.mark.parametrize(
     "name, text, message",
     [
-        ("a.csv", "a,b,text\n" + "x,1,one two\ny,2,three\n" * 2, "a, b. Name it with --label"),
+        ("a.csv", "a,b,text\n" + "x,1,one two\ny,2,three\n" * 2, "a, b. Name it with `label`"),
         ("a.txt", "".join(f"w{i} is a word\n" for i in range(100)), "they are not labels"),
         ("a.txt", "x\tone\ny\ttwo\nthree\n", "line 3"),
         ("a.txt", "__label__a __label__b text\n", "only one label"),

@@ -54,10 +54,10 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         text = data.decode(encoding) if encoding else _decode(path, data)
     except (LookupError, UnicodeError) as error:
         raise InputError(
-            f"{path} cannot be read as {encoding or 'text'}: {error}. Name its --encoding."
+            f"{path} cannot be read as {encoding or 'text'}: {error}. Name its `encoding`."
         ) from error
     if "\0" in text:
-        raise InputError(f"{path} is not a text file, or needs --encoding: it holds zero bytes.")
+        raise InputError(f"{path} is not a text file, or needs `encoding`: it holds zero bytes.")
     return unicodedata.normalize("NFC", text.replace("\ufeff", ""))  # joined files have several
 
 
@@ -71,6 +71,6 @@ def _decode(path: FilePath, data: bytes) -> str:
     if match is None:
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "If it is in another encoding, name it with --encoding."
+            "If it is in another encoding, name it with `encoding`."
         )
     return str(match)

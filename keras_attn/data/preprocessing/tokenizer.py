@@ -101,9 +101,7 @@ class Tokenizer:
         counts = Counter(token for text in texts for token in splitter.tokenize(text))
         frequent = [token for token, count in counts.most_common() if count >= min_count]
         if not frequent:
-            raise InputError(
-                f"No token occurs {min_count} times, as `min_count` asks. Lower it (--min-count)."
-            )
+            raise InputError(f"No token occurs {min_count} times. Lower `min_count`.")
         kept = list(dict.fromkeys([*splitter.vocabulary, *frequent]))[:vocabulary_size]
         return cls(kept, tokens, lowercase, reserved)
 

@@ -129,9 +129,8 @@ class Reader:
             raise InputError(f"{table.source} has no classes: its column of labels is empty.")
         aside = {label, *map(table.find, self.drop)}
         free = [index for index in range(len(table.columns)) if index not in aside]
-        notes = (
-            [] if table.has_header else [f"{table.source} has no header, or else give --header yes"]
-        )
+        no_header = f"{table.source} has no header, or else give `header=True`"
+        notes = [] if table.has_header else [no_header]
         if self.columns and self.kind == "numbers":
             names = list(self.columns)
             chosen = _match_columns(table, names, free, self.table_width)
@@ -141,13 +140,13 @@ class Reader:
             if text is not None:
                 notes.append(f"reading column {table.columns[text]!r} as documents")
                 if chosen and self.text is None:
-                    notes.append(f"to use the {len(chosen)} columns of numbers instead, --drop it")
+                    notes.append(f"to use the {len(chosen)} columns of numbers instead, `drop` it")
                 texts = np.array(table.texts(text), object)
                 return Examples("documents", texts, table, labels, [table.columns[text]], notes)
             if not chosen:
                 raise InputError(
                     f"{table.source} has no column of numbers to train on, only: "
-                    f"{', '.join(table.columns)}. For documents, name their column with --text."
+                    f"{', '.join(table.columns)}. For documents, name their column with `text`."
                 )
             names = [table.columns[index] for index in chosen]
             for name in (name for name in names if names.count(name) > 1):
@@ -276,7 +275,7 @@ def _match_columns(table: Table, names: list[str], free: list[int], width: int |
     if len(numeric) != len(names):
         raise InputError(
             f"{table.source} has no header and {len(numeric)} columns of numbers, but the model "
-            f"needs {len(names)}: {', '.join(names)}. Leave out any others with --drop."
+            f"needs {len(names)}: {', '.join(names)}. Leave out any others with `drop`."
         )
     return numeric
 

@@ -85,7 +85,7 @@ def has_header(path: FilePath, lines: Lines) -> bool:
     if is_named and rest:
         warnings.warn(
             f"{path}, line {line}: taking {_shown(first)} for the columns' names. "
-            "If it is data, give --header no.",
+            "If it is data, give `header=False`.",
             stacklevel=3,
         )
     return is_named

@@ -47,7 +47,7 @@ def read_labelled(
         names = [*filter(None, (label, text)), *_LABEL_NAMES, *_TEXT_NAMES]
         found = _from_table(_read(source, names, header, encoding), label, text)
     if found.labels is None or not found.class_names:
-        raise InputError(f"{source} has no classes. Give a folder for each, or name the --label.")
+        raise InputError(f"{source} has no classes. Give a folder for each, or name the `label`.")
     rows = [row for row in zip(found.values, found.labels, strict=True) if row[1] is not None]
     if missing := len(found.values) - len(rows):
         warnings.warn(f"Leaving out {missing:,} text(s) of {source} with no label.", stacklevel=2)
@@ -123,7 +123,7 @@ def _from_table(table: Table, label: str | None, text: str | None) -> Examples:
         repeat = [i for i in others if 1 < len({*table.texts(i)}) <= len(table.rows) / 2]
         if len(candidates := repeat or others) > 1:
             shown = ", ".join(table.columns[index] for index in candidates)
-            raise InputError(f"{table.source}: the class may be in {shown}. Name it with --label.")
+            raise InputError(f"{table.source}: the class may be in {shown}. Name it with `label`.")
         labels = candidates[0]
     if labels == texts:
         raise InputError(f"{table.source}: the label and the text are one column. Name the other.")

@@ -138,7 +138,7 @@ def _two_texts(table: Table) -> list[int] | None:
     if len(texts) > 1 and texts != [0, 1] and not table.has_header:
         warnings.warn(
             f"{table.source}: pairing columns {texts[0] + 1} and {texts[1] + 1}, as the others "
-            "before them hold only numbers. Choose others with --columns.",
+            "before them hold only numbers. Choose others with `columns`.",
             stacklevel=4,
         )
     return texts if len(texts) > 1 else None
@@ -150,7 +150,7 @@ def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None) -> Pa
     if len(keys) != 2 or not all(key in texts for key in keys):
         raise InputError(
             f"{dataset.source} has the text features {texts}. "
-            "Name the source and the target with --columns."
+            "Name the source and the target with `columns`."
         )
     pairs = [[example[key].decode() for key in keys] for example in dataset]
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]

@@ -86,7 +86,7 @@ class Table:
             if np.isinf(values[cell]):
                 raise InputError(
                     f"{self._place(column, cell)}, which is not a finite number. "
-                    "Mend the cell, or leave the column out with --drop."
+                    "Mend the cell, or leave the column out with `drop`."
                 )
         return np.array([values[cell] for cell in cells])
 
@@ -100,7 +100,7 @@ class Table:
         if "." in cell and (self.delimiter == "," or not (has_whole or self.delimiter == ";")):
             return "."
         doubt = f"{self._place(column, cell)}, and no cell shows whether that mark is a decimal one"
-        advice = "with --decimal point or --decimal comma"
+        advice = 'with `decimal="."` or `decimal=","`'
         if ("." in cell and has_whole) or self.delimiter not in (",", ";"):
             raise InputError(f"{doubt}. Say which the file uses, {advice}.")
         decimal = "," if self.delimiter == ";" and "," in cell else "."
@@ -148,7 +148,7 @@ def read_table(
     lines = [(number, row) for number, row in lines if "".join(row).strip()]
     if delimiter == "," and decimal != "." and not is_workbook and _is_cut_at_decimals(lines):
         warnings.warn(
-            f"{path} is read as one column with decimal commas. For two, give --decimal point.",
+            f'{path} is read as one column with decimal commas. For two, give `decimal="."`.',
             stacklevel=2,
         )
         lines, delimiter = [(number, [",".join(row)]) for number, row in lines], ";"

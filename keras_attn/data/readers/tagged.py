@@ -44,7 +44,7 @@ def read_tagged(
     named = [name for name in names if name in _TAGS]
     tags = table.find(column or (named[-1] if named else len(names)))
     if tags == words or not table.rows:
-        raise InputError(f"{path} needs words, and their tags in another column. See --label.")
+        raise InputError(f"{path} needs words, and their tags in another column. See `column`.")
     for index in (index for index, name in enumerate(names) if name.startswith("sent")):
         numbers = list(accumulate(table.texts(index), _filled_down))
         starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
