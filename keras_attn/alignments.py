@@ -11,6 +11,8 @@ from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import check_choice, check_positive, check_rate
 from keras_attn.registry import contract, register
 
+__all__ = ["Alignment", "Focus", "Hard", "LocalM", "LocalP", "Soft", "Sparsemax", "masked_softmax"]
+
 _EXCLUDED = -1e30
 
 
@@ -186,8 +188,8 @@ class LocalP(LocalM):
     def call(self, scores: Tensor, mask: Tensor, focus: Focus | None = None) -> Tensor:
         if focus is None:
             raise TypeError("LocalP needs `focus`, which an attention layer supplies.")
-        damping = ops.exp(-0.5 * ops.square(focus.offsets / (self.window / 2)))
-        return masked_softmax(scores, mask) * damping
+        gaussian = ops.exp(-0.5 * ops.square(focus.offsets / (self.window / 2)))
+        return masked_softmax(scores, mask) * gaussian
 
     def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units}

@@ -15,6 +15,8 @@ from keras_attn.backend import distributed
 from keras_attn.backend.distributed.whole import Cluster
 from keras_attn.errors import InputError
 
+__all__ = ["Result", "adopt", "check_same", "distribute", "is_first", "outside"]
+
 Result = TypeVar("Result")
 
 
@@ -29,7 +31,7 @@ def distribute() -> Iterator[Cluster]:
         The numbers of `devices` and `processes`, and this one's number, `process`, from 0.
     """
     with distributed.scope():
-        if _dissenters(random.getstate()):  # they must all start and shuffle alike
+        if _differing_processes(random.getstate()):  # they must all start and shuffle alike
             keras.utils.set_random_seed(distributed.gather(random.randrange(2**30))[0])
         yield distributed.cluster()
 
@@ -59,12 +61,12 @@ def is_first() -> bool:
 
 def check_same(value: Any, problem: str) -> None:
     """Raise `InputError` in every process, unless they all give the same value."""
-    if others := _dissenters(value):
+    if others := _differing_processes(value):
         raise InputError(f"Process {others[0]} and process 0 {problem}")
 
 
-def _dissenters(value: Any) -> list[int]:
+def _differing_processes(value: Any) -> list[int]:
     if distributed.cluster().processes == 1:
         return []
-    sums = distributed.gather(zlib.crc32(json.dumps(value, default=str).encode()) // 2)
-    return [process for process, found in enumerate(sums) if found != sums[0]]
+    checksums = distributed.gather(zlib.crc32(json.dumps(value, default=str).encode()) // 2)
+    return [process for process, found in enumerate(checksums) if found != checksums[0]]

@@ -1,5 +1,7 @@
 """The error for whatever the caller can put right."""
 
+__all__ = ["InputError"]
+
 
 class InputError(ValueError):
     """A file, a name, a shape or a setting is wrong; the message says which, and why."""

@@ -11,6 +11,8 @@ from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import check_positive
 from keras_attn.registry import contract, register
 
+__all__ = ["GANLoss", "Hinge", "LeastSquares", "Minimax", "NonSaturating", "Switch", "Wasserstein"]
+
 
 @contract("gan_loss")
 class GANLoss(Plain):

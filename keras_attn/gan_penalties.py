@@ -12,6 +12,8 @@ from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError
 from keras_attn.registry import contract, register
 
+__all__ = ["R1", "GANPenalty", "GradientPenalty", "squared_gradient_norm", "squared_slopes"]
+
 Critic: TypeAlias = Callable[[Tensor], Tensor]
 
 
@@ -43,7 +45,7 @@ def squared_gradient_norm(critic: Critic, x: Tensor) -> Tensor:
 
 
 squared_slopes = squared_gradient_norm
-"""Another name of `squared_gradient_norm`."""
+"""An alias of `squared_gradient_norm`."""
 
 
 @register("gan_penalty", "gradient_penalty")
@@ -52,9 +54,9 @@ class GradientPenalty(GANPenalty):
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
         shape = (ops.shape(real)[0], *[1] * (real.ndim - 1))
-        share = draw_between(0.0, 1.0, shape, seed)
-        slopes = ops.sqrt(squared_gradient_norm(critic, fake + share * (real - fake)) + 1e-12)
-        return ops.mean(ops.square(slopes - 1))
+        epsilon = draw_between(0.0, 1.0, shape, seed)
+        norms = ops.sqrt(squared_gradient_norm(critic, fake + epsilon * (real - fake)) + 1e-12)
+        return ops.mean(ops.square(norms - 1))
 
 
 @register("gan_penalty", "r1")

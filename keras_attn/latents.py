@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_attn.errors import InputError, check_positive
 
+__all__ = ["arithmetic", "group_means", "interpolate"]
+
 
 def interpolate(start: Any, end: Any, steps: int = 8, *, spherical: bool = False) -> np.ndarray:
     """Walk from latents to others, both ends included: (..., D) gives (..., steps, D).
@@ -28,9 +30,9 @@ def interpolate(start: Any, end: Any, steps: int = 8, *, spherical: bool = False
         lengths = np.linalg.norm(start, axis=-1) * np.linalg.norm(end, axis=-1)
         cosine = (start * end).sum(axis=-1) / np.maximum(lengths, 1e-30)
         angle = np.arccos(np.clip(cosine, -1, 1))[..., None]
-        has_plane = np.sin(angle) > 1e-6  # latents on one line give no plane to turn in
-        turned = np.sin(weights * angle) / np.maximum(np.sin(angle), 1e-6)
-        weights = np.where(has_plane, turned, weights)
+        has_plane = np.sin(angle) > 1e-6  # latents on one line give no plane to rotate in
+        slerp = np.sin(weights * angle) / np.maximum(np.sin(angle), 1e-6)
+        weights = np.where(has_plane, slerp, weights)
     return (weights[0] * start + weights[1] * end).astype("float32")
 
 

@@ -8,6 +8,8 @@ from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError
 from keras_attn.registry import contract, register
 
+__all__ = ["Hexagonal", "HexagonalTorus", "Lattice", "Rectangular", "RectangularTorus"]
+
 Grid = tuple[int, int]
 
 
@@ -34,12 +36,10 @@ class Lattice(Plain):
     def distances(self, first: Tensor, second: Tensor, shape: Grid) -> Tensor:
         """Measure between points (..., 2) that broadcast, by the shortest way."""
         period = self.period(shape)
-        gaps = [ops.abs(first[..., axis] - second[..., axis]) for axis in (0, 1)]
+        deltas = [ops.abs(first[..., axis] - second[..., axis]) for axis in (0, 1)]
         if period is not None:
-            gaps = [
-                ops.minimum(gap, around - gap) for gap, around in zip(gaps, period, strict=True)
-            ]
-        return ops.sqrt(gaps[0] * gaps[0] + gaps[1] * gaps[1])
+            deltas = [ops.minimum(d, size - d) for d, size in zip(deltas, period, strict=True)]
+        return ops.sqrt(deltas[0] * deltas[0] + deltas[1] * deltas[1])
 
 
 @register("lattice", "rectangular")

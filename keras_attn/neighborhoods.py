@@ -6,6 +6,8 @@ from keras_attn._core.plugin import Plain
 from keras_attn._core.types import Tensor
 from keras_attn.registry import contract, register
 
+__all__ = ["Bubble", "Gaussian", "MexicanHat", "Neighborhood", "Triangle"]
+
 
 @contract("neighborhood")
 class Neighborhood(Plain):
@@ -24,10 +26,10 @@ class Neighborhood(Plain):
         raise NotImplementedError(f"{type(self).__name__} must define `call(distance, sigma)`.")
 
     def __call__(self, distance: Tensor, sigma: Tensor) -> Tensor:
-        sigma = ops.maximum(ops.cast(sigma, "float32"), 1e-6)  # at 0, the winner takes all
-        damping = self.call(ops.cast(distance, "float32"), sigma)
+        sigma = ops.maximum(ops.cast(sigma, "float32"), 1e-6)  # at 0, only the BMU learns
+        weights = self.call(ops.cast(distance, "float32"), sigma)
         # Subnormal numbers make a CPU's arithmetic many times slower.
-        return ops.where(ops.abs(damping) < 1e-20, 0, damping)
+        return ops.where(ops.abs(weights) < 1e-20, 0, weights)
 
 
 @register("neighborhood", "gaussian")

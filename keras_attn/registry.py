@@ -9,6 +9,8 @@ import keras
 
 from keras_attn.errors import InputError, check_choice
 
+__all__ = ["KINDS", "available", "get", "lookup", "register"]
+
 KINDS = (
     "score",
     "alignment",

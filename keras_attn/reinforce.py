@@ -10,17 +10,25 @@ from math import log, pi
 import keras
 from keras import ops
 
-from keras_attn._core.batch import batch_mean
+from keras_attn._core.batch import batch_mean, mean_over
 from keras_attn._core.types import Tensor
-from keras_attn.models.token_model import mean_over
+
+__all__ = [
+    "Handover",
+    "HardAttentionLoss",
+    "baseline_loss",
+    "gaussian_log_density",
+    "policy_loss",
+    "returns",
+]
 
 
 def returns(rewards: Tensor, discount: float = 1.0) -> Tensor:
     """Sum the rewards from each step on, each times `discount` to the power of its delay."""
     steps = ops.arange(ops.shape(rewards)[1], dtype="float32")
     delays = steps[:, None] - steps
-    shares = ops.where(delays >= 0, ops.power(float(discount), ops.maximum(delays, 0)), 0)
-    return ops.matmul(rewards, shares)
+    factors = ops.where(delays >= 0, ops.power(float(discount), ops.maximum(delays, 0)), 0)
+    return ops.matmul(rewards, factors)
 
 
 def policy_loss(log_probabilities: Tensor, advantages: Tensor) -> Tensor:
@@ -72,7 +80,9 @@ class HardAttentionLoss(keras.Layer):
         entropy = -ops.sum(probabilities * logs, axis=(1, 3))
         surprises = ops.stop_gradient((rewards - self.baseline) * shares)
         losses = self.policy_weight * policy_loss(chosen, returns(surprises))
-        self.baseline.assign_add((1 - self.decay) * batch_mean(mean_over(surprises, shares)))
+        self.baseline.assign_add(
+            batch_mean(mean_over((1 - self.decay) * ops.sum(surprises), shares))
+        )
         return mean_over(losses - self.entropy_weight * entropy * shares, shares)
 
 

@@ -12,6 +12,8 @@ from keras_attn._core.types import FilePath
 from keras_attn.backend import keras_internals
 from keras_attn.errors import InputError
 
+__all__ = ["as_float32", "load_model"]
+
 
 def load_model(path: FilePath, compile: bool = True) -> Any:
     """Call `keras.saving.load_model` in safe mode, and raise one `InputError` if it fails."""

@@ -8,6 +8,8 @@ from keras import ops
 from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError, check_positive
 
+__all__ = ["Trapezoid", "check_schedule"]
+
 
 @keras.saving.register_keras_serializable("keras_attn")
 class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):

@@ -11,6 +11,8 @@ from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import InputError, check_positive
 from keras_attn.registry import contract, register
 
+__all__ = ["Concat", "Cosine", "Dot", "General", "ScaledDot", "Score"]
+
 _MOST_HIDDEN = 2**23
 
 

@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from keras_attn.data.batching.rows import as_numbers
 from keras_attn.models import som
 
+__all__ = ["SOM"]
+
 
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A map with the interface of `KMeans`, for pipelines. NaN marks a missing value.

@@ -28,6 +28,18 @@ from keras_attn.layers.attention.copy_attention import CopyAttention
 from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
 from keras_attn.layers.som import SOMLayer
 
+__all__ = [
+    "check_alignment",
+    "check_gan_loss",
+    "check_gan_penalty",
+    "check_lattice",
+    "check_layer",
+    "check_model",
+    "check_neighborhood",
+    "check_score",
+    "gpu_conditions",
+]
+
 _QUERY, _VALUE = (3, 4, 8), (3, 6, 8)
 
 
@@ -49,9 +61,8 @@ def check_alignment(alignment: Any) -> None:
     query, value = _random(_QUERY, _VALUE)
     mask = np.arange(6) < np.array([[6], [3], [0]])
     for training in (False, True):
-        weights = _numpy(
-            layer(query, value, value_mask=mask, return_attention_scores=True, training=training)[1]
-        )
+        pair = layer(query, value, value_mask=mask, return_attention_scores=True, training=training)
+        weights = _numpy(pair[1])
         _require(weights.shape == (3, 4, 6), f"Expected (3, 4, 6). Received: {weights.shape}")
         _require((weights >= 0).all(), "Weights must be finite and not negative.")
         _require(not (weights * ~mask[:, None]).any(), "A masked position must get weight 0.")
@@ -76,11 +87,10 @@ def check_neighborhood(neighborhood: Any) -> None:
     neighborhood = _check_config(registry.get("neighborhood", neighborhood))
     distances = np.arange(8, dtype="float32")
     wide = _numpy(neighborhood(distances, 3.0))
-    _require(wide[0] == 1 and (wide <= 1).all(), "The damping must be 1 at 0, and never more.")
-    _require(neighborhood.repels or (wide >= 0).all(), "Negative damping needs `repels = True`.")
-    _same(
-        neighborhood(distances, 0.0), 1.0 * (distances == 0), "At sigma 0, only the winner learns."
-    )
+    _require(wide[0] == 1 and (wide <= 1).all(), "The function must be 1 at 0, and never more.")
+    _require(neighborhood.repels or (wide >= 0).all(), "Negative weights need `repels = True`.")
+    narrow = neighborhood(distances, 0.0)
+    _same(narrow, 1.0 * (distances == 0), "At sigma 0, only the best matching unit may learn.")
     check_layer(SOMLayer((4, 5), neighborhood=neighborhood))
 
 
@@ -91,8 +101,8 @@ def check_gan_loss(loss: Any) -> None:
     right, wrong = _numpy([loss.discriminator(high, low), loss.discriminator(low, high)])
     fooled, caught = _numpy([loss.generator(high), loss.generator(low)])
     _require(right.shape == fooled.shape == (), "Each loss must be a scalar.")
-    _require(right < wrong, "The discriminator must gain by rating real samples higher.")
-    _require(fooled < caught, "The generator must gain when its samples are rated higher.")
+    _require(right < wrong, "The discriminator must gain by scoring real samples higher.")
+    _require(fooled < caught, "The generator must gain when its samples are scored higher.")
     extreme = keras.Variable([-1e4, 0.0, 1e4])
 
     def total() -> tuple[Tensor, Tensor]:
@@ -107,15 +117,15 @@ def check_gan_penalty(penalty: Any) -> None:
     """Check a GAN penalty, given by name or as an instance: its config and its gradient."""
     penalty = _check_config(registry.get("gan_penalty", penalty))
     real, fake = _random((3, 4, 2), (3, 4, 2))
-    slope = keras.Variable(0.0)
+    kernel = keras.Variable(0.0)
 
     def total() -> tuple[Tensor, Tensor]:
-        value = penalty(lambda x: ops.sum(ops.tanh(x * slope), axis=(1, 2)), real, fake, 0)
+        value = penalty(lambda x: ops.sum(ops.tanh(x * kernel), axis=(1, 2)), real, fake, 0)
         return value, value
 
-    _require_finite(backend.differentiate(total, [slope]), "for a flat discriminator")
-    slope.assign(3.0)
-    value, (gradient,) = _numpy(backend.differentiate(total, [slope]))
+    _require_finite(backend.differentiate(total, [kernel]), "for a flat discriminator")
+    kernel.assign(3.0)
+    value, (gradient,) = _numpy(backend.differentiate(total, [kernel]))
     _require(value.shape == (), "The penalty must be a scalar.")
     _require(gradient != 0, "A gradient must reach the discriminator's weights.")
 
@@ -145,13 +155,9 @@ def check_layer(layer: Any, *input_shapes: Shape) -> None:
     inputs = _random(*shapes)
     output = _numpy(model(inputs))
     promised = model.output.shape[1:]
-    _require(
-        len(promised) == output.ndim - 1
-        and all(
-            size in (None, real) for size, real in zip(promised, output.shape[1:], strict=True)
-        ),
-        f"The layer promises the shape {promised} and gives {output.shape[1:]}.",
-    )
+    sizes = zip(promised, output.shape[1:], strict=True)
+    agrees = len(promised) == output.ndim - 1 and all(size in (None, real) for size, real in sizes)
+    _require(agrees, f"The layer promises the shape {promised} and gives {output.shape[1:]}.")
     _require(np.isfinite(output).all(), "The output must be finite.")
     _same(model([x[1:2] for x in inputs]), output[1:2], "A row must not depend on other rows.")
     if copy.supports_masking and len(shapes[-1]) == 3:

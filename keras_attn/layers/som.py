@@ -56,7 +56,7 @@ class SOMLayer(keras.Layer):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{**kwargs, "dtype": "float32"})  # in 16 bits, near winners tie
+        super().__init__(**{**kwargs, "dtype": "float32"})  # in 16 bits, close distances tie
         check_choice("distance", distance, ("euclidean", "cosine"))
         self.shape = _check_shape(shape)
         self.cells = self.shape[0] * self.shape[1]
@@ -92,8 +92,8 @@ class SOMLayer(keras.Layer):
         if self.loss_weight:
             step = ops.cast(self.step, "int32")
             sigma = self.sigma(step) if callable(self.sigma) else self.sigma
-            damping = ops.relu(self.neighborhood_weights(best_matching_units(costs)[0], sigma))
-            self.add_loss(self.loss_weight * ops.mean(ops.sum(damping * costs, axis=-1)))
+            weights = ops.relu(self.neighborhood_weights(best_matching_units(costs)[0], sigma))
+            self.add_loss(self.loss_weight * ops.mean(ops.sum(weights * costs, axis=-1)))
         if training and self.trainable:
             self.step.assign_add(1)
         return ops.reshape(self.to_distances(costs), (*ops.shape(inputs)[:-1], self.cells))
@@ -111,14 +111,14 @@ class SOMLayer(keras.Layer):
         # The three terms nearly cancel, so a GPU's TF32 products would pick the wrong unit.
         squares = prototypes * prototypes
         if seen is None:
-            theirs = ops.sum(squares, -1)
+            w_squared = ops.sum(squares, -1)
         else:
-            theirs = backend.exact_einsum("bd,kd->bk", seen, squares)
-        ours = ops.sum(x * x, axis=-1, keepdims=True)
+            w_squared = backend.exact_einsum("bd,kd->bk", seen, squares)
+        x_squared = ops.sum(x * x, axis=-1, keepdims=True)
         products = backend.exact_einsum("bd,kd->bk", x, prototypes)
         if self.distance == "cosine":
-            return ops.relu(1 - products * inverse_root(ours) * inverse_root(theirs))
-        return ops.relu(ours - 2 * products + theirs)
+            return ops.relu(1 - products * inverse_root(x_squared) * inverse_root(w_squared))
+        return ops.relu(x_squared - 2 * products + w_squared)
 
     def to_distances(self, costs: Tensor) -> Tensor:
         return costs if self.distance == "cosine" else costs * inverse_root(costs)
@@ -130,7 +130,7 @@ class SOMLayer(keras.Layer):
         return self.neighborhood(self.lattice.distances(origins, points, self.shape), sigma)
 
     damping = neighborhood_weights
-    """Another name of `neighborhood_weights`."""
+    """An alias of `neighborhood_weights`."""
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
         return (*inputs_shape[:-1], self.cells)

@@ -46,8 +46,6 @@ class MethodCall(keras.Layer):
 
     def get_config(self) -> Config:
         # Keras loses the mark of a shared layer on its first, nested use, and would load copies.
-        layer = {
-            **keras.saving.serialize_keras_object(self.layer),
-            "shared_object_id": id(self.layer),
-        }
+        saved = keras.saving.serialize_keras_object(self.layer)
+        layer = {**saved, "shared_object_id": id(self.layer)}
         return {**super().get_config(), "layer": layer, "method": self.method}

@@ -17,16 +17,12 @@ _BLOCK = 512  # rows at a time, so that no table of all pairs is held
 
 class PrecisionRecall(NamedTuple):
     precision: float
-    """The share of generated samples that lie among real ones: quality."""
     recall: float
-    """The share of real samples that lie among generated ones: variety."""
 
 
 class ModeCoverage(NamedTuple):
     modes: int
-    """How many modes have a sample near them."""
     quality: float
-    """The share of samples that are near a mode."""
 
 
 def frechet_distance(real: Any, fake: Any, features: Any = None) -> float:

@@ -13,11 +13,11 @@ def tag_scores(found: Tags, right: Tags) -> dict[str, float]:
     """Give the `accuracy` by word and, for tags such as `B-PER`, the `f1` of whole spans."""
     if [*map(len, found)] != [*map(len, right)] or not any(right):
         raise InputError("Expected one tag for each right one, and at least one.")
-    ours, theirs = ([str(tag) for own in tags for tag in own] for tags in (found, right))
-    scores = {"accuracy": float(np.mean(np.equal(ours, theirs)))}
-    if {tag[:2] for tag in theirs} <= {"O", "B-", "I-", "E-", "S-"} and {*theirs} != {"O"}:
-        claimed, real = {*_spans(found)}, {*_spans(right)}
-        scores["f1"] = 2 * len(claimed & real) / (len(claimed) + len(real))
+    predicted, true = ([str(tag) for own in tags for tag in own] for tags in (found, right))
+    scores = {"accuracy": float(np.mean(np.equal(predicted, true)))}
+    if {tag[:2] for tag in true} <= {"O", "B-", "I-", "E-", "S-"} and {*true} != {"O"}:
+        found_spans, true_spans = {*_spans(found)}, {*_spans(right)}
+        scores["f1"] = 2 * len(found_spans & true_spans) / (len(found_spans) + len(true_spans))
     return scores
 
 

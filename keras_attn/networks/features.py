@@ -23,9 +23,9 @@ def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequen
     classifier = keras.Sequential([features, layers.ReLU(), layers.Dense(int(classes.max()) + 1)])
     batches = ceil(len(samples) / 128)
     epochs = min(100, max(5, 500 // batches))
-    rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * batches)
+    learning_rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * batches)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    classifier.compile(keras.optimizers.Adam(rate), loss)
+    classifier.compile(keras.optimizers.Adam(learning_rate), loss)
     classifier.fit(samples, classes, batch_size=128, epochs=epochs, verbose=0)
     return classifier
 
@@ -59,9 +59,9 @@ def grid_offset(backbone: keras.Model) -> np.ndarray:
     sides, cells = (np.array(x.shape[1:3]) for x in (backbone.input, backbone.output))
     (row, column), shape = cells // 2, (2, *backbone.input.shape[1:])
     noise = ops.convert_to_tensor(np.random.default_rng(0).random(shape, "float32"))
-    slopes = backend.input_gradient(lambda x: ops.sum(backbone(x)[:, row, column]), noise)
-    seen = np.square(ops.convert_to_numpy(slopes), dtype=float).sum(axis=(0, 3)) + 1e-30
-    centre = np.average(np.indices(seen.shape).reshape(2, -1) + 0.5, axis=1, weights=seen.ravel())
+    gradients = backend.input_gradient(lambda x: ops.sum(backbone(x)[:, row, column]), noise)
+    field = np.square(ops.convert_to_numpy(gradients), dtype=float).sum(axis=(0, 3)) + 1e-30
+    centre = np.average(np.indices(field.shape).reshape(2, -1) + 0.5, axis=1, weights=field.ravel())
     return np.clip(centre * cells / sides - cells // 2 - 0.5, -0.5, 0.5)
 
 

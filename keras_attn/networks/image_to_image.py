@@ -24,13 +24,13 @@ def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) ->
     check_positive(channels=channels)
     images = keras.Input(check_image_shape(image_shape))
     (size, _), *levels = pyramid(image_shape, filters, smallest=4)
-    x, shortcuts = layers.Rescaling(2.0, -1.0)(images), []
+    x, skips = layers.Rescaling(2.0, -1.0)(images), []
     for depth, (_, width) in enumerate(levels):
         x = down(x, min(width, 4 * filters), _normalize if 0 < depth < len(levels) - 1 else None)
-        shortcuts.append(x)
-    for shortcut in reversed(shortcuts[:-1]):
-        x = trim(UpsamplingBlock(shortcut.shape[3])(x), shortcut.shape[1:3])
-        x = layers.Concatenate()([layers.ReLU()(_normalize(x)), shortcut])
+        skips.append(x)
+    for skip in reversed(skips[:-1]):
+        x = trim(UpsamplingBlock(skip.shape[3])(x), skip.shape[1:3])
+        x = layers.Concatenate()([layers.ReLU()(_normalize(x)), skip])
     x = trim(UpsamplingBlock(channels, "zeros")(x), size)  # so that it starts from plain grey
     return keras.Model(images, layers.Activation("sigmoid")(x), name="unet")
 
@@ -62,9 +62,8 @@ def patch_gan(
     for level in range(depth):
         x = layers.LeakyReLU(0.2)(DownsamplingBlock(filters * min(2**level, 8), "he_normal")(x))
     x = down(x, x.shape[-1], stride=1)
-    return keras.Model(
-        inputs, layers.Conv2D(1, 4, padding="same", dtype="float32")(x), name="patch_gan"
-    )
+    logits = layers.Conv2D(1, 4, padding="same", dtype="float32")(x)
+    return keras.Model(inputs, logits, name="patch_gan")
 
 
 def _normalize(x: Tensor) -> Tensor:

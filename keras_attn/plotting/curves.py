@@ -33,10 +33,8 @@ def learning_curves(
     with canvas(3.2 * len(metrics), 2.6, path) as figure:
         panels = figure.subplots(1, len(metrics), squeeze=False)[0]
         for axes, metric in zip(panels, metrics, strict=True):
-            for name, label, colour in (
-                (metric, "training", "C0"),
-                (f"val_{metric}", "validation", "C1"),
-            ):
+            curves = (metric, "training", "C0"), (f"val_{metric}", "validation", "C1")
+            for name, label, colour in curves:
                 if name in history:
                     epochs = range(1, len(history[name]) + 1)
                     axes.plot(epochs, history[name], ".-", color=colour, label=label)

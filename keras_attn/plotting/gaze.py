@@ -66,8 +66,8 @@ def glimpse_paths(
             _show(whole, images[row], "path" if row == 0 else "")
             whole.plot(*points[row].T, ".-", color=_MARK, linewidth=0.8, markersize=3)
             whole.plot(*points[row, 0], "o", color=_MARK, markerfacecolor="black", markersize=4)
-            square = (points[row, -1] - model.size / 2, model.size, model.size)
-            whole.add_patch(Rectangle(*square, fill=False, color=_MARK, linewidth=0.8))
+            corner, side = points[row, -1] - model.size / 2, model.size
+            whole.add_patch(Rectangle(corner, side, side, fill=False, color=_MARK, linewidth=0.8))
             whole.set_ylabel(titles[row], rotation=0, ha="right", va="center")
             for step, axes in enumerate(views):
                 _show(axes, seen[step][row], f"glimpse {step + 1}" if row == 0 else "")

@@ -68,9 +68,8 @@ def heat_map(
                 axes.remove()
                 continue
             aspect = "equal" if max(rows, columns) <= _MOST_LABELS else "auto"
-            image = axes.imshow(
-                panels[head], cmap="Blues", vmin=0, vmax=panels.max() or 1, aspect=aspect
-            )
+            highest = panels.max() or 1
+            image = axes.imshow(panels[head], cmap="Blues", vmin=0, vmax=highest, aspect=aspect)
             if copied is not None:
                 (marked,) = np.nonzero(np.sum(copied, axis=1) > 0.5)
                 places = np.argmax(copied, axis=1)[marked]

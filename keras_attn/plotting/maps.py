@@ -91,11 +91,12 @@ def class_map(som: Any, x: Any, y: Any, *, path: FilePath | None = None) -> "Fig
 
     check_map(som)
     labels = som.label_map(x, y).ravel().tolist()
-    classes = sorted({*labels} - {None}, key=lambda c: (len(str(c)) * str(c).isdigit(), str(c)))
+    present = {*labels} - {None}
+    classes = sorted(present, key=lambda c: (len(str(c)) if str(c).isdigit() else 0, str(c)))
     if len(classes) > _MOST_COLOURS:
         return _name_map(som, labels, path)
     colours = dict(zip(classes, class_colours(len(classes)), strict=True)) | {None: EMPTY}
-    shown = classes + [None] * (None in labels)
+    shown = [*classes, None] if None in labels else classes
     width, height = size_of(som)
     with canvas(width + 1.6, height + 0.4, path) as figure:
         axes = figure.subplots()
@@ -114,9 +115,8 @@ def _name_map(som: Any, labels: list[Any], path: FilePath | None) -> "Figure":
     width, height = size_of(som, min(16, max(6, 0.8 * max(som.shape))))
     with canvas(width, height + 0.4, path) as figure:
         axes = figure.subplots()
-        draw_cells(
-            axes, som, facecolors=[EMPTY if x is None else (0.8, 0.89, 0.96) for x in labels]
-        )
+        colours = [EMPTY if label is None else (0.8, 0.89, 0.96) for label in labels]
+        draw_cells(axes, som, facecolors=colours)
         for (down, across), label in zip(som.positions.reshape(-1, 2), labels, strict=True):
             if label is not None:
                 name = textwrap.fill(str(label), 12, max_lines=3, placeholder="…")

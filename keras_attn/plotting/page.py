@@ -62,11 +62,11 @@ def shaded_page(
     rows = []
     for index, (text, label) in enumerate(zip(texts, labels, strict=True)):
         truth = [] if right is None else [right[index]]
-        mark = ' class="wrong"' * (truth not in ([], [label]))
+        mark = "" if truth in ([], [label]) else ' class="wrong"'
         cells = [f"<td{mark}>{escape(str(label))}", *(f"<td>{escape(str(x))}" for x in truth)]
         shaded = _shade(tokenizer, tokenizer.tokenize(text), np.asarray(weights[index], float))
         rows.append(f'<tr>{"".join(cells)}<td dir="auto">{shaded}')
-    names = ["found", *["right"] * (right is not None), "text"]
+    names = ["found", "text"] if right is None else ["found", "right", "text"]
     page = _PAGE.format(head="".join(f"<th>{name}" for name in names), rows="\n".join(rows))
     if path is not None:
         Path(path).write_text(page, encoding="utf-8")
@@ -79,4 +79,4 @@ def _shade(tokenizer: Tokenizer, tokens: list[str], weights: np.ndarray) -> str:
         colour, word = f"rgba(66,146,230,{0.7 * weight / strongest:.2f})", without_marks(token)
         span = f'<span style="background:{colour}" title="{weight:.3f}">{escape(word)}</span>'
         spans.append(token.replace(word, span, 1))  # its marks of spacing stay outside
-    return tokenizer.detokenize(spans) + " \u2026" * (len(tokens) > len(weights))
+    return tokenizer.detokenize(spans) + (" \u2026" if len(tokens) > len(weights) else "")

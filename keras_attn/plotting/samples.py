@@ -80,14 +80,13 @@ def latent_interpolation(
     path: FilePath | None = None,
 ) -> "Figure":
     """Draw a row for the walk from each of `start` to its `end`, under its condition if any."""
-    walks = latents.interpolate(
-        np.atleast_2d(start), np.atleast_2d(end), steps, spherical=spherical
-    )
-    told = None if conditions is None else np.repeat(conditions, steps, axis=0)
-    images = _generate(model, told, np.concatenate(walks), "conditions")
-    shares = [f"{share:.2f}" for share in np.linspace(0, 1, steps)]
+    start, end = np.atleast_2d(start), np.atleast_2d(end)
+    paths = latents.interpolate(start, end, steps, spherical=spherical)
+    repeated = None if conditions is None else np.repeat(conditions, steps, axis=0)
+    images = _generate(model, repeated, np.concatenate(paths), "conditions")
+    fractions = [f"{fraction:.2f}" for fraction in np.linspace(0, 1, steps)]
     title = f"{'Spherical' if spherical else 'Linear'} interpolation"
-    return image_grid(images, steps, column_labels=shares, title=title, path=path)
+    return image_grid(images, steps, column_labels=fractions, title=title, path=path)
 
 
 def latent_arithmetic(
@@ -107,9 +106,9 @@ def latent_arithmetic(
     rows = [np.vstack([group[:shown], group.mean(axis=0)]) for group in groups]
     moved = rows[0] + (result - rows[0][-1])
     points = np.vstack([*rows, moved])
-    told = None if condition is None else [condition] * len(points)
+    conditions = None if condition is None else [condition] * len(points)
     return image_grid(
-        _generate(model, told, points, "condition"),
+        _generate(model, conditions, points, "condition"),
         shown + 1,
         row_labels=[names[0], f"\N{MINUS SIGN} {names[1]}", f"+ {names[2]}", "="],
         column_labels=[""] * shown + ["mean"],

@@ -74,14 +74,14 @@ class SampleBatches(keras.utils.PyDataset):
 
     def __getitem__(self, index: int) -> Any:
         rows, seed = self._rows[index], self._seeds[index]
-        samples = self._disturb(self.samples[self.owners[rows]], seed)
+        samples = self._augment(self.samples[self.owners[rows]], seed)
         if self.conditions is None:
             return samples
         conditions = self.conditions[rows]
         lines_up = conditions.ndim == 4 and conditions.shape[:3] == samples.shape[:3]
-        return self._disturb(conditions, seed) if lines_up else conditions, samples
+        return self._augment(conditions, seed) if lines_up else conditions, samples
 
-    def _disturb(self, images: np.ndarray, seed: int) -> np.ndarray:
+    def _augment(self, images: np.ndarray, seed: int) -> np.ndarray:
         random = np.random.default_rng(seed)
         if self.mirror:
             flips = random.random((len(images), 1, 1, 1)) < 0.5

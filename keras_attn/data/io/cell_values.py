@@ -47,9 +47,8 @@ def as_number(cell: str, decimal: str) -> float:
 def _bare(cell: str) -> str:
     """Take off a tied rank's =, a per cent sign, and spaces between thousands."""
     cell = cell if cell.isascii() else cell.translate(_PLAIN)
-    return _GROUP_SPACE.sub(
-        "", cell.removeprefix("'=").removeprefix("=").removesuffix("%").rstrip()
-    )
+    cell = cell.removeprefix("'=").removeprefix("=").removesuffix("%").rstrip()
+    return _GROUP_SPACE.sub("", cell)
 
 
 def _other(mark: str) -> str:

@@ -115,7 +115,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
         return found[0]
     if not data:
         raise InputError(f"{archive.filename} holds no data files.")
-    shown = ", ".join(x.filename for x in data[:8]) + ", ..." * (len(data) > 8)
+    shown = ", ".join(x.filename for x in data[:8]) + (", ..." if len(data) > 8 else "")
     raise InputError(
         f"{archive.filename} holds {len(data)} data files: {shown}. Name the one to read, as in "
         f"{archive.filename}/{data[0].filename}. Unpack a folder of images or documents."

@@ -12,17 +12,15 @@ from keras_attn.errors import InputError
 def find_idx(folder: FilePath, split: str = "train") -> Path | None:
     """Find the images of a split, `"train"` or `"test"`, if a folder has MNIST's layout."""
     start = "train" if split == "train" else "t10k"
-    return min(
-        (f for f in Path(folder).glob(f"{start}-images*idx3-ubyte*") if f.is_file()), default=None
-    )
+    matches = Path(folder).glob(f"{start}-images*idx3-ubyte*")
+    return min((file for file in matches if file.is_file()), default=None)
 
 
 def read_idx(path: FilePath) -> tuple[np.ndarray, np.ndarray | None]:
     """Read an IDX file of images as (n, height, width, 1), and the labels if they lie beside it."""
     images = _read_idx(path, 3)[..., None]
-    beside = Path(path).with_name(
-        Path(path).name.replace("images", "labels").replace("idx3", "idx1")
-    )
+    labels_name = Path(path).name.replace("images", "labels").replace("idx3", "idx1")
+    beside = Path(path).with_name(labels_name)
     labels = _read_idx(beside, 1) if beside.is_file() else None
     if labels is not None and len(labels) != len(images):
         raise InputError(f"{path} has {len(images)} images but {beside} has {len(labels)} labels.")

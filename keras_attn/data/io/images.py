@@ -13,18 +13,8 @@ from keras_attn._core.types import FilePath
 from keras_attn.data.io.files import find_files, read_bytes
 from keras_attn.errors import InputError
 
-IMAGE_SUFFIXES: tuple[str, ...] = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
-IMAGE_SUFFIXES += (".avif", ".pgm", ".ppm")
+IMAGE_SUFFIXES: tuple[str, ...] = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif")
+IMAGE_SUFFIXES += (".tiff", ".webp", ".avif", ".pgm", ".ppm")
 _pillows_limit = threading.Lock()
 
 

@@ -90,11 +90,11 @@ def read_sheet(path: FilePath) -> Lines:
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
     """Write rows so that a spreadsheet runs no text of theirs as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
     return text.getvalue()
 
 
-def _inert(cell: object) -> str:
+def _escape_formula(cell: object) -> str:
     text = str(cell).replace("\r\n", "\n").replace("\r", "\n")  # the writer quotes only its own
     if not text.lstrip().startswith(("=", "+", "-", "@")) or is_missing(text):
         return text
@@ -112,10 +112,10 @@ def _cells(sheet: Any) -> Lines:
     used = sorted({column for _, row in filled for column in row})
     # Beside numbers that are typed as text, a true 1.234 must not pass for a thousand and more.
     is_mixed = any(type(x) is str and is_number(x) for _, row in filled for x in row.values())
-    return [(n, [_spell(row.get(column, ""), is_mixed) for column in used]) for n, row in filled]
+    return [(n, [_as_text(row.get(column, ""), is_mixed) for column in used]) for n, row in filled]
 
 
-def _spell(cell: object, is_mixed: bool) -> str:
+def _as_text(cell: object, is_mixed: bool) -> str:
     text = unicodedata.normalize("NFC", str(cell))
     if is_mixed and isinstance(cell, float) and is_ambiguous(text):
         return f"{text}0"

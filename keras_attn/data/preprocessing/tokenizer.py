@@ -15,7 +15,7 @@ from keras_attn.errors import InputError, check_choice, check_positive
 
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
 
-_GLUE = "\uffed"
+_JOINER = "\uffed"
 _SPACE = "\u2581"  # sentencepiece's mark for the start of a word
 # Scripts that are written without spaces are split into characters, as punctuation is.
 _WORD = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+"
@@ -123,20 +123,20 @@ class Tokenizer:
             return self._characters.findall(text)
         if self.tokens == "space":
             return text.split()
-        padded = f" {text} "
-        return [
-            match[0]
-            if match[1] or match[0] in self.reserved
-            else _GLUE * (padded[match.start() - 1] != " ")
-            + match[0]
-            + _GLUE * (padded[match.end()] != " ")
-            for match in self._words.finditer(padded)
-        ]
+        padded, tokens = f" {text} ", []
+        for match in self._words.finditer(padded):
+            token = match[0]
+            if not (match[1] or token in self.reserved):
+                left = "" if padded[match.start() - 1] == " " else _JOINER
+                right = "" if padded[match.end()] == " " else _JOINER
+                token = left + token + right
+            tokens.append(token)
+        return tokens
 
     def detokenize(self, tokens: Iterable[str]) -> str:
         """Join tokens into a text."""
         if self.tokens == "word":
-            return regex.sub(f" ?{_GLUE}+(?: {_GLUE}*)?", "", " ".join(tokens))
+            return regex.sub(f" ?{_JOINER}+(?: {_JOINER}*)?", "", " ".join(tokens))
         if self.tokens == "space":
             return " ".join(tokens)
         text = "".join(tokens)
@@ -185,7 +185,7 @@ class Tokenizer:
 
 def without_marks(token: str) -> str:
     """Leave out a token's marks of spacing."""
-    return token.strip(f"{_GLUE}{_SPACE} ")
+    return token.strip(f"{_JOINER}{_SPACE} ")
 
 
 def get_tokenizer(tokenizer: Any) -> Tokenizer:

@@ -48,9 +48,9 @@ def read_corpus(
         documents = [read_text(source, encoding)]
     if unit is None:
         return documents
-    gap = re.compile(r"\n" if unit == "line" else r"\n\s*\n")
+    separator = re.compile(r"\n" if unit == "line" else r"\n\s*\n")
     documents = [re.sub(r"\r\n?", "\n", document) for document in documents]
-    texts = [part.strip() for document in documents for part in gap.split(document)]
+    texts = [part.strip() for document in documents for part in separator.split(document)]
     if not any(texts):
         raise InputError(f"{source} is empty.")
     return [*filter(None, texts)]

@@ -105,7 +105,8 @@ class Reader:
             found = self._from_images(str(source), *read_idx(idx))
         elif path.is_dir():
             found = self._from_folder(inside := find_split(path, split) or path)
-            found.notes.extend([f"reading the split {inside}"] * (inside != path))
+            if inside != path:
+                found.notes.append(f"reading the split {inside}")
         elif path.suffix.lower() in images.IMAGE_SUFFIXES:
             found = self._from_images(str(source), [path], None, [path.name])
         elif self.kind == "documents" and (source == "-" or suffix_of(path) in _DOCUMENT_SUFFIXES):
@@ -114,9 +115,8 @@ class Reader:
         else:
             names = [name for name in (self.label, self.text, *self.drop) if name]
             names += self.columns or []
-            found = self.from_table(
-                read_table(source, self.header, self.encoding, names, self.decimal)
-            )
+            table = read_table(source, self.header, self.encoding, names, self.decimal)
+            found = self.from_table(table)
         if self.kind not in (None, found.kind):
             raise InputError(f"{source} holds {found.kind}, but the model is for {self.kind}.")
         return found
@@ -149,14 +149,13 @@ class Reader:
                     f"{', '.join(table.columns)}. For documents, name their column with `text`."
                 )
             names = [table.columns[index] for index in chosen]
-            for name in (name for name in names if names.count(name) > 1):
-                raise InputError(f"{table.source} has two columns named {name!r}. Rename one.")
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"{table.source} has two columns named {twice[0]!r}. Rename one.")
             for index in sorted({*free} - {*chosen}):
                 cause = "does not hold plain numbers" if any(table.texts(index)) else "is empty"
                 cause = cause if table.columns[index] else "has no name"
-                notes.append(
-                    f"leaving out column {table.columns[index] or index + 1!r}: it {cause}"
-                )
+                name = table.columns[index] or index + 1
+                notes.append(f"leaving out column {name!r}: it {cause}")
         values = np.stack([table.numbers(index) for index in chosen], axis=1)
         return Examples("numbers", values, table, labels, names, notes)
 
@@ -234,20 +233,17 @@ class Reader:
         def cells(name: str, examples: Any) -> list[list[str]]:
             return [[dataset.spell(name, v) for v in np.ravel(x[name])] for x in examples]
 
-        for name in dataset.features("Image")[:1]:
+        if image := next(iter(dataset.features("Image")), None):
             labels = None if label is None else [cell for (cell,) in cells(label, dataset)]
-            return self._from_images(dataset.source, (x[name] for x in dataset), labels)
+            return self._from_images(dataset.source, (x[image] for x in dataset), labels)
         examples = list(dataset)
         columns: dict[str, Sequence[str]] = {}
         for name in dataset.features("Tensor", "Scalar", "Text", "ClassLabel"):
-            for number, column in enumerate(
-                parts := list(zip(*cells(name, examples), strict=False)), 1
-            ):
+            parts = list(zip(*cells(name, examples), strict=False))
+            for number, column in enumerate(parts, 1):
                 columns[name if len(parts) == 1 else f"{name} {number}"] = column
-        table = _table(
-            dataset.source, [*columns], [[*r] for r in zip(*columns.values(), strict=True)]
-        )
-        return replace(self, label=label).from_table(table)
+        rows = [[*row] for row in zip(*columns.values(), strict=True)]
+        return replace(self, label=label).from_table(_table(dataset.source, [*columns], rows))
 
 
 def read_small_digits() -> Examples:

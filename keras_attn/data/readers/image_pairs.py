@@ -74,7 +74,7 @@ def _halves(files: list[Path], longest: int, is_right: bool) -> Iterator[np.ndar
 
 def _from_two_folders(*folders: Path) -> list[Iterable[Any]]:
     first, second = ({x.relative_to(f).with_suffix(""): x for x in find_images(f)} for f in folders)
-    for name in sorted(first.keys() ^ second.keys()):
+    if name := min(first.keys() ^ second.keys(), default=None):
         file, other = (first[name], folders[1]) if name in first else (second[name], folders[0])
         raise InputError(f"{file} has no image of the same name in {other}.")
     return [[*first.values()], [second[name] for name in first]]
@@ -84,7 +84,6 @@ def _from_tfds(dataset: tfds.Dataset) -> list[Iterable[Any]]:
     names = dataset.features("Image")
     if len(names) != 2:
         raise InputError(f"{dataset.source} must have two images, and has {names}.")
-    names = (
-        [*keys] if {*(keys := dataset.info.supervised_keys or ())} == {*names} else sorted(names)
-    )
+    keys = dataset.info.supervised_keys or ()
+    names = [*keys] if {*keys} == {*names} else sorted(names)
     return [map(itemgetter(name), dataset) for name in names]

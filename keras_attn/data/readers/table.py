@@ -63,7 +63,7 @@ class Table:
             return names.index(wanted)
         if re.fullmatch(r"-?[1-9]\d*", wanted) and abs(int(wanted)) <= len(names):
             return int(wanted) - 1 if int(wanted) > 0 else len(names) + int(wanted)
-        shown = ", ".join(self.columns[:30]) + ", ..." * (len(names) > 30)
+        shown = ", ".join(self.columns[:30]) + (", ..." if len(names) > 30 else "")
         cause = "Its columns are" if self.has_header else "It has no header, so its columns are"
         raise InputError(f"{self.source} has no column {column!r}. {cause}: {shown}")
 
@@ -86,7 +86,7 @@ class Table:
             if np.isinf(values[cell]):
                 raise InputError(
                     f"{self._place(column, cell)}, which is not a finite number. "
-                    "Mend the cell, or leave the column out with `drop`."
+                    "Correct the cell, or leave the column out with `drop`."
                 )
         return np.array([values[cell] for cell in cells])
 

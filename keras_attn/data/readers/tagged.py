@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import TypeAlias
 
 from keras_attn._core.types import FilePath
@@ -33,9 +33,7 @@ def read_tagged(
     """
     if is_table(path):
         table = _with_header(read_table(path, False, encoding))
-        starts = [
-            now > before + 1 for before, now in zip([0, *table.lines], table.lines, strict=False)
-        ]
+        starts = [now > before + 1 for before, now in pairwise([0, *table.lines])]
     else:
         table, starts = _from_lines(path, read_some_lines(path, encoding))
     names = [name.lower() for name in table.columns]
@@ -47,10 +45,10 @@ def read_tagged(
         raise InputError(f"{path} needs words, and their tags in another column. See `column`.")
     for index in (index for index, name in enumerate(names) if name.startswith("sent")):
         numbers = list(accumulate(table.texts(index), _filled_down))
-        starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
+        starts = [now != before for before, now in pairwise(["", *numbers])]
     pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
-    for line in (line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)):
-        raise InputError(f"{path}, line {line}: expected a word and its tag, and one is empty.")
+    if bad := [line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)]:
+        raise InputError(f"{path}, line {bad[0]}: expected a word and its tag, and one is empty.")
     groups = groupby(zip(accumulate(map(int, starts)), pairs, strict=True), key=lambda row: row[0])
     sentences = [[pair for _, pair in rows] for _, rows in groups]
     return [[w for w, _ in own] for own in sentences], [[t for _, t in own] for own in sentences]
@@ -97,9 +95,7 @@ def _rows(path: FilePath, lines: list[str], is_conllu: bool) -> Iterator[tuple[i
     tabbed = split_at_tabs(path, [line.rstrip() for line in lines], False)
     cells_of = dict(zip(tabbed.lines, tabbed.rows, strict=True))
     for number, line in enumerate(lines, 1):
-        cells = (
-            [cell.strip() for cell in cells_of.get(number, ())] if "\t" in line else line.split()
-        )
+        cells = [x.strip() for x in cells_of.get(number, ())] if "\t" in line else line.split()
         if not any(cells) or cells[0] == "-DOCSTART-":
             yield number, []
         elif is_conllu:

@@ -4,7 +4,7 @@ import random
 
 _PRAISE = "fine great moving clever lovely gripping funny superb"
 _BLAME = "dull poor tedious clumsy awful flat bland weak"
-# Some words are both nouns and verbs, so that only their place tells.
+# Some words are both nouns and verbs, so that only the context decides their tag.
 _WORDS = {
     "DET": "the this its that",
     "NOUN": "film plot cast score ending look sound feel script dialogue",
@@ -25,8 +25,9 @@ def generate_reviews(
     sentences, tags, labels = [], [], []
     for _ in range(count):
         praises, denies, has_place, has_degree = (generator.random() < 0.5 for _ in range(4))
-        form = ["DET", "NOUN", *["ADP", "DET", "NOUN"] * has_place, "AUX", *["PART"] * denies]
-        form += ["VERB", *["ADV"] * has_degree, "ADJ", "PUNCT"]
+        form = ["DET", "NOUN", "ADP", "DET", "NOUN"] if has_place else ["DET", "NOUN"]
+        form += ["AUX", "PART", "VERB"] if denies else ["AUX", "VERB"]
+        form += ["ADV", "ADJ", "PUNCT"] if has_degree else ["ADJ", "PUNCT"]
         words = {**_WORDS, "ADJ": _PRAISE if praises else _BLAME}
         sentences.append([generator.choice(words[tag].split()) for tag in form])
         tags.append(form)

@@ -60,12 +60,11 @@ def clean_memory(value: Tensor, key: Tensor, mask: Tensor, dtype: str) -> tuple[
 def check_shapes(query: Shape, value: Shape, key: Shape) -> None:
     """Refuse ranks and lengths that attention has no meaning for."""
     if len(query) not in (2, 3, 4) or len(value) not in (3, 4):
+        hint = ". Does the layer before it need `return_sequences=True`?" if len(value) == 2 else ""
         raise InputError(
             "Expected a query of (batch, width) or (batch, steps, width), and a value of "
             "(batch, steps, width) or (batch, rows, columns, width). "
-            f"Received: query {tuple(query)}, value {tuple(value)}"
-            + ". Does the layer before it need `return_sequences=True`?"
-            * (len(value) == 2)
+            f"Received: query {tuple(query)}, value {tuple(value)}{hint}"
         )
     if 0 in value[1:-1]:
         raise InputError(f"Expected at least one value to attend to. Received: {tuple(value)}")

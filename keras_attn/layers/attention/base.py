@@ -129,8 +129,8 @@ class Attention(keras.Layer):
         )
         query, query_mask = masked_fill(given.query, given.query_mask), given.query_mask
         causal = use_causal_mask or self.causal
-        wanted = return_attention_scores or is_recording()
-        if not wanted and query_positions is None and self._can_fuse(given, training):
+        need_weights = return_attention_scores or is_recording()
+        if not need_weights and query_positions is None and self._can_fuse(given, training):
             return masked_fill(self._fused(query, given, attention_mask, causal), query_mask)
 
         memory = self._prepare(given.value, given.key, given.value_mask)
@@ -138,15 +138,14 @@ class Attention(keras.Layer):
         masks = make_masks(query, memory.mask, query_mask, attention_mask, query_positions, causal)
         if not self.return_sequences and query.ndim > 2:
             steps = given.value_mask if given.value is given.query else query_mask
-            query, masks = keep_last_query(
-                query, masks, steps if query_mask is None else query_mask
-            )
+            steps = steps if query_mask is None else query_mask
+            query, masks = keep_last_query(query, masks, steps)
             if query_mask is not None:
                 query_mask = ops.any(query_mask, axis=tuple(range(1, query_mask.ndim)))
 
-        output, weights, _ = self._attend(query, memory, masks, seed, training, wanted)
+        output, weights, _ = self._attend(query, memory, masks, seed, training, need_weights)
         output = masked_fill(output, query_mask)
-        if wanted:
+        if need_weights:
             if self._head_axes and query_mask is not None:
                 query_mask = query_mask[:, None]
             weights = masked_fill(weights, query_mask)
@@ -224,7 +223,7 @@ class Attention(keras.Layer):
         shape = (batch, *self._head_axes, *steps, *ops.shape(memory.mask)[1:])
         return output, ops.reshape(maps[0], shape), ops.reshape(maps[1], shape)
 
-    # What a subclass changes: its weights, what it keeps of the memory, and how it reads it.
+    # What a subclass overrides: its weights, its projection of the memory, and its attention.
 
     @property
     def _head_axes(self) -> tuple[int, ...]:
@@ -241,12 +240,9 @@ class Attention(keras.Layer):
     def _compute_attention(
         self, query: Tensor, memory: Memory, masks: AttentionMasks, seed: Any, return_weights: bool
     ) -> AttentionOutput:
-        return attend_one_head(
-            *(self.score, self.alignment, query, memory.keys, memory.values, masks),
-            dropout=self.dropout,
-            seed=seed,
-            return_weights=return_weights,
-        )
+        keys, values, _ = memory
+        options = {"dropout": self.dropout, "seed": seed, "return_weights": return_weights}
+        return attend_one_head(self.score, self.alignment, query, keys, values, masks, **options)
 
     def _can_fuse(self, given: arguments.Arguments, training: bool | None) -> bool:
         """Say whether `_fused` can stand in for a call that wants no weights."""

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_attn import backend, registry
+from keras_attn._core.batch import mean_over
 from keras_attn._core.plugin import full_precision
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import masked_softmax
@@ -14,7 +15,6 @@ from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.attention import arguments
 from keras_attn.layers.attention.masks import as_mask, scatter_add
 from keras_attn.layers.dense import Dense
-from keras_attn.models.token_model import mean_over
 
 UNUSED = -1e9
 
@@ -80,13 +80,13 @@ class CopyAttention(keras.Layer):
         if not self.score.built:
             self.score.build(query_shape, value_shape)
         self.score.check_widths(query_shape[-1], value_shape[-1])
-        seen = (None, None, query_shape[-1] + value_shape[-1] * (self.mode == "gate"))
+        shape = (None, None, query_shape[-1] + (value_shape[-1] if self.mode == "gate" else 0))
         if logits_shape is None:
             self.generator = Dense(self.vocabulary_size, dtype=self.dtype_policy)
-            self.generator.build(seen)
+            self.generator.build(shape)
         if self.mode == "gate":
             self.gate = Dense(1, dtype="float32")
-            self.gate.build(seen)
+            self.gate.build(shape)
         if self.coverage:
             self.coverage_weight = self.add_weight(
                 (), "zeros", autocast=False, name="coverage_weight"
@@ -164,22 +164,22 @@ class CopyAttention(keras.Layer):
         A step-by-step caller gives `covered`, (B, Tv): the sum of the weights so far.
         """
         scores, mask = ops.cast(self.score(query, source.keys), "float32"), source.mask[:, None]
-        weights = self._weigh(scores, source.mask, covered, query_mask)
+        weights = self._align(scores, source.mask, covered, query_mask)
         if self.mode == "gate":
             context = ops.matmul(ops.cast(weights, source.values.dtype), source.values)
             query = ops.concatenate([ops.cast(query, context.dtype), context], axis=-1)
         logits = ops.cast(self.generator(query) if logits is None else logits, "float32")
         total = ops.logsumexp(logits, axis=-1, keepdims=True)
         if self.mode == "gate":
-            odds = self.gate(query)
-        else:  # one softmax over both is a gate whose odds are those of the two sums
-            odds = total - ops.logsumexp(ops.where(mask, scores, -1e4), axis=-1, keepdims=True)
-        odds = ops.where(ops.any(mask, axis=-1, keepdims=True), odds, 1e4)
-        copied = ops.sigmoid(-odds) * weights
-        generated = logits + (ops.log_sigmoid(odds) - total)
-        return self._add(generated, copied, source), copied, weights
+            log_odds = self.gate(query)
+        else:  # one softmax over both equals a gate on the log-odds of the two sums
+            log_odds = total - ops.logsumexp(ops.where(mask, scores, -1e4), axis=-1, keepdims=True)
+        log_odds = ops.where(ops.any(mask, axis=-1, keepdims=True), log_odds, 1e4)
+        copied = ops.sigmoid(-log_odds) * weights
+        generated = logits + (ops.log_sigmoid(log_odds) - total)
+        return self._add_copied(generated, copied, source), copied, weights
 
-    def _weigh(self, scores: Tensor, mask: Tensor, covered: Tensor, query_mask: Tensor) -> Tensor:
+    def _align(self, scores: Tensor, mask: Tensor, covered: Tensor, query_mask: Tensor) -> Tensor:
         if not self.coverage:
             return masked_softmax(scores, mask[:, None])
 
@@ -193,12 +193,12 @@ class CopyAttention(keras.Layer):
         by_time = ops.swapaxes(scores, 0, 1), ops.swapaxes(real, 0, 1)
         return ops.swapaxes(backend.scan(step, covered, by_time)[1], 0, 1)
 
-    def _add(self, generated: Tensor, copied: Tensor, source: Source) -> Tensor:
+    def _add_copied(self, generated: Tensor, copied: Tensor, source: Source) -> Tensor:
         generated = ops.concatenate([generated, ops.full_like(copied, UNUSED)], axis=-1)
         ids, size = ops.where(source.mask, source.ids, 0)[:, None], ops.shape(generated)[-1]
-        is_held = scatter_add(ops.cast(source.mask[:, None], "float32"), ids, size) > 0
-        both = ops.exp(generated) + scatter_add(copied, ids, size)
-        return ops.where(is_held, ops.log(both + 1e-30), generated)
+        is_in_source = scatter_add(ops.cast(source.mask[:, None], "float32"), ids, size) > 0
+        total = ops.exp(generated) + scatter_add(copied, ids, size)
+        return ops.where(is_in_source, ops.log(total + 1e-30), generated)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         return previous_mask
@@ -206,9 +206,8 @@ class CopyAttention(keras.Layer):
     def compute_output_spec(self, query: Tensor, value: Tensor, *_: Any, **options: Any) -> Tensor:
         length = value.shape[1]
         size = length and self.vocabulary_size + length
-        output, copied = (
-            keras.KerasTensor((*query.shape[:2], n), "float32") for n in (size, length)
-        )
+        output = keras.KerasTensor((*query.shape[:2], size), "float32")
+        copied = keras.KerasTensor((*query.shape[:2], length), "float32")
         return (output, copied) if options.get("return_attention_scores") else output
 
     def get_config(self) -> Config:

@@ -69,9 +69,8 @@ def attend_one_head(
     if not return_weights:
         return AttentionOutput(context, None, None)
     length = ops.shape(values)[1]
-    return AttentionOutput(
-        context, *(scatter_add(x, indices, length) for x in (weights, probabilities))
-    )
+    weights, probabilities = (scatter_add(x, indices, length) for x in (weights, probabilities))
+    return AttentionOutput(context, weights, probabilities)
 
 
 def _score(score: Score, query: Tensor, keys: Tensor) -> Tensor:

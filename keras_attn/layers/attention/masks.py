@@ -14,10 +14,10 @@ from keras_attn.errors import InputError
 class AttentionMasks(NamedTuple):
     """What the queries can see, in pieces, so that a window needs no (Tq, Tv) mask."""
 
-    values: Tensor  # (B, Tv) bool
-    positions: Tensor  # (B, Tq): each query's place, counted from the first real value
-    causal_limit: Tensor = None  # (B, Tq): the last index in sight, under a causal mask
-    pairs: Tensor = None  # (B, Tq, Tv) bool
+    values: Tensor  # (B, Tv) bool: the padding mask
+    positions: Tensor  # (B, Tq): each query's position, counted from the first real value
+    causal_limit: Tensor = None  # (B, Tq): the last visible index, under a causal mask
+    pairs: Tensor = None  # (B, Tq, Tv) bool: the caller's `attention_mask`
 
     def dense(self) -> Tensor:
         """Join the pieces into a mask that broadcasts to (B, Tq, Tv)."""

@@ -113,9 +113,8 @@ class MultiHead(Attention):
         joined = ops.reshape(context, (*ops.shape(query)[:2], self.query_dense.units))
         if not return_weights:
             return AttentionOutput(self.output_dense(joined), None, None)
-        return AttentionOutput(
-            self.output_dense(joined), *map(self._from_groups, (weights, probabilities))
-        )
+        output = self.output_dense(joined)
+        return AttentionOutput(output, self._from_groups(weights), self._from_groups(probabilities))
 
     def _can_fuse(self, given: Arguments, training: bool | None) -> bool:
         projections = (self.query_dense, self.key_dense, self.value_dense, self.output_dense)

@@ -46,6 +46,5 @@ class AttentionPooling(BahdanauAttention):
     def _compute_attention(
         self, query: Tensor, memory: Memory, masks: AttentionMasks, seed: Any, return_weights: bool
     ) -> AttentionOutput:
-        return super()._compute_attention(
-            ops.ones_like(query[..., :1]), memory, masks, seed, return_weights
-        )
+        constant = ops.ones_like(query[..., :1])
+        return super()._compute_attention(constant, memory, masks, seed, return_weights)

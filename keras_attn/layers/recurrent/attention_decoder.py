@@ -102,8 +102,8 @@ class AttentionDecoder(keras.Layer):
             query = keras.KerasTensor((None, None, width), self.compute_dtype)
             memory = keras.KerasTensor((None, *memory_shape[1:]), self.compute_dtype)
             attended = self.attention(query, memory).shape[-1]
-            self.output_width = attended + width * self._adds_query
-            self._fed_width = attended * self._feeds_back
+            self.output_width = attended + width if self._adds_query else attended
+            self._fed_width = attended if self._feeds_back else 0
         self._cell_input_width = inputs_shape[-1] + self._fed_width
         if not self.cell.built:
             self.cell.build((None, self._cell_input_width))
@@ -127,14 +127,14 @@ class AttentionDecoder(keras.Layer):
         drawn from.
         """
         asked = (return_attention_scores, return_probabilities)
-        wanted = any(asked) or is_recording()
+        need_weights = any(asked) or is_recording()
         if any(asked) and self.attention is None:
             raise InputError("This decoder has no attention, so it has no weights to return.")
         state = self._start(memory, memory_mask, initial_state)
         mask = combine_masks(mask, inputs_mask)
         batch, length = ops.shape(inputs)[:2]
-        shares, run_cell = cells.unroll(self.cell, ops.swapaxes(inputs, 0, 1), training)
-        steps = {"inputs": shares}
+        cell_inputs, run_cell = cells.unroll(self.cell, ops.swapaxes(inputs, 0, 1), training)
+        steps = {"inputs": cell_inputs}
         if mask is not None:
             steps["mask"] = ops.swapaxes(mask, 0, 1)
         if training and self._feeds_back and getattr(self.attention, "seed_generator", None):
@@ -150,7 +150,7 @@ class AttentionDecoder(keras.Layer):
                 output, states = run_cell(step["inputs"], None, old.cell)
                 new, maps = old._replace(cell=states), ()
             kept = new[:3] if mask is None else cells.select(step["mask"], new[:3], old[:3])
-            return kept, ((output, *maps) if wanted else (output,))
+            return kept, ((output, *maps) if need_weights else (output,))
 
         with recording(None):
             with cells.dropout_masks(self.cell, batch, self._cell_input_width, training):
@@ -163,7 +163,7 @@ class AttentionDecoder(keras.Layer):
                 attended, *maps = self._attend(output, state.memory, positions, None, training)
                 output = self._join(output, attended)
 
-        if wanted and maps:
+        if need_weights and maps:
             has_heads = maps[0].ndim > memory.ndim
             real = mask[:, None] if has_heads and mask is not None else mask
             maps = [masked_fill(x, real) for x in maps]
@@ -260,9 +260,8 @@ class AttentionDecoder(keras.Layer):
             return ()
         if isinstance(self.attention, Attention):
             return self.attention.prepare(memory, value_mask=mask)
-        return memory, ops.ones(ops.shape(memory)[:-1], "bool") if mask is None else combine_masks(
-            mask
-        )
+        mask = ops.ones(ops.shape(memory)[:-1], "bool") if mask is None else combine_masks(mask)
+        return memory, mask
 
     def _attend(
         self, query: Tensor, memory: Nest, positions: Tensor, seed: Any, training: bool | None

@@ -42,8 +42,8 @@ def stepper(cell: keras.Layer, training: bool | None) -> gates.Advance:
     """Give the cell's own step. It nests new states as the old, as a compiled loop demands."""
     options = {"training": bool(training)} if "training" in signature(cell.call).parameters else {}
 
-    def advance(inputs: Tensor, late: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
-        inputs = inputs if late is None else ops.concatenate([inputs, late], axis=-1)
+    def advance(inputs: Tensor, fed: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
+        inputs = inputs if fed is None else ops.concatenate([inputs, fed], axis=-1)
         output, new_states = cell(inputs, states, **options)
         return output, tree.pack_sequence_as(states, tree.flatten(new_states))
 

@@ -48,9 +48,7 @@ class RecurrentEncoder(keras.Layer):
             AddAndNorm(residual, dropout, seed + depth, **options) for depth in range(num_layers)
         ]
         for add_and_norm in self.add_and_norms:
-            add_and_norm.dropout.batch_axis = (
-                1  # time comes first here, which replicas need to know
-            )
+            add_and_norm.dropout.batch_axis = 1  # tensors are time-major, as replicas must know
 
     def build(self, inputs_shape: Shape) -> None:
         for index, cell in enumerate(self.cells):
@@ -112,12 +110,12 @@ def _run_one_direction(cell: keras.Layer, inputs: Tensor, mask: Tensor) -> Tenso
 def _run_layer(layer: list[keras.Layer], inputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """Run a forward cell and any backward one over (T, B, D), side by side in one loop."""
     unrolled = [cells.unroll(cell, _in_direction(inputs, d), False) for d, cell in enumerate(layer)]
-    steps = [(shares, _in_direction(mask, d)) for d, (shares, _) in enumerate(unrolled)]
+    steps = [(x, _in_direction(mask, d)) for d, (x, _) in enumerate(unrolled)]
 
     def advance(states: Nest, step: Nest) -> tuple[Nest, Nest]:
         kept = [
-            cells.select(real, run_cell(share, None, old)[1], old)
-            for (_, run_cell), (share, real), old in zip(unrolled, step, states, strict=True)
+            cells.select(real, run_cell(x, None, old)[1], old)
+            for (_, run_cell), (x, real), old in zip(unrolled, step, states, strict=True)
         ]
         return kept, [state[0] for state in kept]
 

@@ -14,7 +14,7 @@ from keras_attn._core.batch import flatten_rows
 from keras_attn._core.types import Nest, Tensor
 
 Advance: TypeAlias = Callable[[Tensor, Tensor, list[Nest]], tuple[Tensor, list[Nest]]]
-"""`(this step's share of the sequence, any inputs known only now, states) -> (output, states)`."""
+"""A step function: `(this step's input, any fed-back input, states) -> (output, states)`."""
 
 
 def can_project_ahead(cell: Any) -> bool:
@@ -36,33 +36,34 @@ def project_ahead(cell: Any, inputs: Tensor) -> tuple[Tensor, Advance]:
     flat = flatten_rows(ops.cast(inputs, cell.compute_dtype))
     bias, recurrent_bias = (bias[0], bias[1]) if bias.ndim == 2 else (bias, None)
     projected = ops.reshape(ops.matmul(flat, kernel[:width]) + bias, (steps, batch, bias.shape[0]))
-    late_kernel = kernel[width:]
+    fed_kernel = kernel[width:]
 
-    def advance(driven: Tensor, late: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
-        if late is not None:
-            driven = driven + ops.matmul(late, late_kernel)
+    def advance(x: Tensor, fed: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
+        if fed is not None:
+            x = x + ops.matmul(fed, fed_kernel)
         recurrent = ops.matmul(states[0], recurrent_kernel)
         if recurrent_bias is not None:
             recurrent = recurrent + recurrent_bias
-        states = _GATES[type(cell)](cell, driven, recurrent, states)
+        states = _GATES[type(cell)](cell, x, recurrent, states)
         return states[0], states
 
     return projected, advance
 
 
-def _simple(cell: Any, driven: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
-    return [cell.activation(driven + recurrent)]
+def _simple(cell: Any, x: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
+    return [cell.activation(x + recurrent)]
 
 
-def _gru(cell: Any, driven: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
-    x_update, x_reset, x_new = ops.split(driven, 3, axis=-1)
-    h_update, h_reset, h_new = ops.split(recurrent, 3, axis=-1)
-    new = cell.activation(x_new + cell.recurrent_activation(x_reset + h_reset) * h_new)
-    return [new + cell.recurrent_activation(x_update + h_update) * (states[0] - new)]
+def _gru(cell: Any, x: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
+    x_update, x_reset, x_candidate = ops.split(x, 3, axis=-1)
+    h_update, h_reset, h_candidate = ops.split(recurrent, 3, axis=-1)
+    gate = cell.recurrent_activation
+    candidate = cell.activation(x_candidate + gate(x_reset + h_reset) * h_candidate)
+    return [candidate + gate(x_update + h_update) * (states[0] - candidate)]
 
 
-def _lstm(cell: Any, driven: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
-    input_gate, forget_gate, candidate, output_gate = ops.split(driven + recurrent, 4, axis=-1)
+def _lstm(cell: Any, x: Tensor, recurrent: Tensor, states: list[Tensor]) -> list[Tensor]:
+    input_gate, forget_gate, candidate, output_gate = ops.split(x + recurrent, 4, axis=-1)
     gate = cell.recurrent_activation
     cell_state = gate(forget_gate) * states[1] + gate(input_gate) * cell.activation(candidate)
     return [gate(output_gate) * cell.activation(cell_state), cell_state]

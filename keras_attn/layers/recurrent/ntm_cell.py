@@ -16,7 +16,7 @@ from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent.cells import CELLS
 from keras_attn.scores import Cosine
 
-_BLANK = 1e-6  # a constant memory learns faster than a random one (Collier and Beel 2018)
+_INITIAL_MEMORY = 1e-6  # a constant learns faster than random values (Collier and Beel 2018)
 
 
 def address(similarity: Tensor, previous: Tensor, controls: Tensor) -> Tensor:
@@ -107,42 +107,40 @@ class NTMCell(keras.Layer):
         weights[:: self.memory_shape[0]] = 1
         return [
             ops.tile(ops.convert_to_tensor(x[None], self.compute_dtype), (batch_size, 1))
-            for x in (*own, memory + _BLANK, weights)
+            for x in (*own, memory + _INITIAL_MEMORY, weights)
         ]
 
     def call(
         self, inputs: Tensor, states: Sequence[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
         output, *own, memory, weights = states
-        seen = ops.concatenate([inputs, output[:, self.units :]], axis=-1)
+        controller_input = ops.concatenate([inputs, output[:, self.units :]], axis=-1)
         if self.controller == "dense":
-            hidden = self.core(seen)
+            hidden = self.core(controller_input)
         else:
-            hidden, (_, *own) = self.core(seen, [output[:, : self.units], *own])
+            hidden, (_, *own) = self.core(controller_input, [output[:, : self.units], *own])
 
         rows, width = self.memory_shape
         memory = ops.reshape(ops.cast(memory, self.score.compute_dtype), (-1, rows, width))
         weights = ops.reshape(ops.cast(weights, memory.dtype), (-1, self.heads, rows))
-        addressing = ops.reshape(
-            self.addressing_dense(hidden),
-            (-1, self.heads, self.addressing_dense.units // self.heads),
-        )
+        per_head = self.addressing_dense.units // self.heads
+        addressing = ops.reshape(self.addressing_dense(hidden), (-1, self.heads, per_head))
         similarity = self.score(ops.tanh(addressing[..., :width]), self.score.project_keys(memory))
         weights = address(similarity, weights, addressing[..., width:])
 
-        reading = ops.matmul(weights[:, : self.read_heads], memory)
+        read_vectors = ops.matmul(weights[:, : self.read_heads], memory)
         write_vectors = ops.reshape(self.write_dense(hidden), (-1, self.write_heads, 2 * width))
         erase, add = ops.sigmoid(write_vectors[..., :width]), ops.tanh(write_vectors[..., width:])
         writes = [weights[:, head, :, None] for head in range(self.read_heads, self.heads)]
-        for head, write in enumerate(writes):  # all erase before any adds, so order is no matter
+        for head, write in enumerate(writes):  # all heads erase first, so order has no effect
             memory = memory * (1 - write * erase[:, head, None])
         memory = sum((write * add[:, head, None] for head, write in enumerate(writes)), memory)
 
-        reading, memory, weights = (
+        read_vectors, memory, weights = (
             ops.cast(ops.reshape(x, (-1, x.shape[1] * x.shape[2])), self.compute_dtype)
-            for x in (reading, memory, weights)
+            for x in (read_vectors, memory, weights)
         )
-        output = ops.concatenate([hidden, reading], axis=-1)
+        output = ops.concatenate([hidden, read_vectors], axis=-1)
         return output, [output, *own, memory, weights]
 
     def trace(self, inputs: Tensor) -> tuple[np.ndarray, np.ndarray]:

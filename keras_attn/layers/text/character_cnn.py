@@ -19,11 +19,11 @@ _BEGIN, _END = _BUCKETS + 1, _BUCKETS + 2
 
 def spell(words: Sequence[str]) -> np.ndarray:
     """Give (words, 16) ids of characters, between two marks. A long word loses its middle."""
-    spelled = np.zeros((len(words), _LENGTH), "int32")
-    for row, word in zip(spelled, words, strict=True):
+    encoded = np.zeros((len(words), _LENGTH), "int32")
+    for row, word in zip(encoded, words, strict=True):
         ids = [_BEGIN, *(1 + ord(character) % _BUCKETS for character in word), _END]
         row[: len(ids)] = ids if len(ids) <= _LENGTH else ids[: _LENGTH // 2] + ids[-_LENGTH // 2 :]
-    return spelled
+    return encoded
 
 
 @stored_as("Spelling")
@@ -51,6 +51,6 @@ class CharacterCNN(keras.Layer):
         # As one matrix product, this trains much faster on a CPU than as a `Conv1D`.
         windows = ops.concatenate([vectors[:, i : i + places] for i in range(_WINDOW)], axis=-1)
         found = self.filters(ops.reshape(windows, (-1, _WINDOW * _WIDTH)))
-        strongest = ops.max(ops.reshape(found, (-1, places, self.units)), axis=1)
-        features = ops.reshape(ops.tanh(strongest), (*ops.shape(ids)[:2], self.units))
+        pooled = ops.max(ops.reshape(found, (-1, places, self.units)), axis=1)
+        features = ops.reshape(ops.tanh(pooled), (*ops.shape(ids)[:2], self.units))
         return self.dropout(features, training=training)

@@ -52,8 +52,8 @@ class CausalBlock(keras.Layer):
 
     def start(self, batch_size: int, length: int) -> Memory:
         """Give an empty cache, with room for the keys and values of `length` steps."""
-        nothing = ops.zeros((batch_size, length, self.units), self.compute_dtype)
-        return self.attention.prepare(nothing, value_mask=ops.zeros((batch_size, length), "bool"))
+        zeros = ops.zeros((batch_size, length, self.units), self.compute_dtype)
+        return self.attention.prepare(zeros, value_mask=ops.zeros((batch_size, length), "bool"))
 
     def step(self, inputs: Tensor, cache: Memory, time: Tensor) -> tuple[Tensor, Memory]:
         """Run on (B, 1, units) inputs at each row's own `time`, (B,), projecting them alone."""
@@ -61,8 +61,8 @@ class CausalBlock(keras.Layer):
         new = self.attention.prepare(query, value_mask=ops.ones(ops.shape(query)[:2], "bool"))
         now = ops.equal(ops.arange(ops.shape(cache.mask)[1], dtype="int32"), time[:, None])
         cache = Memory(
-            ops.where(_over(now, cache.keys), new.keys, cache.keys),
-            ops.where(_over(now, cache.values), new.values, cache.values),
+            ops.where(_expand_mask(now, cache.keys), new.keys, cache.keys),
+            ops.where(_expand_mask(now, cache.values), new.values, cache.values),
             ops.logical_or(now, cache.mask),
         )
         attended = self.attention.attend(query, cache, query_positions=time[:, None])[0]
@@ -78,7 +78,7 @@ class CausalBlock(keras.Layer):
         return None
 
 
-def _over(mask: Tensor, cached: Tensor) -> Tensor:
+def _expand_mask(mask: Tensor, cached: Tensor) -> Tensor:
     """Shape a (B, T) mask for keys or values of (B, T, D), or of (B, heads, T, D)."""
     return mask[:, :, None] if cached.ndim == 3 else mask[:, None, :, None]
 
@@ -86,6 +86,6 @@ def _over(mask: Tensor, cached: Tensor) -> Tensor:
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """Give each position a vector of waves, whose lengths run from 2 pi to 10,000 times that."""
     channels = np.arange(width, dtype="float32")
-    rates, phases = 1e-4 ** (channels // 2 * 2 / width), channels % 2 * np.pi / 2
-    rates, phases = (ops.convert_to_tensor(x, "float32") for x in (rates, phases))
-    return ops.sin(ops.cast(positions, "float32")[..., None] * rates + phases)
+    frequencies, phases = 1e-4 ** (channels // 2 * 2 / width), channels % 2 * np.pi / 2
+    frequencies, phases = (ops.convert_to_tensor(x, "float32") for x in (frequencies, phases))
+    return ops.sin(ops.cast(positions, "float32")[..., None] * frequencies + phases)

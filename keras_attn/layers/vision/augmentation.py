@@ -53,20 +53,20 @@ class DiffAugment(keras.Layer):
             x = x + 2 * self.color * draws[1] * (x - ops.mean(x, -1, keepdims=True))
             x = x + self.color * draws[2] * (x - ops.mean(x, (1, 2, 3), keepdims=True))
         if self.shift:
-            x = ops.einsum("bij,bjwc->biwc", self._mover(draws[3], x.shape[1]), x)
-            x = ops.einsum("bij,bhjc->bhic", self._mover(draws[4], x.shape[2]), x)
+            x = ops.einsum("bij,bjwc->biwc", self._shifts(draws[3], x.shape[1]), x)
+            x = ops.einsum("bij,bhjc->bhic", self._shifts(draws[4], x.shape[2]), x)
         if self.cutout:
-            rows, columns = self._band(draws[5], x.shape[1]), self._band(draws[6], x.shape[2])
+            rows, columns = self._cutout(draws[5], x.shape[1]), self._cutout(draws[6], x.shape[2])
             x = ops.where(ops.logical_and(rows, ops.swapaxes(columns, 1, 2)), 0, x)
         return ops.cast(x, self.compute_dtype)
 
-    def _mover(self, draw: Tensor, side: int) -> Tensor:
+    def _shifts(self, draw: Tensor, side: int) -> Tensor:
         """Give (B, side, side) matrices that shift by whole pixels."""
         places = ops.arange(side, dtype="float32")
         moves = ops.round(draw[..., 0] * (round(self.shift * side) + 0.499))
         return ops.cast(ops.equal(places[:, None] - places, moves), "float32")
 
-    def _band(self, draw: Tensor, side: int) -> Tensor:
+    def _cutout(self, draw: Tensor, side: int) -> Tensor:
         """Mark, as (B, side, 1, 1), the pixels around a centre that may lie anywhere."""
         places = ops.arange(side, dtype="float32")[:, None, None] + 0.5
         return ops.abs(places - (draw + 1) * side / 2) < self.cutout * side / 2
