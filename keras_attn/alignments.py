@@ -1,4 +1,4 @@
-"""Alignments: how scores become weights."""
+"""Alignment functions, which turn attention scores into attention weights."""
 
 from typing import Any, NamedTuple
 
@@ -17,12 +17,13 @@ _EXCLUDED = -1e30
 
 
 class Focus(NamedTuple):
-    """What an alignment may know besides the scores.
+    """What an alignment may use besides the scores.
 
     Attributes:
         query: The queries, (B, Tq, Dq).
         positions: The index among the values that lines up with each query, (B, Tq).
-        offsets: In a window, each scored position less the centre, shaped like the scores.
+        offsets: For local attention, each scored position minus the window's centre, shaped like
+            the scores. Otherwise `None`.
     """
 
     query: Tensor
@@ -32,10 +33,14 @@ class Focus(NamedTuple):
 
 @contract("alignment")
 class Alignment(Part):
-    """Base class of alignments. Only `call` must be written.
+    """Base class of alignments. A subclass must implement `call`.
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
 
     Attributes:
-        window: If set, only this many positions either side of `centres` are scored.
+        window: If set, attention is local: only this many positions on either side of `centres` are
+            scored.
         samples: Whether `choose` draws at random in training.
     """
 
@@ -44,30 +49,68 @@ class Alignment(Part):
 
     @property
     def follows_query(self) -> bool:
-        """Whether there is a window, and it lies at the query's own position."""
+        """Whether attention is local, with the window centred on the query's own position."""
         return self.window is not None and type(self).centres is Alignment.centres
 
     def build(self, query_shape: Shape) -> None:
-        """Make any weights, best with `add_kernel`. Rely on the shape's last axis alone."""
+        """Create any weights, preferably with `add_kernel`.
+
+        Args:
+            query_shape: The shape of the queries. Rely only on its last axis.
+        """
 
     def centres(self, focus: Focus, first: Tensor, length: Tensor) -> Tensor:
-        """Place the windows, (B, Tq). Each query sees `length` positions from `first` on."""
+        """Place the window of each query. By default it lies at the query's own position.
+
+        Args:
+            focus: The queries and their positions.
+            first: The index of the first value that each query can see. It broadcasts to (B, Tq).
+            length: The number of positions from there to the last visible value, in the same shape.
+
+        Returns:
+            The centre of each window as a float index among the values, (B, Tq).
+        """
         return focus.positions
 
     def call(self, scores: Tensor, mask: Tensor, focus: Focus | None = None) -> Tensor:
-        """Turn scores (B, Tq, Tv) into probabilities that are 0 wherever `mask` is false.
+        """Turn scores into attention probabilities.
 
         The mask broadcasts against the scores, and a row of it may be all false.
+
+        Args:
+            scores: The scores, (B, Tq, Tv). With a window they are (B, Tq, 2 * window + 1).
+            mask: True where a query may attend. It broadcasts against the scores, and a row of it
+                may be all false.
+            focus: The queries and their positions, which an attention layer always supplies.
+
+        Returns:
+            Probabilities shaped like the scores, which are 0 wherever `mask` is false.
         """
         raise NotImplementedError(f"{type(self).__name__} must define `call(scores, mask, focus)`.")
 
     def choose(self, probabilities: Tensor, seed: Tensor = None) -> Tensor:
-        """Turn probabilities into the weights that are used. `seed` is given only in training."""
+        """Turn probabilities into the weights that sum the values. By default they are the same.
+
+        Args:
+            probabilities: The result of `call`, (B, Tq, Tv).
+            seed: A seed for sampling. It is `None` outside training.
+
+        Returns:
+            The attention weights, in the same shape.
+        """
         return probabilities
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    """Softmax over the last axis: exactly 0 where `mask` is false, even on a whole row."""
+    """Compute a softmax over the last axis that leaves out masked positions.
+
+    Args:
+        scores: The logits, (..., T).
+        mask: True at the positions to keep. It broadcasts against `scores`.
+
+    Returns:
+        Weights of (..., T) that are exactly 0 where `mask` is false, even if that is a whole row.
+    """
     mask = ops.cast(mask, "bool")
     scores = ops.where(mask, scores, _EXCLUDED)
     # `ops.softmax` warns about an axis of length 1. An exporter's length of 1 may stand for any.
@@ -78,7 +121,11 @@ def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
 
 @register("alignment", "soft")
 class Soft(Alignment):
-    """A softmax over all positions."""
+    """Soft (global) attention: a softmax over all positions.
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+    """
 
     def call(self, scores: Tensor, mask: Tensor, focus: Focus | None = None) -> Tensor:
         return masked_softmax(scores, mask)
@@ -86,7 +133,13 @@ class Soft(Alignment):
 
 @register("alignment", "sparsemax")
 class Sparsemax(Alignment):
-    """The nearest point of the simplex, which has exact zeros (Martins and Astudillo 2016)."""
+    """Sparsemax: the projection of the scores onto the simplex (Martins and Astudillo 2016).
+
+    Unlike a softmax, it gives weights of exactly 0 to positions with low scores.
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+    """
 
     def call(self, scores: Tensor, mask: Tensor, focus: Focus | None = None) -> Tensor:
         mask = ops.cast(mask, "bool")
@@ -105,13 +158,20 @@ class Sparsemax(Alignment):
 
 @register("alignment", "hard")
 class Hard(Soft):
-    """One position: drawn from the softmax in training, the likeliest otherwise (Xu et al. 2015).
+    """Hard attention, which puts all the weight on one position (Xu et al. 2015).
+
+    The position is sampled from the softmax in training, and is the most likely one otherwise.
 
     Args:
-        estimator: `"straight_through"` passes the softmax's gradient back. `"reinforce"` passes
-            none: the model adds its own term, from the probabilities that `attend` returns.
-        soft_share: The share of the queries that keep their soft weights in training. The paper
-            has a half, which lowers the variance.
+        estimator: The gradient estimator. `"straight_through"` passes the softmax's gradient back.
+            `"reinforce"` passes none: the model adds a REINFORCE term, from the probabilities that
+            `attend` returns.
+        soft_share: The fraction of the queries that keep their soft weights in training. The paper
+            uses a half, which lowers the variance.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `estimator` is unknown, or `soft_share` is outside [0, 1).
     """
 
     samples = True
@@ -142,10 +202,16 @@ class Hard(Soft):
 
 @register("alignment", "local_m")
 class LocalM(Soft):
-    """A softmax over a window around the query's own position (Luong et al. 2015).
+    """Monotonic local attention (local-m) of Luong et al. (2015).
+
+    It takes a softmax over a window around the query's own position.
 
     Args:
-        window: Positions on either side of the centre.
+        window: The number of positions on either side of the centre.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `window` is not a positive integer.
     """
 
     window: int
@@ -161,14 +227,19 @@ class LocalM(Soft):
 
 @register("alignment", "local_p")
 class LocalP(LocalM):
-    """A window around p = S sigmoid(v' tanh(W q)), damped by a Gaussian (Luong et al. 2015).
+    """Predictive local attention (local-p) of Luong et al. (2015).
 
-    S is the length that the query can see. The Gaussian's sigma is half of `window`. As in the
-    paper, the weights are not normalised again, so they sum to less than 1.
+    The window is centred on p = S sigmoid(v' tanh(W q)), where S is the length that the query can
+    see. Its softmax is multiplied by a Gaussian around p, whose sigma is half of `window`. As in
+    the paper, the weights are not normalised again, so they sum to less than 1.
 
     Args:
-        window: Positions on either side of the centre.
+        window: The number of positions on either side of the centre.
         units: Width of the hidden layer that predicts the centre; `None` means the query's.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `window` or `units` is not a positive integer.
     """
 
     def __init__(self, window: int = 10, units: int | None = None, **kwargs: Any) -> None:

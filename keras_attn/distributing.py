@@ -1,4 +1,4 @@
-"""Training on several devices and machines."""
+"""Data-parallel training on several devices and machines."""
 
 import json
 import random
@@ -28,7 +28,8 @@ def distribute() -> Iterator[Cluster]:
     of the whole batch. Several processes must enter it before they compute anything.
 
     Yields:
-        The numbers of `devices` and `processes`, and this one's number, `process`, from 0.
+        A named tuple with the numbers of `devices` and `processes`, and the index of this process,
+            `process`, from 0.
     """
     with distributed.scope():
         if _differing_processes(random.getstate()):  # they must all start and shuffle alike
@@ -37,7 +38,14 @@ def distribute() -> Iterator[Cluster]:
 
 
 def adopt(model: keras.Model) -> keras.Model:
-    """Make any other Keras model, built inside `distribute`, split batches as the package's do."""
+    """Make any other Keras model split its batches among devices as this package's models do.
+
+    Args:
+        model: A model that was built inside `distribute`.
+
+    Returns:
+        The same model, changed in place.
+    """
     distributed.adopt(model)
     if distributed.cluster().processes > 1:
         # Keras makes variables while it saves, and in the scope that would take every process.
@@ -47,7 +55,16 @@ def adopt(model: keras.Model) -> keras.Model:
 
 
 def outside(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
-    """Call a function as if `distribute` were not open, such as to load a model on one device."""
+    """Call a function outside the `distribute` scope, for example to load a model on one device.
+
+    Args:
+        function: The function to call.
+        *args: Its positional arguments.
+        **kwargs: Its keyword arguments.
+
+    Returns:
+        What the function returns.
+    """
     if distributed.cluster().devices == 1:
         return function(*args, **kwargs)
     with ThreadPoolExecutor(1) as pool:  # a scope holds only in the thread that opened it
@@ -55,12 +72,24 @@ def outside(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Resul
 
 
 def is_first() -> bool:
-    """Say whether this is the process that writes files: the first, or the only one."""
+    """Check whether this is the chief process, which is the one that writes files.
+
+    Returns:
+        True in process 0, and when there is only one process.
+    """
     return distributed.cluster().process == 0
 
 
 def check_same(value: Any, problem: str) -> None:
-    """Raise `InputError` in every process, unless they all give the same value."""
+    """Check that all processes hold the same value. Every process must call this.
+
+    Args:
+        value: The value to compare, by a checksum of its JSON form.
+        problem: The end of the error message, which starts with "Process N and process 0".
+
+    Raises:
+        InputError: In every process, if the value of any differs from that of process 0.
+    """
     if others := _differing_processes(value):
         raise InputError(f"Process {others[0]} and process 0 {problem}")
 

@@ -1,4 +1,4 @@
-"""The error for whatever the caller can put right."""
+"""The error for mistakes that the caller can correct, and checks of arguments."""
 
 __all__ = ["InputError"]
 
@@ -8,27 +8,27 @@ class InputError(ValueError):
 
 
 def check_positive(**values: int | None) -> None:
-    """Refuse any size that is given and is not a positive whole number."""
+    """Raise `InputError` for any value that is neither `None` nor a positive integer."""
     for name, value in values.items():
         if value is not None and not (hasattr(value, "__index__") and value > 0):
             raise InputError(f"`{name}` must be a positive integer. Received: {value!r}")
 
 
 def check_choice(name: str, value: object, choices: "tuple[object, ...]") -> None:
-    """Refuse a value that is none of `choices`."""
+    """Raise `InputError` unless the value is one of `choices`."""
     if value not in choices:
         known = ", ".join(map(repr, choices))
         raise InputError(f"`{name}` must be one of {known}. Received: {value!r}")
 
 
 def check_rate(**values: float) -> None:
-    """Refuse any rate outside [0, 1)."""
+    """Raise `InputError` for any fraction, such as a dropout rate, outside [0, 1)."""
     for name, value in values.items():
         if not 0 <= value < 1:
             raise InputError(f"`{name}` must be at least 0 and below 1. Received: {value!r}")
 
 
 def check_seed(seed: int) -> None:
-    """Refuse a seed that some backend cannot take."""
+    """Raise `InputError` for a seed outside the range that all backends accept."""
     if not 0 <= seed < 2**30:
         raise InputError(f"`seed` must be from 0 to {2**30 - 1}. Received: {seed!r}")

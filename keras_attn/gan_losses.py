@@ -16,24 +16,49 @@ __all__ = ["GANLoss", "Hinge", "LeastSquares", "Minimax", "NonSaturating", "Swit
 
 @contract("gan_loss")
 class GANLoss(Plain):
-    """Base class of GAN losses. Its methods take float32 logits of any shape, and give scalars."""
+    """Base class of GAN losses. A subclass must implement `discriminator` and `generator`."""
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
-        """What the discriminator minimizes. It should rate real samples higher."""
+        """Compute the loss that the discriminator minimizes by scoring real samples higher.
+
+        Args:
+            real: The discriminator's float32 logits for real samples, of any shape.
+            fake: Its float32 logits for generated samples, of any shape.
+
+        Returns:
+            A scalar.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `discriminator(real, fake)`.")
 
     def generator(self, fake: Tensor) -> Tensor:
-        """What the generator minimizes."""
+        """Compute the loss that the generator minimizes.
+
+        Args:
+            fake: The discriminator's float32 logits for generated samples, of any shape.
+
+        Returns:
+            A scalar.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `generator(fake)`.")
 
     def during(self, step: Tensor) -> "GANLoss":
-        """Give the loss that holds after `step` training batches."""
+        """Select the loss for a training step, for objectives that change over time.
+
+        Args:
+            step: The number of batches trained so far, as a scalar tensor.
+
+        Returns:
+            The loss that applies at that step. By default it is this one.
+        """
         return self
 
 
 @register("gan_loss", "minimax")
 class Minimax(GANLoss):
-    """The generator minimizes log(1 - D), which is flat when it loses (Goodfellow et al. 2014)."""
+    """The original minimax loss (Goodfellow et al. 2014).
+
+    The generator minimizes log(1 - D), whose gradient vanishes when the discriminator is winning.
+    """
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return ops.mean(ops.softplus(-real)) + ops.mean(ops.softplus(fake))
@@ -44,7 +69,10 @@ class Minimax(GANLoss):
 
 @register("gan_loss", "non_saturating")
 class NonSaturating(Minimax):
-    """The generator minimizes -log D, which is steep when it is losing (Goodfellow et al. 2014)."""
+    """The non-saturating loss (Goodfellow et al. 2014).
+
+    The generator minimizes -log D, whose gradient stays large when the discriminator is winning.
+    """
 
     def generator(self, fake: Tensor) -> Tensor:
         return ops.mean(ops.softplus(-fake))
@@ -52,7 +80,10 @@ class NonSaturating(Minimax):
 
 @register("gan_loss", "wasserstein")
 class Wasserstein(GANLoss):
-    """The gap between mean scores (Arjovsky et al. 2017). It needs a penalty or a constraint."""
+    """The WGAN loss: the difference between the critic's mean scores (Arjovsky et al. 2017).
+
+    The critic needs a Lipschitz constraint, such as the gradient penalty of WGAN-GP.
+    """
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return ops.mean(fake) - ops.mean(real)
@@ -63,7 +94,7 @@ class Wasserstein(GANLoss):
 
 @register("gan_loss", "hinge")
 class Hinge(Wasserstein):
-    """The discriminator gains nothing beyond a margin of 1 (Lim and Ye 2017)."""
+    """The hinge loss: the discriminator gains nothing beyond a margin of 1 (Lim and Ye 2017)."""
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return ops.mean(ops.relu(1 - real)) + ops.mean(ops.relu(1 + fake))
@@ -71,7 +102,10 @@ class Hinge(Wasserstein):
 
 @register("gan_loss", "least_squares")
 class LeastSquares(GANLoss):
-    """Half the squared distance from 1 for real and 0 for fake (Mao et al. 2017)."""
+    """The least-squares (LSGAN) loss (Mao et al. 2017).
+
+    It is half the squared distance of the logits from their target: 1 for real and 0 for fake.
+    """
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return (ops.mean(ops.square(real - 1)) + ops.mean(ops.square(fake))) / 2
@@ -82,12 +116,15 @@ class LeastSquares(GANLoss):
 
 @keras.saving.register_keras_serializable("keras_attn")
 class Switch(GANLoss):
-    """One loss for the early steps, and another from then on.
+    """Uses one loss for the early training steps, and another from then on.
 
     Args:
-        first: A registered name or a `GANLoss`.
-        second: Likewise.
+        first: The loss for the early steps, as a registered name or a `GANLoss`.
+        second: The loss from `at_step` on, as a registered name or a `GANLoss`.
         at_step: How many batches train with `first`.
+
+    Raises:
+        InputError: If a loss is unknown, or `at_step` is not a positive integer.
     """
 
     def __init__(self, first: Any, second: Any, at_step: int) -> None:

@@ -1,4 +1,4 @@
-"""Penalties on the slope of a discriminator."""
+"""Gradient penalties, which regularize a discriminator's gradient with respect to its input."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -19,10 +19,15 @@ Critic: TypeAlias = Callable[[Tensor], Tensor]
 
 @contract("gan_penalty")
 class GANPenalty(Plain):
-    """Base class of penalties, which are added to the discriminator's loss. Write only `call`.
+    """Base class of penalties on the discriminator. A subclass must implement `call`.
+
+    Calling an instance returns `weight` times `call`, which is added to the discriminator's loss.
 
     Args:
-        weight: Multiplies the penalty.
+        weight: The coefficient of the penalty.
+
+    Raises:
+        InputError: If `weight` is negative.
     """
 
     def __init__(self, weight: float = 10.0) -> None:
@@ -31,7 +36,17 @@ class GANPenalty(Plain):
         self.weight = weight
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
-        """Give a scalar. `critic` scores a batch, (B,), and `seed` is for `keras.random`."""
+        """Compute the penalty, before it is multiplied by `weight`.
+
+        Args:
+            critic: The discriminator, as a function from samples (B, ...) to scores (B,).
+            real: A batch of real samples, (B, ...).
+            fake: A batch of generated samples, in the same shape.
+            seed: A seed for `keras.random`.
+
+        Returns:
+            A scalar.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `call`.")
 
     def __call__(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any = None) -> Tensor:
@@ -39,7 +54,15 @@ class GANPenalty(Plain):
 
 
 def squared_gradient_norm(critic: Critic, x: Tensor) -> Tensor:
-    """Give |d critic / d x|^2 for each sample, (B,). It can be differentiated again."""
+    """Compute |d critic / d x|^2 for each sample.
+
+    Args:
+        critic: The discriminator, as a function from samples (B, ...) to scores (B,).
+        x: The samples at which to take the gradient, (B, ...).
+
+    Returns:
+        The squared norms, (B,). They can be differentiated again.
+    """
     gradient = backend.input_gradient(lambda x: ops.sum(critic(x)), x)
     return ops.sum(ops.square(gradient), axis=tuple(range(1, x.ndim)))
 
@@ -50,7 +73,16 @@ squared_slopes = squared_gradient_norm
 
 @register("gan_penalty", "gradient_penalty")
 class GradientPenalty(GANPenalty):
-    """(|slope| - 1)^2, at random points between real and fake samples (Gulrajani et al. 2017)."""
+    """The gradient penalty of WGAN-GP (Gulrajani et al. 2017).
+
+    It is the mean of (|gradient| - 1)^2 at random points between real and generated samples.
+
+    Args:
+        weight: The coefficient of the penalty, which the paper calls lambda.
+
+    Raises:
+        InputError: If `weight` is negative.
+    """
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
         shape = (ops.shape(real)[0], *[1] * (real.ndim - 1))
@@ -61,7 +93,14 @@ class GradientPenalty(GANPenalty):
 
 @register("gan_penalty", "r1")
 class R1(GANPenalty):
-    """|slope|^2 / 2, at the real samples (Mescheder et al. 2018)."""
+    """R1 regularization: the mean of |gradient|^2 / 2 at real samples (Mescheder et al. 2018).
+
+    Args:
+        weight: The coefficient of the penalty, which the paper calls gamma.
+
+    Raises:
+        InputError: If `weight` is negative.
+    """
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
         return ops.mean(squared_gradient_norm(critic, real)) / 2

@@ -1,4 +1,4 @@
-"""Moving about in a generator's latent space. Latents are arrays whose last axis is their width."""
+"""Interpolation and arithmetic in a generator's latent space, on NumPy arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,14 +11,20 @@ __all__ = ["arithmetic", "group_means", "interpolate"]
 
 
 def interpolate(start: Any, end: Any, steps: int = 8, *, spherical: bool = False) -> np.ndarray:
-    """Walk from latents to others, both ends included: (..., D) gives (..., steps, D).
+    """Interpolate between latent vectors, with both ends included.
 
     Args:
-        start: One latent, or several.
-        end: As many.
-        steps: How many points each walk has.
-        spherical: Turn at an even pace about the origin (White 2016). Normal latents lie near a
-            sphere, and a straight line cuts through its inside, where a generator has seen none.
+        start: The first latent of each path, (..., D).
+        end: The last latent of each path, in the same shape.
+        steps: The number of points on each path.
+        spherical: Use spherical interpolation (slerp; White 2016). Gaussian latents lie near a
+            sphere, and a straight line cuts through its inside, where the generator has seen none.
+
+    Returns:
+        The points, as float32 of (..., steps, D).
+
+    Raises:
+        InputError: If the two shapes differ or are scalar, or `steps` is not a positive integer.
     """
     check_positive(steps=steps)
     start, end = np.asarray(start, "float64"), np.asarray(end, "float64")
@@ -37,7 +43,18 @@ def interpolate(start: Any, end: Any, steps: int = 8, *, spherical: bool = False
 
 
 def group_means(latents: Any, groups: Sequence[Any]) -> dict[Any, np.ndarray]:
-    """Give the mean latent of each group. `groups` names one for each of the (n, D) latents."""
+    """Compute the mean latent vector of each group.
+
+    Args:
+        latents: The latents, (n, D).
+        groups: The name of each latent's group, (n,).
+
+    Returns:
+        A dict from each group's name to its mean, (D,).
+
+    Raises:
+        InputError: If the shapes are not (n, D) and (n,).
+    """
     latents, names = np.asarray(latents, "float32"), np.asarray(groups)
     if latents.ndim != 2 or names.shape != latents.shape[:1]:
         raise InputError(
@@ -47,10 +64,21 @@ def group_means(latents: Any, groups: Sequence[Any]) -> dict[Any, np.ndarray]:
 
 
 def arithmetic(start: Any, minus: Any, plus: Any) -> np.ndarray:
-    """Give `start - minus + plus`, where each is a latent or a group that stands for its mean.
+    """Compute `start - minus + plus` on the means of three groups of latent vectors.
 
-    Single latents seldom work, and the means of three or more do (Radford et al. 2016). The mean
-    of dozens is shorter than any latent that a GAN has seen, and gives a smudged sample.
+    Single latents seldom work, and the means of three or more do (Radford et al. 2016). The mean of
+    dozens is shorter than any latent that a GAN has seen, and gives a blurred sample.
+
+    Args:
+        start: The latent (D,) or the group of latents (n, D) to start from.
+        minus: The latent or group to subtract.
+        plus: The latent or group to add.
+
+    Returns:
+        One float32 latent, (D,).
+
+    Raises:
+        InputError: If a group is empty or has more than two axes, or the widths differ.
     """
     groups = [np.atleast_2d(np.asarray(group, "float32")) for group in (start, minus, plus)]
     if any(g.ndim != 2 or not len(g) or g.shape[1] != groups[0].shape[-1] for g in groups):

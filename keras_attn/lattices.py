@@ -1,4 +1,4 @@
-"""Lattices: where the cells of a self-organizing map lie."""
+"""Lattices, which lay out the cells (units) of a self-organizing map."""
 
 import numpy as np
 from keras import ops
@@ -15,7 +15,9 @@ Grid = tuple[int, int]
 
 @contract("lattice")
 class Lattice(Plain):
-    """Base class of lattices. Only `positions` must be written. Points are (down, across).
+    """Base class of lattices. A subclass must implement `positions`.
+
+    A point is (y, x), where y runs down the rows and x across the columns.
 
     Attributes:
         reach: Cells at most this far apart are adjacent.
@@ -26,15 +28,41 @@ class Lattice(Plain):
     outline: tuple[tuple[float, float], ...] = ((-0.5, -0.5), (-0.5, 0.5), (0.5, 0.5), (0.5, -0.5))
 
     def positions(self, shape: Grid) -> np.ndarray:
-        """Place the cells, (rows, columns, 2), with the nearest ones 1 apart."""
+        """Compute the position of every cell.
+
+        Args:
+            shape: The map's numbers of rows and columns.
+
+        Returns:
+            The points, (rows, columns, 2), with the nearest ones 1 apart.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `positions(shape)`.")
 
     def period(self, shape: Grid) -> tuple[float, float] | None:
-        """On a torus, give how far one goes along each axis to be back at the start."""
+        """Return the distances after which a toroidal lattice wraps around.
+
+        Args:
+            shape: The map's numbers of rows and columns.
+
+        Returns:
+            The period along y and along x, or `None` if the lattice is not a torus.
+
+        Raises:
+            InputError: If the lattice cannot wrap around at this shape.
+        """
         return None
 
     def distances(self, first: Tensor, second: Tensor, shape: Grid) -> Tensor:
-        """Measure between points (..., 2) that broadcast, by the shortest way."""
+        """Compute Euclidean distances on the lattice. On a torus, the shorter way round counts.
+
+        Args:
+            first: Points, (..., 2).
+            second: Points that broadcast against `first`.
+            shape: The map's numbers of rows and columns.
+
+        Returns:
+            The distances, in the broadcast shape without its last axis.
+        """
         period = self.period(shape)
         deltas = [ops.abs(first[..., axis] - second[..., axis]) for axis in (0, 1)]
         if period is not None:

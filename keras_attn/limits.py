@@ -1,4 +1,4 @@
-"""The most that is accepted. Each is checked before the memory for it is asked for.
+"""Limits on the size of inputs. Each is checked before the memory is allocated.
 
 A program that has the memory may raise one: `ka.limits.FILE_BYTES = 10**10`.
 """

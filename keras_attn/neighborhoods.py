@@ -1,4 +1,7 @@
-"""Neighbourhoods: how much a cell learns from a row that another cell has won."""
+"""Neighbourhood functions: how much a map's cell learns, by its distance from the BMU.
+
+The best matching unit (BMU) of an input is the cell whose prototype is nearest to it.
+"""
 
 from keras import ops
 
@@ -11,18 +14,26 @@ __all__ = ["Bubble", "Gaussian", "MexicanHat", "Neighborhood", "Triangle"]
 
 @contract("neighborhood")
 class Neighborhood(Plain):
-    """Base class of neighbourhoods. Only `call` must be written.
+    """Base class of neighbourhood functions. A subclass must implement `call`.
 
     Attributes:
         final_sigma: Where a map's sigma ends by default: narrow, yet reaching adjacent cells.
-        repels: Whether the damping is ever negative.
+        repels: Whether the function is ever negative, which pushes prototypes away.
     """
 
     final_sigma = 0.65
     repels = False
 
     def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
-        """Give the damping at lattice distances from the winner: 1 at 0. `sigma` is positive."""
+        """Evaluate the neighbourhood function.
+
+        Args:
+            distance: Lattice distances from the best matching unit, as float32 of any shape.
+            sigma: The radius of the neighbourhood, which is positive.
+
+        Returns:
+            The weights, shaped like `distance`. They are 1 at distance 0, and never more.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `call(distance, sigma)`.")
 
     def __call__(self, distance: Tensor, sigma: Tensor) -> Tensor:
@@ -34,7 +45,7 @@ class Neighborhood(Plain):
 
 @register("neighborhood", "gaussian")
 class Gaussian(Neighborhood):
-    """exp(-d^2 / (2 sigma^2))."""
+    """The Gaussian neighbourhood: exp(-d^2 / (2 sigma^2))."""
 
     def call(self, distance: Tensor, sigma: Tensor) -> Tensor:
         return ops.exp(-0.5 * ops.square(distance / sigma))
@@ -42,7 +53,7 @@ class Gaussian(Neighborhood):
 
 @register("neighborhood", "bubble")
 class Bubble(Neighborhood):
-    """1 up to the distance sigma, and 0 beyond."""
+    """The bubble neighbourhood: 1 up to the distance sigma, and 0 beyond."""
 
     final_sigma = 1.0
 
@@ -52,7 +63,7 @@ class Bubble(Neighborhood):
 
 @register("neighborhood", "triangle")
 class Triangle(Neighborhood):
-    """max(1 - d / sigma, 0)."""
+    """The triangular neighbourhood: max(1 - d / sigma, 0)."""
 
     final_sigma = 1.6
 
@@ -62,7 +73,10 @@ class Triangle(Neighborhood):
 
 @register("neighborhood", "mexican_hat")
 class MexicanHat(Neighborhood):
-    """(1 - d^2 / sigma^2) exp(-d^2 / (2 sigma^2)): cells beyond sigma are pushed away."""
+    """The Mexican hat (Ricker wavelet): (1 - d^2 / sigma^2) exp(-d^2 / (2 sigma^2)).
+
+    It is negative beyond sigma, so the prototypes of those cells are pushed away.
+    """
 
     final_sigma = 1.5
     repels = True

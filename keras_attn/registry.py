@@ -1,4 +1,4 @@
-"""One table of plugins: (kind, name) -> class."""
+"""The registry of plugins, which maps a kind and a name to a class."""
 
 import warnings
 from collections.abc import Callable
@@ -42,9 +42,18 @@ def register(kind: str, name: str, *, replace: bool = False) -> Callable[[Class]
     """Make a class available by name, and serializable by Keras.
 
     Args:
-        kind: What the class is, such as `"score"` or `"alignment"`.
-        name: What users call it.
-        replace: Take the name over, as a notebook cell that is run twice needs to.
+        kind: One of `KINDS`, such as `"score"` or `"alignment"`.
+        name: The name by which users ask for the class.
+        replace: Allow a name that is already registered, as a notebook cell that is run twice
+            needs.
+
+    Returns:
+        A class decorator, which returns the class unchanged.
+
+    Raises:
+        InputError: If `kind` is unknown. The decorator raises it if the name or the class's name is
+            taken and `replace` is false.
+        TypeError: From the decorator, if the class does not subclass the base class of `kind`.
     """
     check_choice("kind", kind, KINDS)
 
@@ -72,13 +81,34 @@ def register(kind: str, name: str, *, replace: bool = False) -> Callable[[Class]
 
 
 def available(kind: str) -> list[str]:
-    """List the names registered under `kind`."""
+    """List the registered plugins of one kind.
+
+    Args:
+        kind: One of `KINDS`, such as `"score"` or `"alignment"`.
+
+    Returns:
+        Their names, sorted.
+
+    Raises:
+        InputError: If `kind` is unknown.
+    """
     check_choice("kind", kind, KINDS)
     return sorted(_plugins[kind])
 
 
 def lookup(kind: str, name: str) -> type:
-    """Give the class registered under a name."""
+    """Find the class that is registered under a name.
+
+    Args:
+        kind: One of `KINDS`, such as `"score"` or `"alignment"`.
+        name: The registered name.
+
+    Returns:
+        The class.
+
+    Raises:
+        InputError: If `kind` or `name` is unknown.
+    """
     known = available(kind)
     if name not in known:
         raise InputError(
@@ -89,12 +119,19 @@ def lookup(kind: str, name: str) -> type:
 
 
 def get(kind: str, identifier: Any, **options: Any) -> Any:
-    """Give a new instance for a name or a saved config, and an instance unchanged.
+    """Resolve a name, a saved config or an instance to a plugin.
 
     Args:
-        kind: What is asked for, such as `"score"`.
+        kind: One of `KINDS`, such as `"score"` or `"alignment"`.
         identifier: A registered name, an instance, or the dict that Keras saved for one.
         **options: Arguments for the constructor, when `identifier` is a name.
+
+    Returns:
+        A new instance for a name or a config. An instance is returned unchanged.
+
+    Raises:
+        InputError: If `kind` or the name is unknown, a config needs a plugin that is not
+            registered, or the instance is not of that kind.
     """
     check_choice("kind", kind, KINDS)
     if isinstance(identifier, str):
@@ -111,7 +148,7 @@ def get(kind: str, identifier: Any, **options: Any) -> Any:
 
 
 def restore(kind: str, saved: dict[str, Any]) -> Any:
-    """Make an object from the dict that Keras saved for it, or name the plugin that is missing."""
+    """Deserialize a plugin from its Keras config, with a clear error if it is not registered."""
     name = saved.get("registered_name") or ""
     if ">" in name and keras.saving.get_registered_object(name) is None:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Opening a saved model with a clear error, and making one that other programs can open."""
+"""Loading saved models with clear errors, and preparing models for export."""
 
 import re
 import tempfile
@@ -16,7 +16,19 @@ __all__ = ["as_float32", "load_model"]
 
 
 def load_model(path: FilePath, compile: bool = True) -> Any:
-    """Call `keras.saving.load_model` in safe mode, and raise one `InputError` if it fails."""
+    """Load a model with `keras.saving.load_model` in safe mode.
+
+    Args:
+        path: A `.keras` file.
+        compile: Whether to compile the model as it was saved.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If the file is missing, damaged or of another kind, needs a plugin that is not
+            installed, or cannot be loaded for any other reason.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file. Give a saved model, such as a run's model.keras.")
     check_whole(path)
@@ -29,7 +41,7 @@ def load_model(path: FilePath, compile: bool = True) -> Any:
 
 
 def check_whole(path: FilePath) -> None:
-    """Refuse a file that is not a `.keras` archive with every checksum right."""
+    """Raise `InputError` unless the file is a `.keras` archive with correct checksums."""
     try:
         with zipfile.ZipFile(path) as archive:
             is_whole = archive.testzip() is None and "model.weights.h5" in archive.namelist()
@@ -47,10 +59,16 @@ def check_whole(path: FilePath) -> None:
 
 
 def as_float32(model: keras.Model) -> Any:
-    """Give a copy of a mixed-precision model that computes in float32, with the same weights.
+    """Convert a mixed-precision model to one that computes in float32.
 
     Export this copy to ONNX, whose runtime lacks most operations in 16 bits. The package's own
     models do so by themselves.
+
+    Args:
+        model: The model, which is left unchanged.
+
+    Returns:
+        An uncompiled copy with the same weights.
     """
     config = {**keras.saving.serialize_keras_object(model), "compile_config": None}
     unregistered = {
@@ -82,7 +100,7 @@ def _without_mixed_policies(config: Any, key: str = "") -> Any:
 
 
 def portable(config: Any) -> Any:
-    """Name Keras' public optimizers where it would save one backend's private classes."""
+    """Replace a backend's private optimizer classes in a config by Keras' public ones."""
     if not isinstance(config, dict):
         return config
     config = {name: portable(value) for name, value in config.items()}

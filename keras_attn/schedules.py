@@ -1,4 +1,4 @@
-"""Schedules over training steps."""
+"""Learning rate schedules."""
 
 from collections.abc import Callable
 
@@ -13,13 +13,19 @@ __all__ = ["Trapezoid", "check_schedule"]
 
 @keras.saving.register_keras_serializable("keras_attn")
 class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises linearly to `peak`, stays there, and falls linearly to 0 after `total_steps`.
+    """A warmup-stable-decay learning rate schedule.
+
+    The learning rate rises linearly to `peak`, stays there, and falls linearly to reach 0 at
+    `total_steps`.
 
     Args:
-        peak: The highest rate.
-        total_steps: The length of training.
-        warmup_steps: How long the rise takes.
-        decay_steps: How long the fall takes.
+        peak: The highest learning rate.
+        total_steps: The number of training steps.
+        warmup_steps: The number of steps that the rise takes.
+        decay_steps: The number of steps that the fall takes.
+
+    Raises:
+        InputError: If a number of steps is not a positive integer.
     """
 
     def __init__(self, peak: float, total_steps: int, warmup_steps: int, decay_steps: int) -> None:
@@ -40,7 +46,15 @@ class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def check_schedule(name: str, schedule: Callable[[int], Tensor]) -> None:
-    """Refuse a schedule that computes in integers, as Keras' do when they start from one."""
+    """Check that a schedule computes in floats. Keras' schedules use their first value's dtype.
+
+    Args:
+        name: The argument that holds the schedule, for the error message.
+        schedule: A Keras schedule, or any function of the step.
+
+    Raises:
+        InputError: If the schedule's `initial_learning_rate` is an integer.
+    """
     if isinstance(getattr(schedule, "initial_learning_rate", None), int):
         raise InputError(
             f"The schedule for `{name}` computes in integers, so it would drop to 0 at once. "

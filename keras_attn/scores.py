@@ -1,4 +1,4 @@
-"""Scores: how well each query matches each key."""
+"""Attention score functions, which measure how well each query matches each key."""
 
 from math import prod
 from typing import Any
@@ -18,17 +18,33 @@ _MOST_HIDDEN = 2**23
 
 @contract("score")
 class Score(Part):
-    """Base class of scores. Only `call` must be written.
+    """Base class of scores. A subclass must implement `call`.
 
-    A score is a Keras layer that computes in float32 under mixed precision. Its owner calls
-    `build` once, `project_keys` once for each sequence of keys, and `call` for each query.
+    A score is a Keras layer that computes in float32 under mixed precision. Its owner calls `build`
+    once, `project_keys` once for each sequence of keys, and `call` for each query.
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
     """
 
     def build(self, query_shape: Shape, key_shape: Shape) -> None:
-        """Make any weights, best with `add_kernel`. Rely on the last axis of each shape alone."""
+        """Create any weights, preferably with `add_kernel`.
+
+        Args:
+            query_shape: The shape of the queries. Rely only on its last axis.
+            key_shape: The shape of the keys. Rely only on its last axis.
+        """
 
     def check_widths(self, query_width: int, key_width: int) -> None:
-        """Refuse to serve a second owner with weights that were made for other widths."""
+        """Check that every layer that shares this score uses the widths it was built for.
+
+        Args:
+            query_width: The size of the queries' last axis.
+            key_width: The size of the keys' last axis.
+
+        Raises:
+            InputError: If the score has weights, and an earlier call gave other widths.
+        """
         first = self.__dict__.setdefault("_widths", (query_width, key_width))
         if self.weights and first != (query_width, key_width):
             raise InputError(
@@ -37,11 +53,26 @@ class Score(Part):
             )
 
     def project_keys(self, key: Tensor) -> Tensor:
-        """Do the work that needs no query: (B, Tv, Dk) -> (B, Tv, any width)."""
+        """Precompute the part of the score that needs no query. By default there is none.
+
+        Args:
+            key: The keys, (B, Tv, Dk).
+
+        Returns:
+            The projected keys, (B, Tv, any width).
+        """
         return key
 
     def call(self, query: Tensor, key: Tensor) -> Tensor:
-        """Score queries (B, Tq, Dq) against projected keys: (B, Tq, Tv)."""
+        """Score every query against every key.
+
+        Args:
+            query: The queries, (B, Tq, Dq).
+            key: The result of `project_keys`, (B, Tv, any width).
+
+        Returns:
+            The scores, (B, Tq, Tv).
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `call(query, key)`.")
 
 
@@ -51,7 +82,11 @@ def _inner_products(query: Tensor, key: Tensor) -> Tensor:
 
 @register("score", "dot")
 class Dot(Score):
-    """q' k (Luong et al. 2015). Query and key must be equally wide."""
+    """Dot-product attention: q' k (Luong et al. 2015). Query and key must be equally wide.
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+    """
 
     def build(self, query_shape: Shape, key_shape: Shape) -> None:
         if query_shape[-1] != key_shape[-1]:
@@ -67,7 +102,11 @@ class Dot(Score):
 
 @register("score", "scaled_dot")
 class ScaledDot(Dot):
-    """q' k / sqrt(width) (Vaswani et al. 2017)."""
+    """Scaled dot-product attention: q' k / sqrt(width) (Vaswani et al. 2017).
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+    """
 
     def project_keys(self, key: Tensor) -> Tensor:
         return key * key.shape[-1] ** -0.5
@@ -75,10 +114,12 @@ class ScaledDot(Dot):
 
 @register("score", "cosine")
 class Cosine(Dot):
-    """scale * q' k / (|q| |k|) (Graves et al. 2014). A zero vector scores 0.
+    """Cosine similarity: scale * q' k / (|q| |k|) (Graves et al. 2014). A zero vector scores 0.
 
     Args:
-        scale: Sharpens the weights, which scores within [-1, 1] leave rather flat.
+        scale: An inverse temperature. It sharpens the weights, which scores within [-1, 1] leave
+            rather flat.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
     """
 
     def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
@@ -101,11 +142,13 @@ def _unit_length(x: Tensor) -> Tensor:
 
 @register("score", "general")
 class General(Score):
-    """scale * q' W k (Luong et al. 2015).
+    """Multiplicative (bilinear) attention: scale * q' W k (Luong et al. 2015).
 
     Args:
-        scale: Wide keys of unit variance, as after layer normalization, saturate the softmax, and
-            then it stops learning. One over the square root of their width prevents that.
+        scale: Multiplies the scores. Wide keys of unit variance, as after layer normalization,
+            saturate the softmax, and then it stops learning. One over the square root of their
+            width prevents that.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
     """
 
     def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
@@ -127,13 +170,17 @@ class General(Score):
 
 @register("score", "concat")
 class Concat(Score):
-    """v' tanh(W [k; q]) (Bahdanau et al. 2015), with W kept as its two halves.
+    """Additive attention: v' tanh(W [k; q]) (Bahdanau et al. 2015), with W kept as two halves.
 
     A large hidden layer, (B, Tq, Tv, units), is never held whole: it is computed a few units at a
     time, and again for the gradient.
 
     Args:
         units: Width of the hidden layer; `None` means the query's.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `units` is not a positive integer.
     """
 
     def __init__(self, units: int | None = None, **kwargs: Any) -> None:

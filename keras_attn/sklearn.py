@@ -15,10 +15,10 @@ __all__ = ["SOM"]
 
 
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A map with the interface of `KMeans`, for pipelines. NaN marks a missing value.
+    """A self-organizing map with the interface of `KMeans`. NaN marks a missing value.
 
-    A label is a cell's number, `row * columns + column`. A cell may win no row, so labels need
-    not be consecutive, as a `ClusterMixin`'s must.
+    A label is a cell's number, `row * columns + column`. A cell may be the best matching unit (BMU)
+    of no row, so labels need not be consecutive, as a `ClusterMixin`'s must.
 
     ```python
     x = np.random.default_rng(0).random((100, 3))
@@ -28,17 +28,18 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     Args:
         shape: The map's rows and columns.
         epochs: Passes over the data.
-        random_state: As in scikit-learn.
-        lattice: As for `keras_attn.SOM`.
-        neighborhood: Likewise.
-        algorithm: Likewise.
-        sigma: Likewise.
+        random_state: An integer seed, a `RandomState` or `None`, as in scikit-learn.
+        lattice: The layout of the cells, as a registered name or a `Lattice`.
+        neighborhood: The neighbourhood function, as a registered name or a `Neighborhood`.
+        algorithm: `"batch"`, which updates once an epoch, or `"online"`, once a row.
+        sigma: The neighbourhood's radius: its first value, a pair of (first, last), or a Keras
+            schedule, as for `keras_attn.SOM`.
 
     Attributes:
         som_: The trained `keras_attn.SOM`.
         cluster_centers_: The prototypes, (cells, features).
-        labels_: The cell of each training row.
-        inertia_: The sum of their squared distances to it.
+        labels_: The BMU of each training row, (n,).
+        inertia_: The sum of the squared distances from the training rows to their BMUs.
     """
 
     def __init__(
@@ -61,7 +62,18 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.sigma = sigma
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train a new map."""
+        """Train a new map.
+
+        Args:
+            X: The rows, (n, features), with NaN for missing values.
+            y: Ignored. It is there for scikit-learn's pipelines.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            InputError: If a setting is not valid for `keras_attn.SOM`.
+        """
         X = self._validate(X, reset=True)
         seed = int(check_random_state(self.random_state).randint(2**30))
         self.som_ = som.SOM(
@@ -75,20 +87,54 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Give the distance from each row to each cell's prototype: NaN for a row with no value."""
+        """Compute the distance from each row to each cell's prototype.
+
+        Args:
+            X: The rows, (n, features), with NaN for missing values.
+
+        Returns:
+            The Euclidean distances, (n, cells). They are NaN for a row whose values are all
+                missing.
+        """
         X = self._validate(X)
         return np.where(np.isnan(X).all(axis=1, keepdims=True), np.nan, self._distances(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row's cell, and -1 to a row with no value."""
+        """Find the best matching unit of each row.
+
+        Args:
+            X: The rows, (n, features), with NaN for missing values.
+
+        Returns:
+            The cells' numbers, (n,), with -1 for a row whose values are all missing.
+        """
         return self._nearest(self._validate(X))[0]
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        """Train, and give each row's cell."""
+        """Train a new map, and find the best matching unit of each training row.
+
+        Args:
+            X: The rows, (n, features), with NaN for missing values.
+            y: Ignored. It is there for scikit-learn's pipelines.
+
+        Returns:
+            The cells' numbers, (n,), as from `predict`.
+
+        Raises:
+            InputError: If a setting is not valid for `keras_attn.SOM`.
+        """
         return self.fit(X).labels_
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Give minus the sum of squared distances to the nearest prototypes."""
+        """Measure how well the map fits the rows. Higher is better.
+
+        Args:
+            X: The rows, (n, features), with NaN for missing values.
+            y: Ignored. It is there for scikit-learn's pipelines.
+
+        Returns:
+            Minus the sum of the squared distances to the nearest prototypes.
+        """
         return -float(np.square(self._nearest(self._validate(X))[1]).sum())
 
     def _validate(self, X: Any, reset: bool = False) -> np.ndarray:

@@ -44,7 +44,15 @@ _QUERY, _VALUE = (3, 4, 8), (3, 6, 8)
 
 
 def check_score(score: Any) -> None:
-    """Check a score, given by name or as an instance, alone and inside `Attention`."""
+    """Check a score, alone and inside `Attention`.
+
+    Args:
+        score: A registered name or a `Score`.
+
+    Raises:
+        AssertionError: If its shape or config is wrong, a score depends on other queries or keys,
+            or the layer fails `check_layer`.
+    """
     score = _check_config(registry.get("score", score))
     query, key = _random(_QUERY, _VALUE)
     score.build(query.shape, key.shape)
@@ -56,7 +64,15 @@ def check_score(score: Any) -> None:
 
 
 def check_alignment(alignment: Any) -> None:
-    """Check an alignment, given by name or as an instance, inside `Attention`."""
+    """Check an alignment inside `Attention`.
+
+    Args:
+        alignment: A registered name or an `Alignment`.
+
+    Raises:
+        AssertionError: If its shape or config is wrong, a weight is negative, a masked position
+            gets weight, an unmasked query gets none, or the layer fails `check_layer`.
+    """
     layer = Attention("dot", _check_config(registry.get("alignment", alignment)))
     query, value = _random(_QUERY, _VALUE)
     mask = np.arange(6) < np.array([[6], [3], [0]])
@@ -71,7 +87,15 @@ def check_alignment(alignment: Any) -> None:
 
 
 def check_lattice(lattice: Any) -> None:
-    """Check a lattice, given by name or as an instance, alone and inside `SOMLayer`."""
+    """Check a lattice, alone and inside `SOMLayer`.
+
+    Args:
+        lattice: A registered name or a `Lattice`.
+
+    Raises:
+        AssertionError: If its shape or config is wrong, its distances are not symmetric, the
+            nearest cells are not 1 apart, or the layer fails `check_layer`.
+    """
     lattice = _check_config(registry.get("lattice", lattice))
     positions = lattice.positions((4, 5))
     _require(positions.shape == (4, 5, 2), f"Expected (4, 5, 2). Received: {positions.shape}")
@@ -83,7 +107,15 @@ def check_lattice(lattice: Any) -> None:
 
 
 def check_neighborhood(neighborhood: Any) -> None:
-    """Check a neighbourhood, given by name or as an instance, alone and inside `SOMLayer`."""
+    """Check a neighbourhood function, alone and inside `SOMLayer`.
+
+    Args:
+        neighborhood: A registered name or a `Neighborhood`.
+
+    Raises:
+        AssertionError: If its config is wrong, it does not peak at 1 at distance 0, it is negative
+            without `repels`, it reaches other cells at sigma 0, or the layer fails `check_layer`.
+    """
     neighborhood = _check_config(registry.get("neighborhood", neighborhood))
     distances = np.arange(8, dtype="float32")
     wide = _numpy(neighborhood(distances, 3.0))
@@ -95,7 +127,15 @@ def check_neighborhood(neighborhood: Any) -> None:
 
 
 def check_gan_loss(loss: Any) -> None:
-    """Check a GAN loss, given by name or as an instance: its config, signs and extremes."""
+    """Check a GAN loss: its config, its signs, and its behaviour at extreme logits.
+
+    Args:
+        loss: A registered name or a `GANLoss`.
+
+    Raises:
+        AssertionError: If its config is wrong, or a loss is not a scalar, has the wrong sign, or
+            has a value or gradient that is not finite.
+    """
     loss = _check_config(registry.get("gan_loss", loss)).during(ops.convert_to_tensor(0))
     low, high = (ops.full((3, 2), logit) for logit in (0.1, 0.9))
     right, wrong = _numpy([loss.discriminator(high, low), loss.discriminator(low, high)])
@@ -114,7 +154,15 @@ def check_gan_loss(loss: Any) -> None:
 
 
 def check_gan_penalty(penalty: Any) -> None:
-    """Check a GAN penalty, given by name or as an instance: its config and its gradient."""
+    """Check a GAN penalty: its config and its gradient.
+
+    Args:
+        penalty: A registered name or a `GANPenalty`.
+
+    Raises:
+        AssertionError: If its config is wrong, it is not a scalar, it is not finite for a constant
+            discriminator, or no gradient reaches the discriminator's weights.
+    """
     penalty = _check_config(registry.get("gan_penalty", penalty))
     real, fake = _random((3, 4, 2), (3, 4, 2))
     kernel = keras.Variable(0.0)
@@ -136,10 +184,14 @@ def check_layer(layer: Any, *input_shapes: Shape) -> None:
     It is also trained for a step under `gpu_conditions`.
 
     Args:
-        layer: A registered name or an instance. The checks run on a copy, and those of a
-            cell inside `keras.layers.RNN`.
-        *input_shapes: One for each argument, with the batch. The last is padded to check masks.
-            By default a sequence, after a sequence of queries for a layer that attends.
+        layer: A registered name or an instance. The checks run on a copy. An RNN cell is checked
+            inside `keras.layers.RNN`.
+        *input_shapes: One shape for each argument, with the batch axis. The last input is padded to
+            check masks. By default there is one sequence, which for an attention layer follows a
+            sequence of queries.
+
+    Raises:
+        AssertionError: If any check fails.
     """
     layer = registry.get("layer", layer)
     if hasattr(layer, "state_size") and not isinstance(layer, keras.layers.RNN):
@@ -175,9 +227,14 @@ def check_model(make: Callable[[], keras.Model], x: Any, y: Any = None) -> None:
     """Check that a model trains under `gpu_conditions` as it does without them, and then loads.
 
     Args:
-        make: Gives a new, compiled model. It is called twice, each time after the same seed.
+        make: A function that returns a new, compiled model. It is called twice, each time after the
+            same seed.
         x: One small batch, as `fit` takes it.
         y: Its targets, if it has any.
+
+    Raises:
+        AssertionError: If no loss is logged, a loss differs or is not finite under
+            `gpu_conditions`, or the loaded model has other weights.
     """
 
     def train() -> tuple[keras.Model, dict[str, list[float]]]:
@@ -201,11 +258,14 @@ def check_model(make: Callable[[], keras.Model], x: Any, y: Any = None) -> None:
 
 
 def gpu_conditions() -> AbstractContextManager[None]:
-    """Give a context in which a CPU imposes on a model what a GPU would. Make the model in it.
+    """Simulate on a CPU the constraints that a GPU puts on a model.
 
     On every backend, matrix products round their float32 operands to TF32. On TensorFlow,
     `jit_compile="auto"` turns XLA on, and an int32 variable is out of XLA's reach: it goes to a
     second logical CPU if there is one, and is refused otherwise.
+
+    Returns:
+        A context manager. Create the model inside it.
     """
     return backend.gpu_conditions()
 
@@ -242,7 +302,7 @@ def _check_on_gpu(
 
 
 def _check_config(plugin: Any) -> Any:
-    """Give a copy, made from a config that must hold every argument of the constructor."""
+    """Return a copy, made from a config that must hold every argument of the constructor."""
     config = plugin.get_config()
     for name in signature(type(plugin).__init__).parameters:
         _require(name in config or not hasattr(plugin, name), f"`get_config` leaves out {name!r}.")

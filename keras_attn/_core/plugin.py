@@ -1,4 +1,4 @@
-"""What scores and alignments share: they are small layers that an attention layer owns."""
+"""Base classes of plugins: small layers that an attention layer owns, and plain objects."""
 
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ from keras_attn._core.types import Config, Shape, Tensor
 
 
 def full_precision(dtype: str) -> str:
-    """Give the dtype for scores and probabilities, which overflow in 16 bits."""
+    """Return the dtype for scores and probabilities, which overflow in 16 bits."""
     return "float64" if dtype == "float64" else "float32"
 
 
@@ -29,7 +29,11 @@ def add_counter(layer: keras.Layer, name: str) -> keras.Variable:
 
 
 class Part(keras.Layer):
-    """A layer that computes in full precision and is built by its owner."""
+    """Base class of scores and alignments: a full-precision layer that its owner builds.
+
+    Args:
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -38,11 +42,28 @@ class Part(keras.Layer):
         self.kernel_regularizer: Any = None
 
     def add_weight(self, *args: Any, **kwargs: Any) -> keras.Variable:
+        """Add a weight that is not cast to 16 bits under mixed precision.
+
+        Args:
+            *args: Positional arguments of `keras.Layer.add_weight`.
+            **kwargs: Its keyword arguments. Here `autocast` is false by default.
+
+        Returns:
+            The new variable.
+        """
         # Methods other than `call` run in the owner's scope, which would cast to 16 bits.
         return super().add_weight(*args, **{"autocast": False, **kwargs})
 
     def add_kernel(self, name: str, shape: Shape) -> keras.Variable:
-        """Add a weight with the `kernel_initializer` and `kernel_regularizer` of the owner."""
+        """Add a weight with the `kernel_initializer` and `kernel_regularizer` of the owner.
+
+        Args:
+            name: The name of the weight.
+            shape: The shape of the weight.
+
+        Returns:
+            The new trainable variable.
+        """
         return self.add_weight(
             name=name,
             shape=shape,
@@ -51,7 +72,11 @@ class Part(keras.Layer):
         )
 
     def unbuilt_copy(self) -> Self:
-        """Give a part with the same options and, once built, weights of its own."""
+        """Copy this layer's configuration, without its weights.
+
+        Returns:
+            A new, unbuilt instance, which makes weights of its own when it is built.
+        """
         return self.from_config({**self.get_config(), "name": None})
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
@@ -62,7 +87,10 @@ class Part(keras.Layer):
 
 
 class Plain:
-    """Saved as its attributes, so a constructor must keep each argument under its own name."""
+    """Base class of plugins that have no weights, whose config is their public attributes.
+
+    The constructor must therefore store each argument under its own name.
+    """
 
     def get_config(self) -> Config:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

@@ -1,4 +1,4 @@
-"""What an encoder-decoder model asks of its two halves, whatever their architecture."""
+"""The interfaces of an encoder and a decoder, whatever their architecture."""
 
 from typing import Any, NamedTuple, Protocol
 

@@ -19,10 +19,11 @@ from keras_attn.schedules import check_schedule
 
 @registry.register("layer", "som")
 class SOMLayer(keras.Layer):
-    """Gives the distance from each input to each prototype: (B, D) -> (B, rows * columns).
+    """Computes the distance from each input to each prototype: (B, D) -> (B, rows * columns).
 
-    It adds the distortion to the loss: the batch's mean of sum_i Damp(i, winner) |x - W_i|^2.
-    That moves the prototypes, and also the layers below. NaN marks a missing value.
+    It adds the distortion to the loss: the batch's mean of sum_i h(i, BMU) |x - W_i|^2, where h is
+    the neighbourhood function and BMU is the best matching unit of x. That trains the prototypes,
+    and also the layers below. NaN marks a missing value.
 
     ```python
     sigma = keras.optimizers.schedules.ExponentialDecay(3.0, decay_steps=1000, decay_rate=0.1)
@@ -36,12 +37,17 @@ class SOMLayer(keras.Layer):
         neighborhood: A registered name or a `Neighborhood`. Only its positive part is used.
         loss_weight: Multiplies the distortion.
         sigma: The neighbourhood's width: a number, or a Keras schedule over training steps.
-        distance: `"euclidean"`, or `"cosine"` for 1 less the cosine, which is not squared.
-        seed: For the first prototypes.
+        distance: `"euclidean"`, or `"cosine"` for 1 minus the cosine similarity, which is not
+            squared.
+        seed: The seed for the initial prototypes.
+        **kwargs: Arguments of `keras.Layer`, such as `name`. The dtype is always float32.
 
     Attributes:
         codebook: The prototypes, a variable of (rows, columns, D).
         step: A variable that counts the training steps.
+
+    Raises:
+        InputError: If a setting is not valid, or the map has more than `limits.MAP_CELLS` cells.
     """
 
     def __init__(
@@ -87,6 +93,15 @@ class SOMLayer(keras.Layer):
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: inputs_shape[-1]})
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        """Compute the distances, and add the distortion loss.
+
+        Args:
+            inputs: The vectors, (..., D), with NaN for missing values.
+            training: Whether to count this call as a step of the `sigma` schedule.
+
+        Returns:
+            The distance to each prototype over the values that are present, (..., cells).
+        """
         flat = ops.reshape(ops.cast(inputs, "float32"), (-1, inputs.shape[-1]))
         costs = self.costs(*split_missing(flat), self.prototypes)
         if self.loss_weight:
@@ -104,9 +119,16 @@ class SOMLayer(keras.Layer):
         return ops.reshape(self.codebook, (self.cells, -1))
 
     def costs(self, x: Tensor, seen: Tensor, prototypes: Tensor) -> Tensor:
-        """Give (B, cells) squared Euclidean distances, or cosine distances.
+        """Compute the cost of matching each row to each prototype.
 
-        `x` is 0 where `seen` is. With no missing value, `seen` may be None, which is faster.
+        Args:
+            x: The rows, (B, D), with 0 in place of missing values.
+            seen: 1 where a value is present and 0 where it is missing, (B, D). With no missing
+                value it may be `None`, which is faster.
+            prototypes: The prototypes, (cells, D).
+
+        Returns:
+            Squared Euclidean distances or cosine distances, (B, cells).
         """
         # The three terms nearly cancel, so a GPU's TF32 products would pick the wrong unit.
         squares = prototypes * prototypes
@@ -121,10 +143,26 @@ class SOMLayer(keras.Layer):
         return ops.relu(x_squared - 2 * products + w_squared)
 
     def to_distances(self, costs: Tensor) -> Tensor:
+        """Convert costs to distances.
+
+        Args:
+            costs: The result of `costs`, of any shape.
+
+        Returns:
+            Their square roots, or for the cosine distance the costs themselves.
+        """
         return costs if self.distance == "cosine" else costs * inverse_root(costs)
 
     def neighborhood_weights(self, winners: Tensor, sigma: Tensor) -> Tensor:
-        """Give Damp(i, winner) for each winner and every cell i: (..., cells)."""
+        """Evaluate the neighbourhood function between best matching units and every cell.
+
+        Args:
+            winners: The flat indices of the best matching units, of any shape.
+            sigma: The radius of the neighbourhood.
+
+        Returns:
+            The weights, (..., cells).
+        """
         points = ops.convert_to_tensor(self.points)
         origins = ops.take(points, winners, axis=0)[..., None, :]
         return self.neighborhood(self.lattice.distances(origins, points, self.shape), sigma)
@@ -152,18 +190,21 @@ class SOMLayer(keras.Layer):
 def add_array(
     layer: keras.Layer, name: str, first: np.ndarray, trainable: bool = False
 ) -> keras.Variable:
-    """Add a weight that starts as an array. Compiling initializers can outlast a map's training."""
+    """Add a weight whose initial value is an array.
+
+    Compiling an initializer can take longer than training a map.
+    """
     options = {"trainable": trainable, "autocast": False, "name": name}
     return layer.add_weight(first.shape, lambda *_, **__: first, first.dtype.name, **options)
 
 
 def best_matching_units(costs: Tensor) -> tuple[Tensor, Tensor]:
-    """Give the first index of the least cost, and that cost."""
+    """Return each row's best matching unit, the first cell of lowest cost, and that cost."""
     return backend.argmax(-costs), ops.min(costs, axis=-1)
 
 
 def split_missing(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Give `x` with 0 for NaN, and 1 wherever it had a value."""
+    """Return `x` with 0 for NaN, and a mask that is 1 wherever it had a value."""
     missing = ops.isnan(x)
     return ops.where(missing, 0, x), 1 - ops.cast(missing, x.dtype)
 

@@ -15,9 +15,10 @@ def is_symbolic(*nests: Nest) -> bool:
 
 @keras.saving.register_keras_serializable("keras_attn")
 class MethodCall(keras.Layer):
-    """Stands for one call of a layer's method in a functional model, whose nodes must be layers.
+    """Wraps one call of a layer's method for a functional model, whose nodes must be layers.
 
-    It takes the method's tensors by name, with a nested one as a flat list, and gives a flat list.
+    It takes the method's tensors by name, with a nested one as a flat list, and returns a flat
+    list.
     """
 
     def __init__(self, layer: Any, method: str, **kwargs: Any) -> None:

@@ -1,6 +1,6 @@
-"""How like the real samples the generated ones are.
+"""Metrics that compare generated samples with real ones: FID, KID, precision and recall.
 
-`features` is a Keras model, or a function of an array, that gives each sample a vector. Without
+`features` is a Keras model, or a function of an array, that maps each sample to a vector. Without
 it, samples are compared as they are. Figures from different features cannot be compared.
 """
 
@@ -16,19 +16,48 @@ _BLOCK = 512  # rows at a time, so that no table of all pairs is held
 
 
 class PrecisionRecall(NamedTuple):
+    """The result of `precision_recall`.
+
+    Attributes:
+        precision: The fraction of generated samples that lie among real ones, which measures
+            quality.
+        recall: The fraction of real samples that lie among generated ones, which measures
+            diversity.
+    """
+
     precision: float
     recall: float
 
 
 class ModeCoverage(NamedTuple):
+    """The result of `mode_coverage`.
+
+    Attributes:
+        modes: How many modes have a sample near them.
+        quality: The fraction of samples that are near a mode.
+    """
+
     modes: int
     quality: float
 
 
 def frechet_distance(real: Any, fake: Any, features: Any = None) -> float:
-    """Give the squared Fréchet distance between normal fits of two sets (Heusel et al. 2017).
+    """Compute the Fréchet distance between Gaussians fitted to two sets (Heusel et al. 2017).
 
-    It falls as the sets grow, so compare it only at equal sizes.
+    With Inception features this is the FID. It falls as the sets grow, so compare it only at equal
+    sizes.
+
+    Args:
+        real: The real samples, (n, ...).
+        fake: The generated samples, (m, ...).
+        features: The feature extractor: a Keras model or a function of a batch. By default the
+            samples are only flattened.
+
+    Returns:
+        The squared distance, from 0 up. Lower is better.
+
+    Raises:
+        InputError: If a set has fewer than 2 samples, the widths differ, or a value is not finite.
     """
     x, y = _vectors(real, fake, features, least=2)
     first, second = (np.atleast_2d(np.cov(rows, rowvar=False)) for rows in (x, y))
@@ -39,9 +68,21 @@ def frechet_distance(real: Any, fake: Any, features: Any = None) -> float:
 
 
 def kernel_distance(real: Any, fake: Any, features: Any = None) -> float:
-    """Give the squared maximum mean discrepancy under a cubic kernel (Bińkowski et al. 2018).
+    """Compute the maximum mean discrepancy (MMD) under a cubic kernel (Bińkowski et al. 2018).
 
-    It is unbiased, so it suits small sets, and may be a little below 0.
+    With Inception features this is the KID. It is unbiased, so it suits small sets.
+
+    Args:
+        real: The real samples, (n, ...).
+        fake: The generated samples, (m, ...).
+        features: The feature extractor: a Keras model or a function of a batch. By default the
+            samples are only flattened.
+
+    Returns:
+        The squared MMD, which may be a little below 0. Lower is better.
+
+    Raises:
+        InputError: If a set has fewer than 2 samples, the widths differ, or a value is not finite.
     """
     x, y = _vectors(real, fake, features, least=2)
 
@@ -56,9 +97,23 @@ def kernel_distance(real: Any, fake: Any, features: Any = None) -> float:
 
 
 def precision_recall(real: Any, fake: Any, features: Any = None, k: int = 3) -> PrecisionRecall:
-    """Measure quality and variety apart (Kynkäänniemi et al. 2019).
+    """Measure quality and diversity separately (Kynkäänniemi et al. 2019).
 
     A sample lies among a set if it is as close to some member as that member's `k`-th neighbour.
+
+    Args:
+        real: The real samples, (n, ...).
+        fake: The generated samples, (m, ...).
+        features: The feature extractor: a Keras model or a function of a batch. By default the
+            samples are only flattened.
+        k: Which nearest neighbour sets the radius around each member.
+
+    Returns:
+        A named tuple of `precision` and `recall`, each from 0 to 1.
+
+    Raises:
+        InputError: If `k` is not a positive integer, a set has no more than `k` samples, the widths
+            differ, or a value is not finite.
     """
     check_positive(k=k)
     x, y = _vectors(real, fake, features, least=k + 1)
@@ -72,7 +127,21 @@ def precision_recall(real: Any, fake: Any, features: Any = None, k: int = 3) -> 
 
 
 def mode_coverage(samples: Any, modes: Any, sigma: float) -> ModeCoverage:
-    """Count the known `modes` that have a sample within 3 `sigma` (Lin et al. 2018)."""
+    """Measure mode collapse on a mixture whose modes are known (Lin et al. 2018).
+
+    Args:
+        samples: The generated samples, (n, ...).
+        modes: The centres of the modes, (m, ...).
+        sigma: The standard deviation of a mode. A sample counts for its nearest mode if it lies
+            within 3 `sigma` of it.
+
+    Returns:
+        A named tuple of `modes`, the number of modes that have a sample, and `quality`, the
+            fraction of the samples that count for a mode.
+
+    Raises:
+        InputError: If a set is empty, the widths differ, or a value is not finite.
+    """
     centres, points = _vectors(modes, samples, None, least=1)
     near = np.concatenate(
         [d.argmin(axis=1)[d.min(axis=1) <= 3 * sigma] for d in _distances(points, centres)]

@@ -1,4 +1,4 @@
-"""How right a tagger is."""
+"""Metrics for sequence tagging, such as parts of speech and named entity recognition (NER)."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,19 @@ Tags = Sequence[Sequence[str]]
 
 
 def tag_scores(found: Tags, right: Tags) -> dict[str, float]:
-    """Give the `accuracy` by word and, for tags such as `B-PER`, the `f1` of whole spans."""
+    """Score predicted tags against the true ones.
+
+    Args:
+        found: The predicted tags of each sentence.
+        right: The true tags of each sentence.
+
+    Returns:
+        A dict with `accuracy` by word. For BIO or BIOES tags such as `B-PER`, it also has `f1`, the
+            entity-level F1 score of whole spans. Both run from 0 to 1.
+
+    Raises:
+        InputError: If the sentences differ in number or length, or there are no tags.
+    """
     if [*map(len, found)] != [*map(len, right)] or not any(right):
         raise InputError("Expected one tag for each right one, and at least one.")
     predicted, true = ([str(tag) for own in tags for tag in own] for tags in (found, right))

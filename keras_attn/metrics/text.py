@@ -1,4 +1,4 @@
-"""How close generated texts are to their references."""
+"""Metrics that compare generated texts with their references."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -12,7 +12,19 @@ _HAN = regex.compile(r"\p{Han}")
 
 
 def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenize: str = "13a") -> float:
-    """Give sacrebleu's corpus BLEU, from 0 to 100. For tokenized text, use `tokenize="none"`."""
+    """Compute corpus BLEU with sacrebleu.
+
+    Args:
+        hypotheses: The generated texts.
+        references: One reference for each text.
+        tokenize: The name of sacrebleu's tokenizer. For tokenized text, use `"none"`.
+
+    Returns:
+        The score, from 0 to 100.
+
+    Raises:
+        InputError: If there are no texts, or not one reference for each.
+    """
     from sacrebleu import BLEU
 
     _check(hypotheses, references)
@@ -20,7 +32,18 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenize: str = "
 
 
 def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
-    """Give sacrebleu's corpus chrF, from 0 to 100."""
+    """Compute corpus chrF, the character n-gram F-score, with sacrebleu.
+
+    Args:
+        hypotheses: The generated texts.
+        references: One reference for each text.
+
+    Returns:
+        The score, from 0 to 100.
+
+    Raises:
+        InputError: If there are no texts, or not one reference for each.
+    """
     from sacrebleu import CHRF
 
     _check(hypotheses, references)
@@ -28,7 +51,18 @@ def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
 
 
 def exact_match(hypotheses: Sequence[str], references: Sequence[str]) -> float:
-    """Give the share of texts that equal their reference, but for runs of white space."""
+    """Compute the fraction of texts that equal their reference, ignoring runs of white space.
+
+    Args:
+        hypotheses: The generated texts.
+        references: One reference for each text.
+
+    Returns:
+        The fraction, from 0 to 1.
+
+    Raises:
+        InputError: If there are no texts, or not one reference for each.
+    """
     _check(hypotheses, references)
     pairs = zip(hypotheses, references, strict=True)
     return sum(text.split() == reference.split() for text, reference in pairs) / len(references)
@@ -47,7 +81,21 @@ def translation_scores(
     tokenize: str | None = None,
     lowercase: bool = False,
 ) -> dict[str, float]:
-    """Give `bleu`, `chrf` and `exact_match`. By default `bleu_tokenizer` chooses `tokenize`."""
+    """Compute BLEU, chrF and exact match together.
+
+    Args:
+        hypotheses: The generated texts.
+        references: One reference for each text.
+        tokenize: The name of sacrebleu's tokenizer for BLEU. By default it is `"zh"` if most
+            references are Chinese, `"none"` if most look tokenized, and otherwise `"13a"`.
+        lowercase: Whether to compare the texts in lower case.
+
+    Returns:
+        A dict with `bleu` and `chrf`, from 0 to 100, and `exact_match`, from 0 to 1.
+
+    Raises:
+        InputError: If there are no texts, or not one reference for each.
+    """
     if lowercase:
         hypotheses, references = ([t.lower() for t in texts] for texts in (hypotheses, references))
     return {
@@ -60,7 +108,20 @@ def translation_scores(
 def caption_scores(
     hypotheses: Sequence[str], references: Sequence[Sequence[str]]
 ) -> dict[str, float]:
-    """Give `bleu`, `bleu_1` and `chrf` against all of each image's captions, as `plain_words`."""
+    """Score captions against all the references of each image.
+
+    The texts are put in lower case, and punctuation that is not inside a word is dropped.
+
+    Args:
+        hypotheses: One generated caption for each image.
+        references: The list of true captions of each image.
+
+    Returns:
+        A dict with `bleu` (BLEU-4), `bleu_1` and `chrf`, each from 0 to 100.
+
+    Raises:
+        InputError: If there are no captions, or not one list of references for each.
+    """
     from sacrebleu import BLEU, CHRF
 
     _check(hypotheses, references)

@@ -1,4 +1,4 @@
-"""What a conditional network can be told. Each network embeds it with weights of its own."""
+"""The kinds of condition of a conditional network. Each network embeds it with its own weights."""
 
 from dataclasses import dataclass
 
@@ -11,19 +11,30 @@ from keras_attn.networks.convolutional import image_encoder
 
 
 class Condition:
-    """Base class of conditions."""
+    """Base class of conditions. A subclass must implement `embed`."""
 
     generator_units = 64
     """Width of the embedding that a generator gets beside its latent."""
 
     def embed(self, units: int) -> tuple[Tensor, Tensor]:
-        """Give a new `keras.Input`, and its (B, units) embedding by new layers."""
+        """Create an input for the condition, and new layers that embed it.
+
+        Args:
+            units: Width of the embedding.
+
+        Returns:
+            The new `keras.Input`, and its embedding, (B, units).
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `embed(units)`.")
 
 
 @dataclass(frozen=True)
 class Classes(Condition):
-    """One of `count` classes, by its number from 0."""
+    """A class label as the condition.
+
+    Attributes:
+        count: The number of classes. A label is an integer from 0 to `count - 1`.
+    """
 
     count: int
     generator_units = 8  # at 64, a generator ignores its latent and makes one sample for each class
@@ -37,7 +48,11 @@ class Classes(Condition):
 
 @dataclass(frozen=True)
 class Vector(Condition):
-    """`width` numbers."""
+    """A vector of numbers as the condition.
+
+    Attributes:
+        width: The length of the vector.
+    """
 
     width: int
 
@@ -48,7 +63,13 @@ class Vector(Condition):
 
 @dataclass(frozen=True)
 class Image(Condition):
-    """An image, as a whole. Where the sample lines up with it, use `unet` and `patch_gan`."""
+    """An image as the condition, encoded into one vector.
+
+    Where the sample lines up with the image pixel by pixel, use `unet` and `patch_gan`.
+
+    Attributes:
+        shape: The image's (height, width, channels).
+    """
 
     shape: tuple[int, int, int]
 
@@ -59,7 +80,11 @@ class Image(Condition):
 
 @dataclass(frozen=True)
 class Sentence(Condition):
-    """Token ids below `vocabulary_size`, padded with 0: a GRU reads them, and they are averaged."""
+    """A sentence as the condition, encoded by a GRU and averaged over its tokens.
+
+    Attributes:
+        vocabulary_size: The number of token ids. Sentences are padded at the end with id 0.
+    """
 
     vocabulary_size: int
     generator_units = 16  # any wider, and a generator takes its variety from the wording

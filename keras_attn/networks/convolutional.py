@@ -1,4 +1,4 @@
-"""An encoder of images, and the steps that convolutional networks are made of."""
+"""An image encoder, and the building blocks of convolutional networks."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,14 +12,22 @@ from keras_attn.errors import InputError, check_positive, check_rate
 def image_encoder(
     image_shape: Sequence[int], units: int, *, jitter: float = 0.0, name: str | None = None
 ) -> keras.Sequential:
-    """Encode images, flat or not, as vectors. Each convolution halves the sides, down to 4 or less.
+    """Build a CNN that encodes images as vectors.
+
+    Each convolution halves the sides, until they are 4 or less. The images may be given flattened.
 
     Args:
         image_shape: (height, width) or (height, width, channels).
-        units: Width of the code.
-        jitter: In training, shift, turn and zoom each image by about this share of its size. An
-            autoencoder that has to undo that learns shapes, where it would learn pixels.
-        name: The network's.
+        units: Width of the output.
+        jitter: In training, shift, rotate and zoom each image by about this fraction of its size.
+            An autoencoder that has to undo that learns shapes rather than pixels.
+        name: The name of the model.
+
+    Returns:
+        An unbuilt model from images to (B, units).
+
+    Raises:
+        InputError: If `image_shape` or `units` is not valid, or `jitter` is outside [0, 1).
     """
     if len(image_shape) not in (2, 3):
         raise InputError(f"Expected (height, width[, channels]). Received: {image_shape}")
@@ -62,13 +70,13 @@ def pyramid(
 def down(
     x: Tensor, filters: int, normalize: Callable[[Tensor], Tensor] | None = None, stride: int = 2
 ) -> Tensor:
-    """Halve the sides, rounding up."""
+    """Apply a convolution and a leaky ReLU. A stride of 2 halves the sides, rounding up."""
     x = keras.layers.Conv2D(filters, 4, stride, "same", use_bias=normalize is None)(x)
     return keras.layers.LeakyReLU(0.2)(normalize(x) if normalize else x)
 
 
 def up(x: Tensor, size: Sequence[int], filters: int) -> Tensor:
-    """Double the sides, less a pixel where `size` is odd."""
+    """Double the sides by a transposed convolution, minus a pixel where `size` is odd."""
     return trim(keras.layers.Conv2DTranspose(filters, 4, 2, "same")(x), size)
 
 

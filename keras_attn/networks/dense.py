@@ -15,14 +15,18 @@ def mlp(
     input_dropout: float = 0.0,
     name: str | None = None,
 ) -> keras.Sequential:
-    """Stack dense layers. The last width is the output's; the input's is found at the first call.
+    """Build a multilayer perceptron (MLP).
 
     Args:
-        widths: Of each layer.
-        activation: After each but the last.
-        output_activation: After the last.
-        input_dropout: The share of the inputs dropped in training, as in a denoising autoencoder.
-        name: The network's.
+        widths: The width of each dense layer. The last is the output's.
+        activation: The activation of each layer but the last.
+        output_activation: The activation of the last layer.
+        input_dropout: The fraction of the inputs dropped in training, as in a denoising
+            autoencoder.
+        name: The name of the model.
+
+    Returns:
+        A model from (B, D) to (B, widths[-1]). It finds D at its first call.
     """
     noise = [keras.layers.Dropout(input_dropout, seed=integer_seed())] if input_dropout else []
     hidden = [keras.layers.Dense(width, activation) for width in widths[:-1]]

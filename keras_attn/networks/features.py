@@ -1,4 +1,4 @@
-"""Networks that give each sample a vector, in which generated and real samples can be compared."""
+"""Feature extractors, for comparing generated samples with real ones and for captioning."""
 
 from math import ceil
 
@@ -13,11 +13,14 @@ from keras_attn.networks.dense import mlp
 
 
 def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequential:
-    """Train a small judge of generated samples on real ones. Its `layers[0]` gives 64 features.
+    """Train a small classifier on real samples, with which to evaluate generated ones.
 
     Args:
-        samples: Images from 0 to 1, or standardized rows.
-        classes: The number of each one's class, from 0.
+        samples: Images (n, height, width, channels) from 0 to 1, or standardized rows (n, D).
+        classes: The class of each sample as an integer from 0, (n,).
+
+    Returns:
+        The trained model, which outputs logits. Its `layers[0]` outputs 64 features.
     """
     features = image_encoder(samples.shape[1:], 64) if samples.ndim == 4 else mlp([128, 64])
     classifier = keras.Sequential([features, layers.ReLU(), layers.Dense(int(classes.max()) + 1)])
@@ -31,7 +34,18 @@ def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequen
 
 
 def pretrained_grid(preset: str = "hf://timm/resnet50.a1_in1k", size: int = 224) -> keras.Model:
-    """Give the last grid of a keras-hub backbone, for images of `size` a side from 0 to 1."""
+    """Load a keras-hub image backbone that outputs its last feature map.
+
+    Args:
+        preset: The name or path of a keras-hub preset.
+        size: The side of the input images, in pixels.
+
+    Returns:
+        A model from images (B, size, size, 3), from 0 to 1, to (B, rows, columns, channels).
+
+    Raises:
+        InputError: If keras-hub is not installed, or the preset cannot be loaded.
+    """
     try:
         import keras_hub
     except ImportError as error:
@@ -52,9 +66,16 @@ def pretrained_grid(preset: str = "hf://timm/resnet50.a1_in1k", size: int = 224)
 
 
 def grid_offset(backbone: keras.Model) -> np.ndarray:
-    """Measure how far, in (rows, columns), what a cell sees lies from where the cell is drawn.
+    """Measure how far the receptive field of a feature map's cell lies from the cell's centre.
 
-    Strided convolutions are lopsided: a ResNet's cells look a little up and to the left.
+    Strided convolutions are asymmetric: a ResNet's receptive fields lie a little up and to the
+    left.
+
+    Args:
+        backbone: A model from images of a fixed size to a feature map (B, rows, columns, channels).
+
+    Returns:
+        The offset in (rows, columns), an array of (2,) with values from -0.5 to 0.5.
     """
     sides, cells = (np.array(x.shape[1:3]) for x in (backbone.input, backbone.output))
     (row, column), shape = cells // 2, (2, *backbone.input.shape[1:])
@@ -66,7 +87,17 @@ def grid_offset(backbone: keras.Model) -> np.ndarray:
 
 
 def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Model:
-    """Give the pooled features of a keras-hub backbone, for images of any size from 0 to 1."""
+    """Load a keras-hub image backbone with global average pooling, as a feature extractor.
+
+    Args:
+        preset: The name or path of a keras-hub preset.
+
+    Returns:
+        A model from images (B, H, W, 3) of any size, from 0 to 1, to features (B, channels).
+
+    Raises:
+        InputError: If keras-hub is not installed, or the preset cannot be loaded.
+    """
     images = keras.Input((None, None, 3))
     grid = pretrained_grid(preset)(layers.Resizing(224, 224)(images))
     return keras.Model(images, layers.GlobalAveragePooling2D()(grid))

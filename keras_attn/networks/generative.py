@@ -23,7 +23,21 @@ def mlp_generator(
     widths: Sequence[int] = (256, 256),
     output_activation: str | None = None,
 ) -> keras.Model:
-    """Make samples of any shape through dense layers of the given `widths`."""
+    """Build a fully connected generator, for samples of any shape.
+
+    Args:
+        sample_shape: The shape of one sample.
+        latent_dim: Width of a latent vector.
+        condition: What the network is conditioned on, if anything. It becomes a second input.
+        widths: The width of each hidden dense layer.
+        output_activation: The activation of the output, such as `"sigmoid"` for images.
+
+    Returns:
+        A model from latents (B, latent_dim), or `[latents, conditions]`, to a batch of samples.
+
+    Raises:
+        InputError: If `latent_dim` is not a positive integer.
+    """
     inputs, x = _latents(latent_dim, condition)
     x = mlp([*widths, prod(sample_shape)], output_activation=output_activation)(x)
     return keras.Model(inputs, layers.Reshape(tuple(sample_shape))(x), name="generator")
@@ -35,7 +49,18 @@ def mlp_discriminator(
     *,
     widths: Sequence[int] = (256, 256),
 ) -> keras.Model:
-    """Score samples of any shape through dense layers of the given `widths`."""
+    """Build a fully connected discriminator, for samples of any shape.
+
+    With a condition it is a projection discriminator (Miyato and Koyama 2018).
+
+    Args:
+        sample_shape: The shape of one sample.
+        condition: What the network is conditioned on, if anything. It becomes a second input.
+        widths: The width of each hidden dense layer.
+
+    Returns:
+        A model from samples, or `[samples, conditions]`, to logits (B, 1).
+    """
     samples = keras.Input(tuple(sample_shape))
     features = mlp(widths, "leaky_relu", "leaky_relu")(layers.Flatten()(samples))
     return _score(samples, features, condition)
@@ -48,13 +73,21 @@ def dcgan_generator(
     *,
     filters: int = 32,
 ) -> keras.Model:
-    """Grow an image of any size by transposed convolutions (Radford et al. 2016).
+    """Build a DCGAN generator, for images of any size (Radford et al. 2016).
 
     Args:
         image_shape: (height, width, channels).
-        latent_dim: Width of a latent.
-        condition: What it is told, if anything.
-        filters: Of the last hidden layer. They double towards the first, up to eight times.
+        latent_dim: Width of a latent vector.
+        condition: What the network is conditioned on, if anything. It becomes a second input.
+        filters: The channels of the last hidden layer. They double with each layer towards the
+            first, up to eight times this number.
+
+    Returns:
+        A model from latents (B, latent_dim), or `[latents, conditions]`, to images
+            (B, height, width, channels) from 0 to 1.
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     *levels, (size, width) = pyramid(check_image_shape(image_shape), filters)
     inputs, x = _latents(latent_dim, condition)
@@ -67,7 +100,23 @@ def dcgan_generator(
 def dcgan_discriminator(
     image_shape: Sequence[int], condition: Condition | None = None, *, filters: int = 32
 ) -> keras.Model:
-    """Mirror `dcgan_generator`, with no batch normalization, so that any penalty suits it."""
+    """Build a DCGAN discriminator that mirrors `dcgan_generator`.
+
+    It has no batch normalization, so that any gradient penalty suits it. With a condition it is a
+    projection discriminator (Miyato and Koyama 2018).
+
+    Args:
+        image_shape: The image's (height, width, channels).
+        condition: What the network is conditioned on, if anything. It becomes a second input.
+        filters: The channels of the first convolution. They double with each layer, up to eight
+            times this number.
+
+    Returns:
+        A model from images, or `[images, conditions]`, to logits (B, 1).
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or `filters` is not positive.
+    """
     images = keras.Input(check_image_shape(image_shape))
     features = _image_features(images, filters)
     if condition is not None:
@@ -83,14 +132,22 @@ def gaussian_encoder(
     filters: int = 32,
     widths: Sequence[int] = (256,),
 ) -> keras.Model:
-    """Give a VAE the mean and the log-variance of each sample's code.
+    """Build a VAE's encoder, which outputs a diagonal Gaussian posterior for each sample.
 
     Args:
-        sample_shape: (height, width, channels) is an image, which is first read by convolutions.
-        latent_dim: Width of a code.
-        condition: What it is told, if anything.
-        filters: Of the first convolution.
-        widths: Of the dense layers.
+        sample_shape: The shape of one sample. A shape of (height, width, channels) is an image,
+            which first goes through convolutions.
+        latent_dim: Width of a latent vector.
+        condition: What the network is conditioned on, if anything. It becomes a second input.
+        filters: The channels of the first convolution.
+        widths: The width of each hidden dense layer.
+
+    Returns:
+        A model from samples, or `[samples, conditions]`, to the mean and the log-variance, each
+            (B, latent_dim).
+
+    Raises:
+        InputError: If `latent_dim`, or for an image `filters`, is not a positive integer.
     """
     check_positive(latent_dim=latent_dim)
     inputs = keras.Input(tuple(sample_shape))
@@ -119,7 +176,7 @@ def _latents(latent_dim: int, condition: Condition | None) -> tuple[Tensor, Tens
 
 
 def _score(samples: Tensor, features: Tensor, condition: Condition | None) -> keras.Model:
-    """Add to the logit how well the features match the condition (Miyato and Koyama 2018)."""
+    """Add the logit layer, with a projection term for any condition (Miyato and Koyama 2018)."""
     logits = layers.Dense(1)(features)
     if condition is None:
         return keras.Model(samples, logits, name="discriminator")

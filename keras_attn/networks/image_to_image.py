@@ -12,14 +12,22 @@ from keras_attn.networks.convolutional import check_image_shape, down, pyramid, 
 
 
 def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) -> keras.Model:
-    """Turn an image of any size into another, with a shortcut across each level.
+    """Build a U-Net for images of any size, with a skip connection across each level.
 
-    Unlike the paper's, it has no free transposed convolutions, which leave a checkerboard.
+    Unlike the paper's, it has no unconstrained transposed convolutions, which leave checkerboard
+    artifacts.
 
     Args:
         image_shape: The input's (height, width, channels).
-        channels: The output's.
-        filters: Of the first layer. They double inwards, up to four times.
+        channels: The channels of the output.
+        filters: The channels of the first layer. They double with each level, up to four times this
+            number.
+
+    Returns:
+        A model from images to (B, height, width, channels), from 0 to 1.
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     check_positive(channels=channels)
     images = keras.Input(check_image_shape(image_shape))
@@ -42,16 +50,23 @@ def patch_gan(
     filters: int = 32,
     depth: int = 3,
 ) -> keras.Model:
-    """Give a logit for each patch of an image, beside the same patch of its condition.
+    """Build a PatchGAN discriminator, which scores each patch of an image with its condition.
 
-    Unlike the paper's, it normalizes nothing. That would hide an image's contrast from it, and
-    the generator's walls would come out grainy.
+    Unlike the paper's, it has no normalization. That would hide an image's contrast from it, and
+    flat areas such as walls would be generated grainy.
 
     Args:
         image_shape: The sample's (height, width, channels).
-        condition_channels: Those of the image that it is told. With `None` it is told nothing.
-        filters: Of the first layer.
+        condition_channels: The channels of the image that it is conditioned on, or `None` for an
+            unconditional discriminator.
+        filters: The channels of the first layer.
         depth: How many times the sides are halved. At 3, a patch is 70 pixels wide.
+
+    Returns:
+        A model from samples, or `[samples, conditions]`, to logits (B, rows, columns, 1).
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     check_positive(condition_channels=condition_channels, filters=filters, depth=depth)
     inputs = x = keras.Input(check_image_shape(image_shape))
@@ -67,5 +82,5 @@ def patch_gan(
 
 
 def _normalize(x: Tensor) -> Tensor:
-    """Normalize each image by itself, as the paper's batches of one do."""
+    """Apply instance normalization, which equals the paper's batch norm with batches of one."""
     return layers.GroupNormalization(groups=-1, epsilon=1e-5)(x)

@@ -1,4 +1,4 @@
-"""Pictures. Each function gives a matplotlib `Figure` or a page, and saves it to any `path`."""
+"""Plots. Each function returns a matplotlib `Figure` or HTML, and saves it if given a `path`."""
 
 from keras_attn.plotting.curves import learning_curves
 from keras_attn.plotting.gaze import glimpse_paths, word_attention

@@ -1,4 +1,4 @@
-"""A lattice's cells, in their true shape."""
+"""Drawing the cells of a map's lattice."""
 
 from math import ceil
 from typing import Any
@@ -49,7 +49,7 @@ def check_map(som: Any) -> None:
 
 
 def size_of(som: Any, longest: float = 4.5) -> tuple[float, float]:
-    """Give the width and the height, in inches, at which to draw a map."""
+    """Return the width and the height, in inches, at which to draw a map."""
     height, width = np.ptp(som.positions, axis=(0, 1)) + 1
     return tuple(np.maximum(longest * np.array([width, height]) / max(width, height), longest / 4))
 

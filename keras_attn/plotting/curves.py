@@ -19,12 +19,18 @@ def learning_curves(
     *,
     path: FilePath | None = None,
 ) -> "Figure":
-    """Draw each metric by epoch, with its `val_` twin in the same panel.
+    """Plot each metric by epoch, with its `val_` counterpart in the same panel.
 
     Args:
         history: Lists of values by name, such as `model.fit(...).history`.
         metrics: Which to draw, without `val_`. By default, all.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the history is empty, or lacks one of `metrics`.
     """
     known = list(dict.fromkeys(name.removeprefix("val_") for name in history))
     metrics = metrics or known

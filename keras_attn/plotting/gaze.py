@@ -1,4 +1,4 @@
-"""Pictures of where a model looked in an image."""
+"""Plots of visual attention: where a model looked in an image."""
 
 import textwrap
 from collections.abc import Sequence
@@ -26,13 +26,20 @@ _LETTERS = 13  # in a line of a label
 def glimpse_paths(
     model: Any, images: Any, labels: Sequence[Any] | None = None, *, path: FilePath | None = None
 ) -> "Figure":
-    """Draw a row for each image: the path over it, then what the retina saw and the guess so far.
+    """Draw a row for each image: the path of the glimpses, then each glimpse and its prediction.
 
     Args:
         model: A `RecurrentAttentionModel`.
-        images: As the model takes them. Of frames, the last is shown under the path.
-        labels: Written left of the rows.
+        images: (n, height, width, channels), as the model takes them. For sequences of frames, the
+            last frame is shown under the path.
+        labels: A label for each image, written left of its row.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the images do not have 1, 3 or 4 channels.
     """
     from matplotlib.patches import Rectangle
 
@@ -84,14 +91,20 @@ def word_attention(
     offset: Any = (0, 0),
     path: FilePath | None = None,
 ) -> "Figure":
-    """Draw the image, and for each token light up and outline the part that it attended to.
+    """Draw an image, and for each token highlight and outline the region that it attended to.
 
     Args:
         image: A file, or (height, width[, channels]).
-        tokens: Those of a `Gaze`.
+        tokens: The tokens of the caption.
         weights: (tokens, rows, columns), over a grid that spans the image.
         offset: Moves the grid by (rows, columns). `networks.grid_offset` measures a backbone's.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the image cannot be read, or `weights` is not one grid for each token.
     """
     from scipy.ndimage import map_coordinates
 

@@ -1,4 +1,4 @@
-"""Where a neural Turing machine read and wrote."""
+"""Plots of where a neural Turing machine's heads read and wrote."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +18,17 @@ def memory_heads(
     """Draw one sequence over time, above the weights of each head on the rows that were used.
 
     Args:
-        inputs: (T, D), from 0 to 1.
-        outputs: (T, D), from 0 to 1. NaN is left blank.
-        reads: One sequence's part of `NTMCell.trace`: (T, heads, rows).
-        writes: Likewise.
+        inputs: The input sequence, (T, D), from 0 to 1.
+        outputs: The output sequence, (T, D), from 0 to 1. NaN is left blank.
+        reads: The read weights of one sequence from `NTMCell.trace`, (T, heads, rows).
+        writes: Its write weights, (T, heads, rows).
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `reads` or `writes` does not have three axes.
     """
     if np.ndim(reads) != 3 or np.ndim(writes) != 3:
         raise InputError(
@@ -53,7 +59,7 @@ def memory_heads(
 
 
 def _used_rows(peaks: np.ndarray) -> np.ndarray:
-    """Give the shortest run of rows around the ring that has all those with much weight."""
+    """Return the shortest circular run of memory rows that has all those with much weight."""
     (used,) = np.nonzero(peaks >= 0.1 * peaks.max())
     gaps = np.diff(used, append=used[0] + len(peaks))
     first = used[(gaps.argmax() + 1) % len(used)]

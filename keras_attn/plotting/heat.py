@@ -38,13 +38,20 @@ def heat_map(
 
     Args:
         weights: (Tv,), (Tq, Tv), or (heads, Tq, Tv) for a panel a head.
-        queries: A label for each row, such as the tokens written.
-        keys: A label for each column, such as the tokens read.
-        copied: A `Hypothesis`'s. A token that was mostly copied gets a dot where it came from.
-        title: Goes above the picture.
-        query_label: What the rows are.
-        key_label: What the columns are.
+        queries: A label for each row, such as the target tokens.
+        keys: A label for each column, such as the source tokens.
+        copied: The `copied` array of a `Hypothesis`, (Tq, Tv). A token that was mostly copied gets
+            a dot at its source.
+        title: The title above the picture.
+        query_label: The label of the vertical axis.
+        key_label: The label of the horizontal axis.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `weights` is empty or has another rank, or the number of labels is wrong.
     """
     panels = np.asarray(weights, dtype=float)
     if panels.ndim not in (1, 2, 3) or not panels.size:

@@ -1,4 +1,4 @@
-"""Pictures of a self-organizing map. `som` is a trained `SOM` or `DeepSOM`."""
+"""Plots of a trained self-organizing map."""
 
 import textwrap
 from collections.abc import Sequence
@@ -29,7 +29,20 @@ _MOST_COLOURS = 20
 
 
 def u_matrix(som: Any, *, path: FilePath | None = None) -> "Figure":
-    """Draw each prototype's mean distance to its neighbours. Dark ridges separate clusters."""
+    """Draw the U-matrix: each prototype's mean distance to its neighbours.
+
+    Dark ridges separate clusters.
+
+    Args:
+        som: A trained `SOM` or `DeepSOM`.
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map.
+    """
     check_map(som)
     width, height = size_of(som)
     with canvas(width + 1, height + 0.4, path) as figure:
@@ -41,7 +54,19 @@ def u_matrix(som: Any, *, path: FilePath | None = None) -> "Figure":
 
 
 def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> "Figure":
-    """Draw how many rows of `x` each cell wins."""
+    """Draw the hit histogram: for how many rows each cell is the best matching unit (BMU).
+
+    Args:
+        som: A trained `SOM` or `DeepSOM`.
+        x: The rows, as the map takes them.
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map, or the rows do not fit it.
+    """
     check_map(som)
     hits = som.hits(x).ravel()
     width, height = size_of(som)
@@ -61,7 +86,19 @@ def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> "Figure":
 def component_planes(
     som: Any, names: Sequence[str] | None = None, *, path: FilePath | None = None
 ) -> "Figure":
-    """Draw each column's value over the map, in the data's units. Of many, the first 24."""
+    """Draw each column's value over the map, in the data's units. At most 24 columns are drawn.
+
+    Args:
+        som: A trained `SOM` or `DeepSOM`.
+        names: A name for each column. By default they are the map's own, or numbers.
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map, or there is not one name for each column.
+    """
     check_map(som)
     values = som.codebook.reshape(-1, som.codebook.shape[-1]).T
     if names is None or not len(names):
@@ -86,7 +123,20 @@ def component_planes(
 
 
 def class_map(som: Any, x: Any, y: Any, *, path: FilePath | None = None) -> "Figure":
-    """Colour each cell by the commonest class of its rows; past 20 classes, write it in."""
+    """Colour each cell by the majority class of its rows. Past 20 classes, write the names in.
+
+    Args:
+        som: A trained `SOM` or `DeepSOM`.
+        x: The rows, as the map takes them.
+        y: The class of each row, (n,).
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map, or the rows do not fit it.
+    """
     from matplotlib.patches import Patch
 
     check_map(som)
@@ -127,7 +177,19 @@ def _name_map(som: Any, labels: list[Any], path: FilePath | None) -> "Figure":
 
 
 def word_map(som: Any, regions: int = 10, *, path: FilePath | None = None) -> "Figure":
-    """Divide a map of documents into regions, and label each with its top words."""
+    """Cluster a map of documents into regions, and label each with its top words.
+
+    Args:
+        som: A trained map of documents.
+        regions: The number of regions. It is capped at the number of cells.
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map of documents.
+    """
     check_map(som)
     groups = som.cluster(min(regions, int(np.prod(som.shape)))).ravel()
     words, points = som.top_words(3, groups), som.positions.reshape(-1, 2)
@@ -150,6 +212,12 @@ def prototype_images(
         som: A map of images whose values run from 0 to 1, or from 0 to 255.
         image_shape: (height, width) or (height, width, channels), if the rows were given flat.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map, or its prototypes are not images of that shape.
     """
     check_map(som)
     shape, codebook = tuple(image_shape or som.row_shape), som.codebook

@@ -47,15 +47,22 @@ def shaded_page(
     *,
     path: FilePath | None = None,
 ) -> str:
-    """Give a page of HTML that needs no other file, with a row for each text.
+    """Write a self-contained HTML page that shades each token by its attention weight.
 
     Args:
-        tokenizer: The model's.
-        texts: What was classified.
-        labels: What `TextClassifier.classify` gave.
-        weights: Likewise, with `return_attention=True`.
+        tokenizer: The model's tokenizer.
+        texts: The texts that were classified. Each gets a row.
+        labels: The predicted labels, from `TextClassifier.classify`.
+        weights: For each text, the weight of each token, from `classify` with
+            `return_attention=True`.
         right: The true labels, against which mistakes are marked.
         path: Where to save the page.
+
+    Returns:
+        The HTML.
+
+    Raises:
+        InputError: If the sequences differ in length.
     """
     if len({*map(len, (texts, labels, weights, texts if right is None else right))}) > 1:
         raise InputError("Expected one label and one array of weights for each text.")

@@ -1,4 +1,4 @@
-"""Pictures of generated images. `model` is a trained GAN or VAE, conditional or not."""
+"""Plots of generated images."""
 
 import textwrap
 from collections.abc import Sequence
@@ -27,16 +27,23 @@ def image_grid(
     title: str | None = None,
     path: FilePath | None = None,
 ) -> "Figure":
-    """Draw images row by row.
+    """Draw images in a grid, row by row.
 
     Args:
-        images: (n, height, width) or (n, height, width, channels), with values from 0 to 1, from
-            -1 to 1, or from 0 to 255.
-        columns: By default the grid is about square.
+        images: (n, height, width) or (n, height, width, channels), with values from 0 to 1, from -1
+            to 1, or from 0 to 255.
+        columns: The number of images in a row. By default the grid is about square.
         row_labels: Written left of the rows.
         column_labels: Written above the columns.
-        title: Written above all.
+        title: The title above the grid.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `images` is empty or has another shape, or `columns` is not a positive
+            integer.
     """
     check_positive(columns=columns)
     tiles = as_colours(images)
@@ -79,7 +86,23 @@ def latent_interpolation(
     conditions: Any = None,
     path: FilePath | None = None,
 ) -> "Figure":
-    """Draw a row for the walk from each of `start` to its `end`, under its condition if any."""
+    """Draw the images along paths through the latent space, with a row for each path.
+
+    Args:
+        model: A trained GAN or VAE of images, conditional or not.
+        start: The first latent of each path, (n, D) or (D,).
+        end: The last latent of each path, in the same shape.
+        steps: The number of images in a row, with both ends.
+        spherical: Use spherical rather than linear interpolation.
+        conditions: For a conditional model, one condition for each path.
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the shapes differ, or a conditional model is given no `conditions`.
+    """
     start, end = np.atleast_2d(start), np.atleast_2d(end)
     paths = latents.interpolate(start, end, steps, spherical=spherical)
     repeated = None if conditions is None else np.repeat(conditions, steps, axis=0)
@@ -99,7 +122,23 @@ def latent_arithmetic(
     condition: Any = None,
     path: FilePath | None = None,
 ) -> "Figure":
-    """Draw three groups of latents, each with its mean, and `start - minus + plus` below."""
+    """Draw three groups of latents, each with its mean, and `start - minus + plus` below.
+
+    Args:
+        model: A trained GAN or VAE of images, conditional or not.
+        start: The latent (D,) or the group of latents (n, D) to start from.
+        minus: The latent or group to subtract.
+        plus: The latent or group to add.
+        names: The labels of the three groups.
+        condition: For a conditional model, the one condition of all the images.
+        path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the groups differ in width, or a conditional model is given no `condition`.
+    """
     result = latents.arithmetic(start, minus, plus)
     groups = [np.atleast_2d(group) for group in (start, minus, plus)]
     shown = min(3, *map(len, groups))
@@ -133,7 +172,7 @@ def check_images(shape: Shape) -> None:
 
 
 def as_colours(images: Any) -> np.ndarray:
-    """Give images as (n, height, width, 1 or 3), from 0 to 1."""
+    """Return images as (n, height, width, 1 or 3), from 0 to 1."""
     images = np.asarray(images, "float32")
     check_images(images.shape)
     if images.max() > 2:

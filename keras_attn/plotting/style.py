@@ -15,7 +15,7 @@ _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode M
 
 @contextmanager
 def canvas(width: float, height: float, path: FilePath | None) -> Iterator["Figure"]:
-    """Give a figure of a size in inches, and save it afterwards. Pyplot's state is untouched."""
+    """Yield a figure of a size in inches, and save it afterwards. Pyplot's state is untouched."""
     import matplotlib
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names

@@ -13,20 +13,25 @@ from keras_attn.errors import InputError, check_positive, check_rate
 class SampleBatches(keras.utils.PyDataset):
     """`samples`, or `(conditions, samples)`, for `fit`, in batches that all have one shape.
 
+    A condition that is an image of the sample's size is flipped and cropped with it.
+
     Args:
-        samples: An array of them, or `StoredImages`.
+        samples: An array of (n, ...), or `StoredImages`.
         conditions: An array with one for each sample, or for each of `owners`.
         batch_size: The samples in a batch.
         owners: Where samples have several conditions, the index of each condition's sample.
-        least_batches: An epoch passes over small data as often as it takes to make this many.
+        least_batches: The minimum number of batches in an epoch. Small data is repeated to reach
+            it.
         mirror: Flip half of the images left to right.
-        jitter: Stretch each image by up to this share and crop it at random.
-        seed: With `epoch`, it fixes the order and the changes.
-
-    A condition that is an image of the sample's size is flipped and cropped with it.
+        jitter: Stretch each image by up to this fraction and crop it at random.
+        seed: With `epoch`, it fixes the shuffling and the augmentation.
 
     Attributes:
         epoch: The number of the next epoch, from 0. Set it to resume a run.
+
+    Raises:
+        InputError: If there are no samples, the number of conditions is wrong, a setting is out of
+            range, or `mirror` or `jitter` is set for samples that are not images.
     """
 
     def __init__(

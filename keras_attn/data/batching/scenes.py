@@ -13,14 +13,21 @@ from keras_attn.errors import InputError
 def scatter(
     images: np.ndarray, side: int = 60, pieces: int = 0, *, piece_side: int = 8, seed: Any = None
 ) -> np.ndarray:
-    """Put each image anywhere on a black canvas, and add pieces of other images as clutter.
+    """Place each image at random on a black canvas, and add pieces of other images as clutter.
 
     Args:
         images: (n, height, width, channels), from 0 to 1.
-        side: The canvas's.
-        pieces: How many to add. Each comes from anywhere in another image, and goes anywhere.
-        piece_side: Theirs.
-        seed: For every draw.
+        side: The side of the square canvas, in pixels.
+        pieces: The number of pieces on each canvas. Each is cut from a random place in another
+            image, and goes to a random place.
+        piece_side: The side of a piece, in pixels.
+        seed: The seed for every random draw.
+
+    Returns:
+        The canvases, as float32 of (n, side, side, channels) from 0 to 1.
+
+    Raises:
+        InputError: If the images do not have four axes, or do not fit the canvas.
     """
     if images.ndim != 4 or max(images.shape[1:3]) > side:
         raise InputError(
@@ -30,7 +37,7 @@ def scatter(
     random, rows = np.random.default_rng(seed), np.arange(len(images))
 
     def anywhere(x: np.ndarray, size: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-        """Give a view of every window of a size, and the place of a random one in each row."""
+        """Return a view of every window of a size, and the place of a random one in each row."""
         windows = sliding_window_view(x, size, axis=(1, 2), writeable=x is canvases)
         return windows, tuple(random.integers(count, size=len(x)) for count in windows.shape[1:3])
 
@@ -51,12 +58,15 @@ class SceneBatches(SampleBatches):
 
     Args:
         images: (n, height, width, channels), from 0 to 1.
-        labels: The number of each one's class.
+        labels: The class of each image as an integer, (n,).
         batch_size: The images in a batch.
-        side: As for `scatter`. With `None` there is no canvas.
-        pieces: As for `scatter`.
+        side: The side of the canvas, in pixels. With `None` there is no canvas.
+        pieces: The number of pieces of clutter on each canvas.
         shift: With no canvas, move each image by up to so many pixels each way.
-        **kwargs: As for `SampleBatches`.
+        **kwargs: Keyword arguments of `SampleBatches`, such as `seed` and `mirror`.
+
+    Raises:
+        InputError: If `shift` is negative, or `SampleBatches` refuses an argument.
     """
 
     def __init__(

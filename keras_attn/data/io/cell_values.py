@@ -1,4 +1,4 @@
-"""How people write a number, and a missing value, in a table's cell."""
+"""Parsing numbers and missing values in the cells of a table."""
 
 import re
 
@@ -19,17 +19,17 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """Tell whether a cell is a number, with a decimal point or comma and any grouping."""
+    """Return whether a cell is a number, with a decimal point or comma and any grouping."""
     return bool(_USUAL.fullmatch(cell) or _NUMBER.fullmatch(_bare(cell)))
 
 
 def is_ambiguous(cell: str) -> bool:
-    """Tell whether a number's one mark may be a decimal mark or part its thousands: 1,234."""
+    """Return whether a number's one mark may be a decimal or a thousands separator: 1,234."""
     return not _USUAL.fullmatch(cell) and bool(_EITHER_WAY.fullmatch(_bare(cell)))
 
 
 def decimal_mark(cell: str) -> str | None:
-    """Give the decimal mark that a cell shows its writer to use, if it does."""
+    """Return the decimal mark that a cell implies, or `None` if it implies none."""
     marks = re.findall("[.,]", cell)
     if not marks or not is_number(cell) or is_ambiguous(cell):
         return None
@@ -45,7 +45,7 @@ def as_number(cell: str, decimal: str) -> float:
 
 
 def _bare(cell: str) -> str:
-    """Take off a tied rank's =, a per cent sign, and spaces between thousands."""
+    """Strip a tied rank's leading =, a per cent sign, and spaces between thousands."""
     cell = cell if cell.isascii() else cell.translate(_PLAIN)
     cell = cell.removeprefix("'=").removeprefix("=").removesuffix("%").rstrip()
     return _GROUP_SPACE.sub("", cell)

@@ -27,13 +27,13 @@ def cached_features(
 
     Args:
         images: Files, or arrays of pixels.
-        backbone: From images of a fixed size, with values from 0 to 1.
+        backbone: A model that takes images of a fixed size, with values from 0 to 1.
         folder: Where to keep the features. Its files may be deleted at any time.
         progress: Wraps the loop over batches, as `tqdm` does.
 
     Returns:
-        The features of the images that can be read, as float16 mapped from the file, and the
-        cause for each that cannot, by index.
+        The features of the images that can be read, as a memory-mapped float16 array of (n, ...),
+            and a dict from the index of each other image to its error message.
     """
     entry = Path(folder, _fingerprint(images, backbone))
     if not entry.exists():

@@ -57,7 +57,7 @@ def locate(path: FilePath) -> tuple[Path, str]:
 
 
 def suffix_of(path: FilePath) -> str:
-    """Give the lower-case suffix of what `read_bytes` would read."""
+    """Return the lower-case suffix of what `read_bytes` would read."""
     file, member = locate(path)
     if file.suffix.lower() == ".zip":
         with _reading(path), zipfile.ZipFile(file) as archive:
@@ -66,7 +66,7 @@ def suffix_of(path: FilePath) -> str:
 
 
 def is_stray(name: str) -> bool:
-    """Tell whether a relative path is a system's own file, or a note such as `_about.txt`."""
+    """Return whether a relative path is a system or hidden file, or a note such as a README."""
     path = PurePosixPath(name.lower())
     is_note = path.stem in _NOTES and path.suffix in ("", ".txt", ".md", ".rst")
     is_hidden = any(part.startswith(_CLUTTER) for part in PurePosixPath(name).parts)
@@ -74,7 +74,7 @@ def is_stray(name: str) -> bool:
 
 
 def list_files(folder: Path) -> list[str]:
-    """Name the files in or below a folder, in order, through links and without strays."""
+    """List the files in or below a folder, sorted, following links and skipping `is_stray` ones."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}") from error

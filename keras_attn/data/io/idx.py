@@ -17,7 +17,17 @@ def find_idx(folder: FilePath, split: str = "train") -> Path | None:
 
 
 def read_idx(path: FilePath) -> tuple[np.ndarray, np.ndarray | None]:
-    """Read an IDX file of images as (n, height, width, 1), and the labels if they lie beside it."""
+    """Read an IDX file of images, as MNIST's are, with the labels if their file is beside it.
+
+    Args:
+        path: The file of images, which may be gzipped.
+
+    Returns:
+        The images as uint8 of (n, height, width, 1), and the labels (n,) or `None`.
+
+    Raises:
+        InputError: If a file cannot be read or is not a whole IDX file, or the counts differ.
+    """
     images = _read_idx(path, 3)[..., None]
     labels_name = Path(path).name.replace("images", "labels").replace("idx3", "idx1")
     beside = Path(path).with_name(labels_name)

@@ -21,10 +21,15 @@ _SURVEYED = 256
 
 
 class StoredImages:
-    """Stands for an array of (n, height, width, channels) from 0 to 1, and reads rows on demand.
+    """A lazy array of images, (n, height, width, channels) from 0 to 1, that reads rows on demand.
 
-    `images[rows]` gives an array, and `np.asarray(images)` gives them all. The readers make one
-    when they are given `stream=True`. `SampleBatches` and the maps take it as it is.
+    `images[rows]` returns a float32 array, and `np.asarray(images)` returns them all. Make one with
+    `store_images` or `of`, or pass `stream=True` to a reader. `SampleBatches` and the maps take it
+    as it is.
+
+    Args:
+        spool: The internal store of each image's bytes.
+        image_shape: The (height, width, channels) of every image.
     """
 
     ndim, dtype = 4, np.dtype("float32")
@@ -35,11 +40,19 @@ class StoredImages:
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> Self:
-        """Keep uint8 images as they are."""
+        """Store an array of images without resizing them.
+
+        Args:
+            pixels: uint8 images, (n, height, width, channels).
+
+        Returns:
+            The stored images.
+        """
         return cls(_Spool(image.tobytes() for image in pixels), pixels.shape[1:])
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the whole array, (n, height, width, channels)."""
         return len(self), *self._image_shape
 
     def __len__(self) -> int:
@@ -52,7 +65,14 @@ class StoredImages:
         return self[:].astype(dtype or self.dtype, copy=False)
 
     def pixels(self, rows: Any) -> np.ndarray:
-        """Give some rows as uint8."""
+        """Read some images as bytes.
+
+        Args:
+            rows: An index, a slice, an array of indices or a boolean mask.
+
+        Returns:
+            uint8 images, (..., height, width, channels).
+        """
         places, (*size, channels) = self._rows[rows], self._image_shape
         found = np.empty((places.size, prod(size), channels), "uint8")
         for image, place in zip(found, np.ravel(places), strict=True):
@@ -61,7 +81,18 @@ class StoredImages:
         return found.reshape(*places.shape, *self._image_shape)
 
     def take(self, rows: Any, axis: int = 0) -> Self:
-        """Give some rows without reading them."""
+        """Select some images without reading them.
+
+        Args:
+            rows: A slice, an array of indices or a boolean mask.
+            axis: Must be 0. It is there to match `numpy.ndarray.take`.
+
+        Returns:
+            A `StoredImages` of those rows, which shares this one's storage.
+
+        Raises:
+            InputError: If `axis` is not 0.
+        """
         if axis:
             raise InputError("Stored images can be taken only by row.")
         part = copy(self)
@@ -75,13 +106,19 @@ Images: TypeAlias = np.ndarray | StoredImages
 def read_images(
     sources: Iterable[FilePath | np.ndarray], shape: Sequence[int] | None = None, longest: int = 32
 ) -> np.ndarray:
-    """Read images of any size and mode, upright, as uint8 of (n, height, width, channels).
+    """Read images of any size and mode into one array, upright by their EXIF orientation.
 
     Args:
         sources: Files, or arrays of pixels.
-        shape: The (height, width[, channels]) to crop and scale to. By default the commonest
-            size of the first 256, with 1 channel if all are grey and otherwise 3.
+        shape: The (height, width[, channels]) to crop and scale to. By default the commonest size
+            of the first 256, with 1 channel if all are grey and otherwise 3.
         longest: The most pixels on a side, when `shape` is not given.
+
+    Returns:
+        uint8 images, (n, height, width, channels).
+
+    Raises:
+        InputError: If there are no images, or one cannot be read or is over a size limit.
     """
     return store_images(sources, shape, longest).pixels(slice(None))
 
@@ -89,7 +126,20 @@ def read_images(
 def store_images(
     sources: Iterable[FilePath | np.ndarray], shape: Sequence[int] | None = None, longest: int = 32
 ) -> StoredImages:
-    """Read images as `read_images` does, one at a time, into a store that can spill to disk."""
+    """Read images as `read_images` does, one at a time, into a store that can spill to disk.
+
+    Args:
+        sources: Files, or arrays of pixels.
+        shape: The (height, width[, channels]) to crop and scale to. By default it is chosen as in
+            `read_images`.
+        longest: The most pixels on a side, when `shape` is not given.
+
+    Returns:
+        A lazy array of (n, height, width, channels), from 0 to 1.
+
+    Raises:
+        InputError: If there are no images, or one cannot be read or is over a size limit.
+    """
     from PIL import Image, ImageOps
 
     side = max(shape[:2]) if shape else longest
@@ -112,7 +162,7 @@ def store_images(
 
 
 class _Spool:
-    """Records of bytes, in a file that goes when nothing refers to it."""
+    """Records of bytes, in a temporary file that is deleted when nothing refers to it."""
 
     def __init__(self, records: Iterable[bytes]) -> None:
         self._file = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115

@@ -28,7 +28,7 @@ def read_stretched(sources: Iterable[Any], shape: Sequence[int]) -> np.ndarray:
 
 
 def as_floats(pixels: np.ndarray) -> np.ndarray:
-    """Give bytes as values from 0 to 1."""
+    """Scale uint8 pixels to float32 values from 0 to 1."""
     return np.divide(pixels, 255, dtype="float32")
 
 
@@ -42,7 +42,7 @@ def find_images(path: Path) -> list[Path]:
 
 
 def open_image(source: FilePath | np.ndarray, longest: int) -> Any:
-    """Give a Pillow image, upright, grey or RGB, with at most `longest` pixels on a side."""
+    """Return a Pillow image, upright, grey or RGB, with at most `longest` pixels on a side."""
     from PIL import Image
 
     if isinstance(source, np.ndarray):

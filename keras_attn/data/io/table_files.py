@@ -1,4 +1,4 @@
-"""The cells of a CSV file or a workbook as they stand, and writing CSV."""
+"""Reading the raw cells of a CSV file or a workbook, and writing CSV."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_delimited(path: FilePath, encoding: str | None) -> tuple[Lines, str]:
-    """Give the rows, and what separates their cells."""
+    """Return the rows, and the delimiter between their cells."""
     from clevercsv import Detector
 
     text = read_text(path, encoding)
@@ -88,7 +88,7 @@ def read_sheet(path: FilePath) -> Lines:
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Write rows so that a spreadsheet runs no text of theirs as a formula."""
+    """Return rows as CSV, escaping text that a spreadsheet would run as a formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""From a file, as people save it, to text."""
+"""Reading text files in the usual encodings and with any line ending."""
 
 import math
 import unicodedata
@@ -21,7 +21,13 @@ def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
     Args:
         path: A plain or gzipped file, a zip of one file, `NAME.zip/FILE`, or `-` for standard
             input.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The lines, in Unicode's NFC form.
+
+    Raises:
+        InputError: If the file is missing, is not text in that encoding, or is over a size limit.
     """
     return split_lines(path, read_text(path, encoding))
 
@@ -48,7 +54,7 @@ def read_some_lines(path: FilePath, encoding: str | None) -> list[str]:
 
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
-    """Read a whole text file, with its accents composed. Arguments are as for `read_lines`."""
+    """Read a whole text file, in Unicode's NFC form. Arguments are as for `read_lines`."""
     data = read_bytes(path)
     try:
         text = data.decode(encoding) if encoding else _decode(path, data)

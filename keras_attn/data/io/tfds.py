@@ -46,11 +46,11 @@ class Dataset:
         self.info = self._builder.info
 
     def features(self, *kinds: str) -> list[str]:
-        """Name the features of some kinds, such as `"Text"` or `"Image"`."""
+        """List the names of the features of some kinds, such as `"Text"` or `"Image"`."""
         return [name for name, f in self.info.features.items() if type(f).__name__ in kinds]
 
     def spell(self, feature: str, value: Any) -> str:
-        """Give one value as text: for a class its name, which is empty where there is none."""
+        """Return a value as text. A class label becomes its name, or "" if it is missing."""
         if names := getattr(self.info.features[feature], "names", None):
             return names[value] if value >= 0 else ""
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

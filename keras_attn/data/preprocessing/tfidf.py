@@ -1,4 +1,4 @@
-"""Documents as rows of numbers."""
+"""TF-IDF vectors of documents."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -15,11 +15,17 @@ _WORDS = {"token_pattern": r"(?u)\b[^\W\d_]{2,}\b", "sublinear_tf": True, "dtype
 
 @keras.saving.register_keras_serializable("keras_attn")
 class TfIdf(Plain):
-    """Weights each word by (1 + log count) * idf, in rows of length 1. Make one with `from_texts`.
+    """A TF-IDF vectorizer. Make one with `from_texts`, and call it on a list of texts.
+
+    It weights each word by (1 + log count) * idf, and scales each row to unit length.
+
+    Args:
+        words: The word of each column.
+        idf: The inverse document frequency of each word.
 
     Attributes:
         words: The word of each column.
-        idf: Its inverse document frequency.
+        idf: The inverse document frequency of each word.
     """
 
     def __init__(self, words: Sequence[str], idf: Sequence[float]) -> None:
@@ -27,7 +33,21 @@ class TfIdf(Plain):
 
     @classmethod
     def from_texts(cls, texts: Iterable[str], vocabulary_size: int = 5000) -> Self:
-        """Keep the commonest words, less English stop words and those in over half the texts."""
+        """Learn the vocabulary and the inverse document frequencies.
+
+        It keeps the commonest words, without English stop words. Given 50 texts or more, it also
+        leaves out words that occur in only one text or in over half of them.
+
+        Args:
+            texts: The training documents.
+            vocabulary_size: The most words to keep.
+
+        Returns:
+            The fitted vectorizer.
+
+        Raises:
+            InputError: If `texts` is not a list of strings, or no word is left.
+        """
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         texts = as_texts(texts)
@@ -42,7 +62,17 @@ class TfIdf(Plain):
         return cls(learner.get_feature_names_out().tolist(), learner.idf_.tolist())
 
     def __call__(self, texts: Iterable[str]) -> Any:
-        """Give a sparse matrix of (texts, words)."""
+        """Vectorize documents.
+
+        Args:
+            texts: The documents.
+
+        Returns:
+            A sparse float32 matrix of (texts, words).
+
+        Raises:
+            InputError: If `texts` is not a list of strings.
+        """
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         vectorizer = TfidfVectorizer(vocabulary=self.words, **_WORDS)

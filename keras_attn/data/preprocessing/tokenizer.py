@@ -25,9 +25,9 @@ _WORD = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanma
 class Tokenizer:
     """A vocabulary of words, characters or subwords. Make one with `from_texts`.
 
-    Decoding gives the text back, but for unknown tokens and for runs of white space, which
-    become one space. `"word"` splits punctuation off, and marks with `￭` each side on which it
-    touched a neighbour, so a word has one id wherever it stands.
+    Decoding gives the text back, but for unknown tokens and for runs of white space, which become
+    one space. `"word"` splits punctuation off, and marks with `￭` each side on which it touched a
+    neighbour, so a word has one id wherever it stands.
 
     ```python
     tokenizer = ka.Tokenizer.from_texts(["Dogs run, cats nap."])
@@ -35,8 +35,18 @@ class Tokenizer:
     assert tokenizer.decode(tokenizer.encode("cats run.")) == "cats run."
     ```
 
+    Args:
+        vocabulary: The tokens in order. The special and the reserved ones are put ahead of them.
+        tokens: How a text is split, as `"word"`, `"char"`, `"subword"` or `"space"`.
+        lowercase: Whether to put texts in lower case.
+        reserved: Tokens such as `"[SEP]"` that are always known and never split or lowercased.
+        subword_model: For `"subword"`, the sentencepiece model in base64.
+
     Attributes:
         vocabulary: The tokens by id. It starts with padding, unknown, start and end.
+
+    Raises:
+        InputError: If `tokens` is unknown.
     """
 
     pad_id, unknown_id, start_id, end_id = range(4)
@@ -81,13 +91,20 @@ class Tokenizer:
 
         Args:
             texts: The training texts.
-            tokens: `"word"`, `"char"`, `"subword"` for sentencepiece's byte-pair encoding, or
+            tokens: `"word"`, `"char"`, `"subword"` for sentencepiece's byte-pair encoding (BPE), or
                 `"space"` for a text that is split at its spaces alone.
-            vocabulary_size: The most tokens to keep, special ones included. By default all
-                words or characters, and 8,000 subwords.
+            vocabulary_size: The most tokens to keep, special ones included. By default all words or
+                characters, and 8,000 subwords.
             min_count: Leave out words or characters seen fewer times.
-            lowercase: Fold case.
-            reserved: Tokens such as `"[SEP]"` that are always known and never split or folded.
+            lowercase: Whether to put texts in lower case.
+            reserved: Tokens such as `"[SEP]"` that are always known and never split or lowercased.
+
+        Returns:
+            The new tokenizer.
+
+        Raises:
+            InputError: If a setting is not valid, there is no text, no token occurs `min_count`
+                times, or a subword vocabulary is too small for the text's characters.
         """
         check_positive(vocabulary_size=vocabulary_size, min_count=min_count)
         splitter = cls((), tokens, lowercase, reserved)
@@ -110,10 +127,21 @@ class Tokenizer:
 
     @property
     def vocabulary_size(self) -> int:
+        """The number of tokens, with the special ones."""
         return len(self)
 
     def tokenize(self, text: str) -> list[str]:
-        """Split a text into tokens, known or not."""
+        """Split a text into tokens.
+
+        Args:
+            text: One string.
+
+        Returns:
+            The tokens, whether or not they are in the vocabulary.
+
+        Raises:
+            InputError: If `text` is not a string.
+        """
         if not isinstance(text, str):
             raise InputError(f"Expected one string. Received: {type(text).__name__}")
         text = self._clean(text)
@@ -134,7 +162,14 @@ class Tokenizer:
         return tokens
 
     def detokenize(self, tokens: Iterable[str]) -> str:
-        """Join tokens into a text."""
+        """Join tokens into a text.
+
+        Args:
+            tokens: Tokens as `tokenize` returns them.
+
+        Returns:
+            The text, with its spacing restored.
+        """
         if self.tokens == "word":
             return regex.sub(f" ?{_JOINER}+(?: {_JOINER}*)?", "", " ".join(tokens))
         if self.tokens == "space":
@@ -143,15 +178,42 @@ class Tokenizer:
         return text if self.tokens == "char" else " ".join(text.replace(_SPACE, " ").split())
 
     def encode(self, text: str) -> list[int]:
-        """Give the ids of a text, with no start or end token."""
+        """Convert a text to token ids.
+
+        Args:
+            text: One string.
+
+        Returns:
+            The ids, with no start or end token.
+
+        Raises:
+            InputError: If `text` is not a string.
+        """
         return [*map(self.id_of, self.tokenize(text))]
 
     def id_of(self, token: str) -> int:
-        """Give a token's id, or the unknown one."""
+        """Look up one token.
+
+        Args:
+            token: The token.
+
+        Returns:
+            Its id, or `unknown_id` if it is a special token or is not in the vocabulary.
+        """
         return self._ids.get(token, self.unknown_id)
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Give the text of some ids, up to the first end token."""
+        """Convert token ids to a text.
+
+        Args:
+            ids: The ids of one text, (T,).
+
+        Returns:
+            The text up to the first end token, without padding and start tokens.
+
+        Raises:
+            InputError: If an id is outside the vocabulary.
+        """
         tokens = []
         for index in map(int, ids):
             if index == self.end_id:
@@ -184,12 +246,12 @@ class Tokenizer:
 
 
 def without_marks(token: str) -> str:
-    """Leave out a token's marks of spacing."""
+    """Strip the marks by which a token records its spacing."""
     return token.strip(f"{_JOINER}{_SPACE} ")
 
 
 def get_tokenizer(tokenizer: Any) -> Tokenizer:
-    """Give a tokenizer as it is, or make it from the dict that Keras saved."""
+    """Return a tokenizer as it is, or make it from the dict that Keras saved."""
     if isinstance(tokenizer, dict):
         return Tokenizer.from_config(tokenizer["config"])
     if not isinstance(tokenizer, Tokenizer):
@@ -198,7 +260,7 @@ def get_tokenizer(tokenizer: Any) -> Tokenizer:
 
 
 def as_texts(texts: Iterable[str]) -> list[str]:
-    """Refuse one bare string, which would pass for a list of its characters."""
+    """Return a list of strings. One bare string is refused, as it would split into characters."""
     if isinstance(texts, str):
         raise InputError(f"Expected a list of strings. Received the one string {texts[:40]!r}")
     texts = list(texts)
@@ -209,7 +271,7 @@ def as_texts(texts: Iterable[str]) -> list[str]:
 
 
 def _learn_subwords(texts: list[str], size: int, reserved: Sequence[str]) -> tuple[list[str], str]:
-    """Give the pieces, and sentencepiece's model in base64, which a JSON config can hold."""
+    """Return the pieces, and sentencepiece's model in base64, which a JSON config can hold."""
     import sentencepiece
 
     characters = len(set().union(*texts, " ")) + len(SPECIAL_TOKENS) + len(reserved)

@@ -31,17 +31,25 @@ def find_captioned(
     encoding: str | None = None,
     missing_ok: bool = False,
 ) -> list[tuple[Any, list[str]]]:
-    """List each image, as a file or else as pixels, with its captions.
+    """Find images and their captions, without opening the image files.
 
     Args:
-        source: A table of an image's file and a caption; COCO's JSON; a folder in Flickr8k's
-            layout or with a `captions.txt` table; a folder that holds, for each image, a `.txt`
-            file of the same name with a caption on each line; or `tfds:NAME`.
+        source: A table of an image's file and a caption; COCO's JSON; a folder in Flickr8k's layout
+            or with a `captions.txt` table; a folder that holds, for each image, a `.txt` file of
+            the same name with a caption on each line; or `tfds:NAME`.
         split: Which to read of Flickr8k's layout or of `tfds:NAME`.
         images: The folder in or below which the images lie. By default the one that has the
             captions, or the one above it if that is named `annotations`.
-        encoding: As for `read_lines`.
-        missing_ok: List a file that is not there, where otherwise it is an error.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+        missing_ok: List an image file that does not exist, rather than raise an error.
+
+    Returns:
+        A pair for each image that has captions. It holds the image's path, or its pixels for
+            `tfds:NAME`, and the list of its captions.
+
+    Raises:
+        InputError: If the source cannot be read or has no captions, or an image is missing or its
+            name is ambiguous.
     """
     path = Path(source)
     listing = _listing(path) if path.is_dir() else path
@@ -65,7 +73,7 @@ def find_captioned(
 
 
 def has_split(source: FilePath, split: str) -> bool:
-    """Tell whether a folder in Flickr8k's layout lists the photos of a split."""
+    """Return whether a folder in Flickr8k's layout lists the photos of a split."""
     listing = _listing(Path(source)) if Path(source).is_dir() else None
     return bool(listing and _flickr_listing(listing, split))
 

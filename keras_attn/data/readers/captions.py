@@ -17,7 +17,7 @@ class Captioned:
     Attributes:
         images: (n, height, width, channels), from 0 to 1.
         captions: Those of all the images, in one list.
-        owners: The index of each caption's image.
+        owners: The index of each caption's image, (captions,).
     """
 
     images: Images
@@ -25,7 +25,15 @@ class Captioned:
     owners: np.ndarray
 
     def split(self, count: int, seed: int = 0) -> tuple["Captioned", "Captioned"]:
-        """Give all but `count` images drawn at random, and those, each with all its captions."""
+        """Hold out images at random, each with all its captions.
+
+        Args:
+            count: The number of images to hold out.
+            seed: The seed for the choice.
+
+        Returns:
+            The remaining images, and the held-out ones.
+        """
         is_drawn = np.random.default_rng(seed).permutation(len(self.images)) < count
         return self._take(~is_drawn), self._take(is_drawn)
 
@@ -48,12 +56,18 @@ def read_captioned(
     """Read captioned images.
 
     Args:
-        source: As for `find_captioned`.
-        split: Likewise.
-        longest: The most pixels on a side.
+        source: A table, COCO's JSON, a folder or `tfds:NAME`, as for `find_captioned`.
+        split: Which split to read of Flickr8k's layout or of `tfds:NAME`.
+        longest: The most pixels on a side, when `shape` is not given.
         shape: The (height, width, channels), to suit a model.
-        encoding: As for `read_lines`.
-        stream: Give `StoredImages`, which need not fit in memory, in place of an array.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+        stream: Return `StoredImages`, which need not fit in memory, in place of an array.
+
+    Returns:
+        The images, (n, height, width, channels) from 0 to 1, with their captions.
+
+    Raises:
+        InputError: If the source has no captions, or it or an image cannot be read.
     """
     images, texts = zip(*find_captioned(source, split, encoding=encoding), strict=True)
     stored = store_images(images, shape, longest)

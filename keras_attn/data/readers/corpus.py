@@ -22,7 +22,7 @@ def read_corpus(
     encoding: str | None = None,
     split: str = "train",
 ) -> list[str]:
-    """Read texts.
+    """Read a corpus of unlabelled texts.
 
     Args:
         source: A text file, a folder of `.txt` files, a `.csv`, `.tsv` or `.xlsx` table, or
@@ -31,8 +31,14 @@ def read_corpus(
             `None` gives a folder's files, a table's cells or a file's lines as they are.
         text: A table's column of texts. By default the longest.
         header: Whether a table's first row names its columns. By default it does if it looks so.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` or a folder that has several.
+
+    Returns:
+        The texts.
+
+    Raises:
+        InputError: If `unit` is unknown, the source cannot be read, or cutting it leaves no text.
     """
     check_choice("unit", unit, ("line", "paragraph", None))
     is_text = not (tfds.is_tfds(source) or Path(source).is_dir() or is_table(source) or text)

@@ -1,4 +1,4 @@
-"""Whatever a user points at, as examples of one kind: numbers, documents or images."""
+"""Reading any supported source as examples of one kind: numbers, documents or images."""
 
 import re
 import textwrap
@@ -26,15 +26,16 @@ _DOCUMENT_SUFFIXES = (".txt", ".md", ".rst")
 
 @dataclass(frozen=True)
 class Examples:
-    """Examples, and what the user knows them by.
+    """Examples of one kind, with their labels and the table that identifies them.
 
     Attributes:
         kind: `"numbers"`, `"documents"` or `"images"`.
-        values: (n, columns) with NaN for gaps; (n,) strings; or (n, H, W, C) from 0 to 1.
+        values: Numbers (n, columns) with NaN for missing values; strings (n,); or images
+            (n, H, W, C) from 0 to 1.
         table: A row for each example: the user's own, or else its file or number.
         labels: (n,) classes as strings, with None for a missing one, if there are classes.
         columns: The columns of `table` that `values` came from.
-        notes: What was assumed or left out, to tell the user.
+        notes: Messages for the user about what was assumed or left out.
     """
 
     kind: str
@@ -51,7 +52,14 @@ class Examples:
         return sorted(names, key=lambda name: (name.isdigit() and len(name), name))
 
     def take(self, rows: np.ndarray) -> "Examples":
-        """Give some of the examples, by index."""
+        """Select some of the examples.
+
+        Args:
+            rows: Their indices, (m,).
+
+        Returns:
+            Those examples, with their labels and their rows of the table.
+        """
         cells, lines = [self.table.rows[r] for r in rows], [self.table.lines[r] for r in rows]
         table = replace(self.table, rows=cells, lines=lines)
         labels = None if self.labels is None else self.labels[rows]
@@ -69,18 +77,18 @@ class Reader:
         label: A table's class column, by name or by number from 1.
         drop: Columns to leave out.
         text: A table's column of documents. By default, one of long texts if there is one.
-        header: As for `read_table`.
-        encoding: As for `read_table`.
-        kind: What the examples must be, to suit a trained model.
-        columns: The columns of numbers that it needs, in order.
-        table_width: How many columns its own table had. A table with no header must have as many,
-            or else exactly the numbers that are needed.
-        image_shape: The size of image that it needs.
+        header: Whether a table's first row names its columns. By default it does if it looks so.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+        kind: The kind of examples that a trained model needs, as in `Examples.kind`.
+        columns: The columns of numbers that the model needs, in order.
+        table_width: How many columns the training table had. A table with no header must have as
+            many, or else exactly the numeric columns that are needed.
+        image_shape: The (height, width, channels) that the model needs.
         longest: Otherwise, the most pixels on a side. By default 32, but MNIST's layout is kept.
         on_unreadable: If given, a folder's image that cannot be read is left out, and this is
             called with the cause.
-        decimal: As for `read_table`.
-        stream: Give images as `StoredImages`, which need not fit in memory.
+        decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
+        stream: Return images as `StoredImages`, which need not fit in memory.
     """
 
     label: str | None = None
@@ -98,6 +106,18 @@ class Reader:
     stream: bool = False
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
+        """Read the examples of a source.
+
+        Args:
+            source: A file, a folder or `tfds:NAME`.
+            split: Which split to read of a source that has several.
+
+        Returns:
+            The examples.
+
+        Raises:
+            InputError: If the source cannot be read, or does not hold what is asked for.
+        """
         path = Path(source)
         if tfds.is_tfds(source):
             found = self._from_tfds(tfds.Dataset(str(source), split))
@@ -122,7 +142,18 @@ class Reader:
         return found
 
     def from_table(self, table: Table) -> Examples:
-        """Take the examples from a table that has been read already."""
+        """Take the examples from a table that has been read already.
+
+        Args:
+            table: The result of `read_table`.
+
+        Returns:
+            Documents if the table has a column of texts to read, and otherwise numbers.
+
+        Raises:
+            InputError: If a column that is needed is missing, the labels are all empty, there is no
+                column of numbers, two such columns share a name, or a cell is not a number.
+        """
         label = None if self.label is None else table.find(self.label)
         labels = None if label is None else _classes(table.texts(label))
         if labels is not None and not any(labels):
@@ -198,7 +229,7 @@ class Reader:
         return found
 
     def _open(self, folder: Path, names: list[str], kept: list[str]) -> Iterator[Any]:
-        """Give each image that can be read, and add its name to `kept`."""
+        """Yield each image that can be read, and add its name to `kept`."""
         side = max((self.image_shape or [self.longest or 32])[:2])
         for name in names:
             try:
@@ -247,7 +278,11 @@ class Reader:
 
 
 def read_small_digits() -> Examples:
-    """Give the 1,797 digits of 8x8 pixels that come with scikit-learn (Alpaydin and Kaynak)."""
+    """Load the handwritten digits that come with scikit-learn (Alpaydin and Kaynak).
+
+    Returns:
+        Labelled examples whose values are (1797, 8, 8, 1), from 0 to 1.
+    """
     from sklearn.datasets import load_digits
 
     pixels, digits = load_digits(return_X_y=True)

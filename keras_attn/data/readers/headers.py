@@ -1,4 +1,4 @@
-"""Telling a table's header and rows from each other, and from what stands around them."""
+"""Detecting a table's header, and the titles, totals and notes around its rows."""
 
 import re
 import warnings
@@ -36,7 +36,7 @@ def without_surroundings(path: FilePath, lines: Lines) -> Lines:
 
 
 def with_row_names(lines: Lines) -> Lines:
-    """Give an empty name to the first column where R numbers the rows and writes none."""
+    """Add an empty header cell where R has numbered the rows without naming that column."""
     if len(lines) > 2 and all(
         len(row) == len(lines[0][1]) + 1 > 2 and row[0].isdigit() for _, row in lines[1:]
     ):
@@ -64,7 +64,7 @@ def with_one_header(path: FilePath, lines: Lines) -> Lines:
 
 
 def has_header(path: FilePath, lines: Lines) -> bool:
-    """Tell whether the first row is unlike the others, and warn where that is only a guess."""
+    """Return whether the first row is unlike the others, and warn where that is only a guess."""
     (line, first), rest = lines[0], [row for _, row in lines[1:1000]]
     cells = [cell.strip() for cell in first]
     numbers = [as_number(cell, ".") for cell in cells if is_number(cell)]

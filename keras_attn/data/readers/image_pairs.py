@@ -1,4 +1,4 @@
-"""Pairs of images that line up: a condition, and the image to make of it."""
+"""Aligned pairs of images for image-to-image translation: a condition and its target."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,12 @@ from keras_attn.errors import InputError
 
 @dataclass(frozen=True)
 class ImagePairs:
-    """`conditions` and `samples`, each (n, height, width, channels) from 0 to 1."""
+    """Aligned pairs of images, with values from 0 to 1.
+
+    Attributes:
+        conditions: The input images, (n, height, width, channels).
+        samples: The target images, (n, height, width, channels).
+    """
 
     conditions: Images
     samples: Images
@@ -35,15 +40,22 @@ def read_image_pairs(
     """Read pairs of images.
 
     Args:
-        *sources: A folder of pictures that each hold a sample on the left and its condition on
-            the right; or a folder of conditions and one of samples, matched by name; or
-            `tfds:NAME` with two images, the condition's feature first.
-        split: Which to read of a set. Of folders named `train`, `val` and `test`, it is
-            `"train"`, `"validation"` or `"test"`.
+        *sources: A folder of pictures that each hold a sample on the left and its condition on the
+            right; or a folder of conditions and one of samples, matched by name; or `tfds:NAME`
+            with two images, the condition's feature first.
+        split: Which to read of a set. Of folders named `train`, `val` and `test`, it is `"train"`,
+            `"validation"` or `"test"`.
         longest: The most pixels on a side.
         shapes: The conditions' and the samples' (height, width, channels), to suit a model.
         reverse: Swap the conditions and the samples.
-        stream: Give `StoredImages`, which need not fit in memory, in place of arrays.
+        stream: Return `StoredImages`, which need not fit in memory, in place of arrays.
+
+    Returns:
+        The conditions and the samples, each (n, height, width, channels) from 0 to 1.
+
+    Raises:
+        InputError: If there are not one or two sources, or an image cannot be read, has no
+            counterpart, or is not two images side by side.
     """
     if len(sources) == 2:
         sides = _from_two_folders(*(split_folder(s, split) or Path(s) for s in sources))

@@ -28,18 +28,25 @@ def read_labelled(
     split: str = "train",
     fine: bool = False,
 ) -> tuple[list[str], list[str]]:
-    """Read texts and their labels, as two lists. Those with no label are left out, with a warning.
+    """Read texts and their labels. Texts with no label are left out, with a warning.
 
     Args:
-        source: A `.csv`, `.xlsx` or tab-separated table; a file with a label, a space and a text
-            on each line; a folder with a folder of `.txt` files for each class; or `tfds:NAME`.
+        source: A `.csv`, `.xlsx` or tab-separated table; a file with a label, a space and a text on
+            each line; a folder with a folder of `.txt` files for each class; or `tfds:NAME`.
         label: A table's column of classes, by name or by number from 1. By default the one that is
             named like `label` or `category`, or else the only one whose values repeat.
         text: Its column of texts. By default the one that is named like `text`, else the longest.
         header: Whether a table's first row names its columns. By default it does if it looks so.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` or a folder that has several.
         fine: Where every label is like `LOC:city`, keep it whole, not just what precedes the colon.
+
+    Returns:
+        The list of texts, and the list of their labels.
+
+    Raises:
+        InputError: If the source cannot be read, has no labels or only empty texts, or does not
+            show which column holds the labels.
     """
     if tfds.is_tfds(source) or Path(source).is_dir():
         found = Reader(label, text=text, encoding=encoding, kind="documents")(source, split)

@@ -30,19 +30,26 @@ def read_parallel(
     split: str = "train",
     header: bool | None = None,
 ) -> Pairs:
-    """Read sentences and their translations, as two lists of equal length.
+    """Read a parallel corpus: sentences and their translations.
 
     Args:
-        source: A file with one sentence a line. Without `target`: a file with a pair on each
-            line, separated by a tab; a `.csv` or `.xlsx` table; or `tfds:NAME`.
+        source: A file with one sentence a line. Without `target`: a file with a pair on each line,
+            separated by a tab; a `.csv` or `.xlsx` table; or `tfds:NAME`.
         target: The translations, line for line.
-        columns: Which columns of a file of pairs are the source and the target: numbers from 1,
-            or names in its header. By default the first two, passing over columns of row
-            numbers or ids. For `tfds:NAME`, the names of two features.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        columns: Which columns of a file of pairs are the source and the target: numbers from 1, or
+            names in its header. By default the first two, passing over columns of row numbers or
+            ids. For `tfds:NAME`, the names of two features.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` that names none.
         header: Whether a file of pairs starts with its columns' names. By default it does if
             `columns` has names, or if its first row looks like names.
+
+    Returns:
+        The list of source sentences, and the equally long list of target sentences.
+
+    Raises:
+        InputError: If a file cannot be read or is empty, the files or columns do not line up, or
+            `columns` does not name two columns.
     """
     if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
         raise InputError(f"Expected two columns, the source and the target. Received: {columns}")
@@ -59,9 +66,18 @@ def read_parallel(
 
 
 def hold_out(source: Sequence[str], target: Sequence[str], count: int, seed: int) -> list[Pairs]:
-    """Split off the pairs of `count` source sentences. Gives the rest, then those.
+    """Hold out the pairs of randomly chosen source sentences.
 
     All translations of a sentence stay on one side, so that none leaks into the other.
+
+    Args:
+        source: The source sentences.
+        target: Their translations.
+        count: The number of distinct source sentences to hold out.
+        seed: The seed for the choice.
+
+    Returns:
+        The remaining pairs and the held-out ones, each as `(sources, targets)`.
     """
     held = set(random.Random(seed).sample(sorted(set(source)), count))
     parts: list[Pairs] = [([], []), ([], [])]
@@ -111,7 +127,7 @@ def _names_two_columns(line: str) -> bool:
 
 
 def _check_widths(table: Table, needed: int) -> None:
-    """Refuse a line with a tab too few or too many, whose sentences would be paired wrongly."""
+    """Raise `InputError` for a line with too few or too many tabs, which would pair wrongly."""
     usual = max(needed, median_high([filled(row) for row in table.rows] or [0]))
     for number, row in zip(table.lines, table.rows, strict=True):
         if len(row) < needed:

@@ -55,7 +55,17 @@ class Table:
     decimal: str | None = None
 
     def find(self, column: str | int) -> int:
-        """Give the index of a column, from its name in any case or its number from 1."""
+        """Find a column by its name or its number.
+
+        Args:
+            column: A name in any case, or a number from 1. A negative number counts from the end.
+
+        Returns:
+            The index of the column, from 0.
+
+        Raises:
+            InputError: If there is no such column.
+        """
         names, wanted = [_fold(name) for name in self.columns], _fold(str(column))
         if str(column) in self.columns:
             return self.columns.index(str(column))
@@ -68,15 +78,40 @@ class Table:
         raise InputError(f"{self.source} has no column {column!r}. {cause}: {shown}")
 
     def texts(self, column: int) -> list[str]:
+        """Read a column as text.
+
+        Args:
+            column: The index of the column, from 0.
+
+        Returns:
+            The cell of each row, without the white space around it.
+        """
         return [row[column].strip() for row in self.rows]
 
     def is_numeric(self, column: int) -> bool:
-        """Tell whether most of a column's values are numbers."""
+        """Check whether a column holds numbers.
+
+        Args:
+            column: The index of the column, from 0.
+
+        Returns:
+            True if more than half of its cells that are not missing are numbers.
+        """
         counts = Counter(cell for cell in self.texts(column) if not is_missing(cell))
         return 2 * sum(count for cell, count in counts.items() if is_number(cell)) > counts.total()
 
     def numbers(self, column: int) -> np.ndarray:
-        """Read a column as float64, with NaN for missing values."""
+        """Read a column as numbers.
+
+        Args:
+            column: The index of the column, from 0.
+
+        Returns:
+            A float64 array of (rows,), with NaN for missing values.
+
+        Raises:
+            InputError: If a cell is not a finite number, or its decimal mark cannot be inferred.
+        """
         cells, decimal = self.texts(column), None
         values = dict.fromkeys(cells, np.nan)
         for cell in (cell for cell in values if not is_missing(cell)):
@@ -136,9 +171,16 @@ def read_table(
             bars, as `read_lines` takes it.
         header: Whether the first row names the columns. By default, it does unless it looks like
             the rows below.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         names: Columns that are expected. A first row that has one is a header.
         decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
+
+    Returns:
+        The table, with its cells as text.
+
+    Raises:
+        InputError: If the file cannot be read or is empty, a row has the wrong number of cells, or
+            `decimal` is neither mark.
     """
     check_choice("decimal", decimal, (None, ".", ","))
     if (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
@@ -191,7 +233,7 @@ def split_at_tabs(path: FilePath, lines: list[str], header: bool) -> Table:
 
 
 def _is_cut_at_decimals(lines: Lines) -> bool:
-    """A spreadsheet saves one column with no separator, and so with no quotes around 1,5."""
+    """Detect one column of numbers such as 1,5, which a spreadsheet saves without quotes."""
     rows = [row for _, row in lines]
     is_named = bool(rows) and len(rows[0]) == 1 and not is_number(rows[0][0])
     is_cut = all(re.fullmatch(r"-?\d+(?:,\d+)?", ",".join(row)) for row in rows[1:])

@@ -21,15 +21,22 @@ _TAGS = ("tag", "tags", "label", "labels", "pos", "upos", "ner")
 def read_tagged(
     path: FilePath, column: str | int | None = None, encoding: str | None = None
 ) -> Tagged:
-    """Read sentences as lists of words, and their tags. An empty line ends a sentence.
+    """Read sentences with a tag for each word, as for NER. An empty line ends a sentence.
 
     Args:
         path: CoNLL-U; a word and its tag on each line, between tabs or spaces; or a `.csv` or
             `.xlsx` table. A first row with `word` or `token` is a header. A column whose name
             starts with `sent` then numbers the sentences.
-        column: The tags, by number from 1, or by name, such as `xpos`. By default one that is
-            named like `tag` or `upos`, or else the last.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        column: The tags, by number from 1, or by name, such as `xpos`. By default one that is named
+            like `tag` or `upos`, or else the last.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The words of each sentence, and the tags of each sentence.
+
+    Raises:
+        InputError: If the file cannot be read, has no column of tags, or has a row that lacks a
+            word or a tag.
     """
     if is_table(path):
         table = _with_header(read_table(path, False, encoding))
@@ -66,7 +73,7 @@ def _with_header(table: Table) -> Table:
 
 
 def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
-    """Give the rows of words, and whether each starts a sentence."""
+    """Return the rows of words, and whether each starts a sentence."""
     first = next((line.split("\t") for line in lines if line.strip() and line[0] != "#"), [""])
     is_conllu = len(first) == len(_CONLLU) and bool(_ID.fullmatch(first[0]))
     if not is_conllu and all(
@@ -91,7 +98,7 @@ def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
 
 
 def _rows(path: FilePath, lines: list[str], is_conllu: bool) -> Iterator[tuple[int, list[str]]]:
-    """Give each line's number and cells, passing over comments and what is not a word."""
+    """Yield each line's number and cells, skipping comments and rows that are not words."""
     tabbed = split_at_tabs(path, [line.rstrip() for line in lines], False)
     cells_of = dict(zip(tabbed.lines, tabbed.rows, strict=True))
     for number, line in enumerate(lines, 1):

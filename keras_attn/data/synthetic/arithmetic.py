@@ -21,11 +21,17 @@ def in_words(number: int) -> str:
 
 
 def generate_arithmetic(seed: int = 0) -> tuple[Pairs, Pairs, Pairs]:
-    """Give questions such as `two times three equals`, and answers: to train, validate and test.
+    """Generate questions such as `two times three equals`, with their answers in words.
 
-    They are all sums of two numbers below 100, all their differences that are not negative, and
-    all their products in which one factor is below 10. A twentieth of the pairs of numbers is for
+    They are all sums of two numbers below 100, all their differences that are not negative, and all
+    their products in which one factor is below 10. A twentieth of the pairs of numbers is for
     validation and a tenth for the test, in both orders and with every operator.
+
+    Args:
+        seed: The seed for the split.
+
+    Returns:
+        The training, validation and test sets, each as `(questions, answers)`.
     """
     pairs = [(large, small) for large in range(100) for small in range(large + 1)]
     random.Random(seed).shuffle(pairs)

@@ -7,7 +7,15 @@ from keras_attn.data.readers.table import Table
 
 
 def generate_clusters(count: int, seed: int = 0) -> Examples:
-    """Give rows of four columns, `x1` to `x4`, drawn from the five clusters `A` to `E`."""
+    """Generate a table with the columns `x1` to `x4`, from five Gaussian clusters, `A` to `E`.
+
+    Args:
+        count: The number of rows.
+        seed: The seed for every random draw.
+
+    Returns:
+        Examples whose values are (count, 4), labelled with their cluster.
+    """
     generator = np.random.default_rng(seed)
     centres = 5 * np.vstack([np.eye(4), -np.ones(4) / 3])
     members = generator.integers(5, size=count)

@@ -16,7 +16,15 @@ _MONTHS = "January February March April May June July August September October N
 
 
 def generate_dates(count: int, seed: int = 0) -> Pairs:
-    """Give distinct dates as people write them, such as `May 3, 1979`, and as `1979-05-03`."""
+    """Generate distinct dates to translate, such as `May 3, 1979` into `1979-05-03`.
+
+    Args:
+        count: The number of dates. They are drawn from the years 1900 to 2099.
+        seed: The seed for every random draw.
+
+    Returns:
+        The list of dates as people write them, and the list of their ISO forms.
+    """
     generator = random.Random(seed)
     days = range(datetime.date(1900, 1, 1).toordinal(), datetime.date(2100, 1, 1).toordinal())
     dates = [datetime.date.fromordinal(day) for day in generator.sample(days, count)]

@@ -16,7 +16,7 @@ class Episodes(NamedTuple):
     Attributes:
         inputs: (n, T, bits + marks). The last channels mark where a part begins.
         targets: (n, T, bits).
-        asked: (n, T): 1 at the steps of the answer, where the input is blank.
+        asked: (n, T). It is 1 at the steps of the answer, where the input is all zeros.
     """
 
     inputs: np.ndarray
@@ -24,18 +24,38 @@ class Episodes(NamedTuple):
     asked: np.ndarray
 
     def bit_error(self, logits: np.ndarray) -> float:
-        """Give the share of the answers' bits that (n, T, bits) logits get wrong."""
+        """Compute the bit error rate over the steps of the answers.
+
+        Args:
+            logits: The model's outputs, (n, T, bits).
+
+        Returns:
+            The fraction of the answers' bits that are wrong.
+        """
         return float(((logits > 0) != self.targets)[self.asked > 0].mean())
 
 
 def generate_episodes(
     task: str, count: int, longest: int, shortest: int | None = None, seed: object = 0
 ) -> Episodes:
-    """Draw problems of every length from `shortest`, by default the least, to `longest`.
+    """Generate problems of a memory task, with lengths drawn uniformly.
 
-    `"copy"` shows so many vectors of 8 bits and a mark, and asks for the vectors. `"recall"` shows
-    so many items, each a mark and 3 vectors of 6 bits. It shows one of them again between two
-    other marks, and asks for the item that followed it.
+    `"copy"` shows `length` vectors of 8 bits and a delimiter, and asks for the vectors. `"recall"`
+    shows `length` items, each a delimiter and 3 vectors of 6 bits. It shows one of them again
+    between two other delimiters, and asks for the item that followed it.
+
+    Args:
+        task: `"copy"` or `"recall"`.
+        count: The number of problems.
+        longest: The greatest length.
+        shortest: The smallest length. By default it is 1 for copy and 2 for recall.
+        seed: Anything that `numpy.random.default_rng` takes.
+
+    Returns:
+        The inputs, the targets and the mask of the answers, each (count, T, ...).
+
+    Raises:
+        InputError: If `task` is unknown, a number is not positive, or the lengths do not suit it.
     """
     check_choice("task", task, ("copy", "recall"))
     check_positive(count=count, longest=longest, shortest=shortest)
@@ -71,7 +91,21 @@ def _recall(length: int, generator: np.random.Generator) -> tuple[np.ndarray, np
 
 
 class EpisodeBatches(keras.utils.PyDataset):
-    """Fresh `Episodes` for each step of `fit`. `epoch` is as in `PairBatches`."""
+    """A data set for `fit` that generates fresh `Episodes` for every batch.
+
+    Args:
+        task: `"copy"` or `"recall"`.
+        longest: The greatest length of a problem.
+        batch_size: The number of problems in a batch.
+        steps: The number of batches in an epoch.
+        seed: With `epoch`, it fixes the problems.
+
+    Attributes:
+        epoch: The number of the next epoch, from 0. Set it to resume a run.
+
+    Raises:
+        InputError: If `batch_size` or `steps` is not a positive integer.
+    """
 
     def __init__(
         self, task: str, longest: int, batch_size: int = 32, steps: int = 500, seed: int = 0

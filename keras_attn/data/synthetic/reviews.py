@@ -20,7 +20,16 @@ _WORDS = {
 def generate_reviews(
     count: int, seed: int = 0
 ) -> tuple[list[list[str]], list[list[str]], list[str]]:
-    """Give sentences as lists of words, their parts of speech, and `positive` or `negative`."""
+    """Generate short film reviews, with parts of speech and a sentiment.
+
+    Args:
+        count: The number of sentences.
+        seed: The seed for every random draw.
+
+    Returns:
+        The words of each sentence, the tags of each sentence, and each sentence's label, which is
+            `"positive"` or `"negative"`.
+    """
     generator = random.Random(seed)
     sentences, tags, labels = [], [], []
     for _ in range(count):

@@ -1,4 +1,4 @@
-"""Sorting out the many ways in which an attention layer can be called."""
+"""Normalizing and checking the arguments of a call to an attention layer."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Arguments(NamedTuple):
 
 
 def unpack(query: Any, value: Any, key: Any) -> tuple[Any, Any, Any]:
-    """Spell out `layer([query, value, key])`, for tensors and shapes alike."""
+    """Unpack the list form `layer([query, value, key])`, for tensors and shapes alike."""
     if not (isinstance(query, list | tuple) and not isinstance(query[0], int | None)):
         return query, value, key
     if value is not None or key is not None or len(query) > 3:
@@ -32,7 +32,7 @@ def unpack(query: Any, value: Any, key: Any) -> tuple[Any, Any, Any]:
 def sort_arguments(
     query: Any, value: Tensor, key: Tensor, masks: Sequence[Any], value_mask: Any, key_mask: Any
 ) -> Arguments:
-    """Give every tensor its mask.
+    """Pair every tensor with its mask.
 
     Keras puts the masks of the first argument in `mask` when it is the only tensor and in
     `query_mask` otherwise. `masks` holds both; either may be a list that follows the inputs.
@@ -58,7 +58,7 @@ def clean_memory(value: Tensor, key: Tensor, mask: Tensor, dtype: str) -> tuple[
 
 
 def check_shapes(query: Shape, value: Shape, key: Shape) -> None:
-    """Refuse ranks and lengths that attention has no meaning for."""
+    """Raise `InputError` for ranks and lengths that attention cannot take."""
     if len(query) not in (2, 3, 4) or len(value) not in (3, 4):
         hint = ". Does the layer before it need `return_sequences=True`?" if len(value) == 2 else ""
         raise InputError(
@@ -75,7 +75,7 @@ def check_shapes(query: Shape, value: Shape, key: Shape) -> None:
 
 
 def check_rows(query: Shape, value: Shape) -> None:
-    """Refuse batches that do not pair off."""
+    """Raise `InputError` if the query and the value have different batch sizes."""
     if not _agree(query[:1], value[:1]):
         raise InputError(
             "Expected a query and a value with the same number of rows. "
@@ -84,7 +84,7 @@ def check_rows(query: Shape, value: Shape) -> None:
 
 
 def check_mask(name: str, mask: Tensor, expected: Shape) -> None:
-    """Refuse a mask that does not have one entry for each step."""
+    """Raise `InputError` unless the mask has one entry for each step."""
     if mask is not None and not _agree(mask.shape[1:], expected[1:]):
         raise InputError(
             f"Expected a {name} mask of shape {tuple(expected)}. Received: {tuple(mask.shape)}"

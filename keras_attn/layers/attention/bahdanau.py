@@ -11,7 +11,7 @@ from keras_attn.scores import Concat
 
 @register("layer", "bahdanau_attention")
 class BahdanauAttention(Attention):
-    """Gives the context under the additive score v' tanh(W [key; query]).
+    """Additive attention: returns the context vector under the score v' tanh(W [key; query]).
 
     ```python
     state, annotations = keras.random.normal((2, 4)), keras.random.normal((2, 5, 6))
@@ -20,7 +20,10 @@ class BahdanauAttention(Attention):
 
     Args:
         units: Width of the score's hidden layer; `None` means the query's.
-        **kwargs: As for `Attention`, but for `score`.
+        **kwargs: Arguments of `Attention`, except `score`.
+
+    Raises:
+        InputError: If `score` is given, or `units` is not a positive integer.
     """
 
     def __init__(self, units: int | None = None, **kwargs: Any) -> None:

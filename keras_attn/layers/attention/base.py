@@ -31,7 +31,7 @@ from keras_attn.scores import Score
 
 @registry.register("layer", "attention")
 class Attention(keras.Layer):
-    """Gives each query its context: the values, weighted by how well their keys match it.
+    """Computes each query's context vector: the values, weighted by how well their keys match.
 
     ```python
     query, value = keras.random.normal((2, 3, 8)), keras.random.normal((2, 5, 8))
@@ -40,13 +40,19 @@ class Attention(keras.Layer):
     ```
 
     Args:
-        score: A registered name or a `Score`.
-        alignment: A registered name or an `Alignment`.
-        return_sequences: If false, each row's last unmasked step is its one query.
-        dropout: Share of the weights dropped in training.
-        seed: For dropout and for alignments that sample.
-        kernel_initializer: For every kernel, those of the score and the alignment too.
-        kernel_regularizer: Likewise.
+        score: The score function, as a registered name or a `Score`.
+        alignment: What turns scores into weights, as a registered name or an `Alignment`.
+        return_sequences: If false, each row's last unmasked step is its only query, and the output
+            has no time axis.
+        dropout: The fraction of the attention weights that is dropped in training.
+        seed: The seed for dropout and for alignments that sample.
+        kernel_initializer: The initializer of every kernel, including the score's and the
+            alignment's.
+        kernel_regularizer: The regularizer of those kernels.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If the score or the alignment is unknown, or `dropout` is outside [0, 1).
     """
 
     includes_query = False
@@ -107,22 +113,34 @@ class Attention(keras.Layer):
         seed: Any = None,
         training: bool | None = None,
     ) -> Tensor:
-        """Attend. Masks are true at real positions; those that Keras carries are picked up.
+        """Attend from the queries to the values.
+
+        Masks are true at real positions. Those that Keras propagates are picked up automatically.
 
         Args:
             query: (B, Tq, Dq), (B, Dq) for one query a row, or the list `[query, value, key]`.
             value: (B, Tv, Dv) or a grid (B, H, W, Dv). Without it the query attends to itself.
-            key: What is scored, if not the values.
+            key: The keys, (B, Tv, Dk) or a grid. By default the values are the keys.
             mask: The query's mask, or a list of masks for a list of inputs.
             query_mask: (B, Tq). A masked query gets zeros.
             value_mask: (B, Tv). A masked value gets weight 0.
-            key_mask: Joined with `value_mask`.
-            attention_mask: Broadcasts to (B, Tq, Tv), and is joined with the other masks.
+            key_mask: (B, Tv). It is combined with `value_mask`.
+            attention_mask: Broadcasts to (B, Tq, Tv), and is combined with the other masks.
             query_positions: (B, Tq), counted from the first real value. By default 0, 1, 2...
             use_causal_mask: Hide from each query the values after its position.
             return_attention_scores: Also return the weights, (B, Tq, Tv), before dropout.
             seed: A (2,) tensor, to use in place of the layer's own random state.
-            training: Whether to sample and to drop weights.
+            training: Whether to sample and to apply dropout.
+
+        Returns:
+            The output, (B, Tq, D), where D is Dv unless a subclass says otherwise. With
+                `return_attention_scores`, the pair of it and the weights. Neither has the Tq axis
+                for a query of (B, Dq) or with `return_sequences=False`. Over a grid, the weights
+                have (H, W) in place of Tv.
+
+        Raises:
+            InputError: If the shapes of the tensors and masks do not fit together, or a mask is
+                additive.
         """
         given = arguments.sort_arguments(
             query, value, key, (mask, query_mask), value_mask, key_mask
@@ -153,7 +171,20 @@ class Attention(keras.Layer):
         return (output, weights) if return_attention_scores else output
 
     def prepare(self, value: Tensor, key: Tensor = None, value_mask: Tensor = None) -> Memory:
-        """Do the work that needs no query, once for a sequence. Arguments are as in `call`."""
+        """Project the keys and values once, for any number of calls to `attend`.
+
+        Args:
+            value: The values, (B, Tv, Dv) or a grid (B, H, W, Dv).
+            key: The keys, (B, Tv, Dk) or a grid. By default the values are the keys.
+            value_mask: True at real positions, (B, Tv) or (B, H, W). By default it is the mask that
+                Keras propagates with `value`.
+
+        Returns:
+            The memory: a named tuple of batch-first `keys`, `values` and `mask`.
+
+        Raises:
+            InputError: If the layer is not built, or the shapes do not fit together.
+        """
         if not self.built:
             raise InputError(
                 f"{self.name} does not know the query's width yet. "
@@ -183,10 +214,23 @@ class Attention(keras.Layer):
         seed: Any = None,
         training: bool | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Attend to a prepared memory. Inside a loop, give `query_positions` and `seed`.
+        """Attend to a prepared memory. Inside a loop, pass `query_positions` and `seed`.
+
+        Args:
+            query: (B, Tq, Dq), or (B, Dq) for one query a row.
+            memory: The result of `prepare`.
+            attention_mask: Broadcasts to (B, Tq, Tv), and is combined with the memory's mask.
+            query_positions: (B, Tq), or (B,) for one query a row, counted from the first real
+                value. By default 0, 1, 2...
+            seed: A (2,) tensor, to use in place of the layer's own random state.
+            training: Whether to sample and to apply dropout.
 
         Returns:
-            The output, the weights, and the probabilities: the weights before any sampling.
+            The output (B, Tq, D), the weights (B, Tq, Tv), and the probabilities, which are the
+                weights before any sampling. For a query of (B, Dq) they have no Tq axis.
+
+        Raises:
+            InputError: If the batch sizes differ, or `attention_mask` does not broadcast.
         """
         if is_symbolic(query, memory):
             given = {"query": query, "memory": memory, "attention_mask": attention_mask}
@@ -230,7 +274,7 @@ class Attention(keras.Layer):
         return ()
 
     def _build_weights(self, query_width: int, value_width: int, key_width: int) -> int:
-        """Make the weights, and give the width of the output."""
+        """Create the weights, and return the width of the output."""
         self._build_head(self.score, self.alignment, query_width, key_width)
         return value_width
 
@@ -245,7 +289,7 @@ class Attention(keras.Layer):
         return attend_one_head(self.score, self.alignment, query, keys, values, masks, **options)
 
     def _can_fuse(self, given: arguments.Arguments, training: bool | None) -> bool:
-        """Say whether `_fused` can stand in for a call that wants no weights."""
+        """Return whether the fused kernel can serve a call that does not need the weights."""
         return False
 
     def _fused(

@@ -1,5 +1,8 @@
-"""Gu et al. (2016), "Incorporating Copying Mechanism in Sequence-to-Sequence Learning", and
-See et al. (2017), "Get To The Point"."""
+"""The copy mechanisms of CopyNet and of the pointer-generator network.
+
+See Gu et al. (2016), "Incorporating Copying Mechanism in Sequence-to-Sequence Learning", and See et
+al. (2017), "Get To The Point".
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +23,14 @@ UNUSED = -1e9
 
 
 class Source(NamedTuple):
-    """What may be copied, with its keys projected. Each is (B, Tv, ...)."""
+    """The source tokens that may be copied.
+
+    Attributes:
+        keys: The projected keys, (B, Tv, any width).
+        values: The encoder's outputs, with zeros on padding, (B, Tv, Dv).
+        ids: The tokens' ids in the extended vocabulary, (B, Tv).
+        mask: True at real positions, (B, Tv).
+    """
 
     keys: Tensor
     values: Tensor
@@ -32,8 +42,9 @@ class Source(NamedTuple):
 class CopyAttention(keras.Layer):
     """An output layer that either generates a word or copies one from the source.
 
-    It gives float32 log-probabilities, (B, Tq, vocabulary_size + Tv). A word gets the sum of its
-    share as generated and its shares at each source position. Unused slots hold -1e9.
+    It returns float32 log-probabilities over the extended vocabulary, (B, Tq, vocabulary_size +
+    Tv). A word's probability is that of generating it plus that of copying it from each source
+    position. Unused slots hold -1e9.
 
     ```python
     query, value = keras.random.normal((1, 2, 8)), keras.random.normal((1, 3, 8))
@@ -44,10 +55,17 @@ class CopyAttention(keras.Layer):
     Args:
         vocabulary_size: How many words can be generated.
         score: A registered name or a `Score`.
-        mode: `"shared"` takes one softmax over the vocabulary and the positions. `"gate"` takes
-            one over each, and mixes them by sigmoid(w' [query; context] + b).
-        coverage: In gate mode, multiplies a loss for pointing at a position again. The sum of a
-            position's earlier weights, times a learned number, is then added to its score too.
+        mode: `"shared"` takes one softmax over the vocabulary and the positions, as CopyNet does.
+            `"gate"` takes one over each and mixes them by sigmoid(w' [query; context] + b), as a
+            pointer-generator network does.
+        coverage: In gate mode, the weight of the coverage loss, which penalizes attending to a
+            position again. If it is positive, the sum of a position's earlier weights, times a
+            learned number, is added to its score too.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `vocabulary_size`, `score` or `mode` is not valid, or `coverage` is negative
+            or is set outside gate mode.
     """
 
     def __init__(
@@ -104,18 +122,26 @@ class CopyAttention(keras.Layer):
         return_attention_scores: bool = False,
         training: bool | None = None,
     ) -> Tensor:
-        """Give the log-probability of each word.
+        """Compute the log-probability of each word, and add any coverage loss.
 
         Args:
-            query: (B, Tq, Dq).
-            value: (B, Tv, Dv).
-            source_ids: (B, Tv), in the target's vocabulary. Ids from `vocabulary_size` up stand
-                for the row's own unknown words.
+            query: The decoder's outputs, (B, Tq, Dq).
+            value: The encoder's outputs, (B, Tv, Dv).
+            source_ids: (B, Tv), in the target's vocabulary. Ids from `vocabulary_size` up stand for
+                the row's own out-of-vocabulary words.
             value_mask: (B, Tv). A masked position is not copied.
             query_mask: (B, Tq). A masked query adds nothing to the coverage.
             logits: (B, Tq, vocabulary_size), to use in place of the layer's own, in every call.
-            return_attention_scores: Also give each position's probability, (B, Tq, Tv).
+            return_attention_scores: Also return the probability of copying each position,
+                (B, Tq, Tv).
             training: If true the ids' range is not checked, for that would wait for the device.
+
+        Returns:
+            The log-probabilities, (B, Tq, vocabulary_size + Tv). With `return_attention_scores`,
+                the pair of them and the copy probabilities.
+
+        Raises:
+            InputError: If the shapes do not fit together, or an id is out of range.
         """
         source = (self._prepare if training else self.prepare)(value, source_ids, value_mask)
         real = ops.ones(ops.shape(query)[:2], "bool") if query_mask is None else query_mask
@@ -128,7 +154,20 @@ class CopyAttention(keras.Layer):
         return (output, copied) if return_attention_scores else output
 
     def prepare(self, value: Tensor, source_ids: Tensor, value_mask: Tensor = None) -> Source:
-        """Do the work that needs no query, once for a sequence."""
+        """Project the source once, for any number of calls to `point`.
+
+        Args:
+            value: The encoder's outputs, (B, Tv, Dv).
+            source_ids: The source's ids, (B, Tv), as in `call`.
+            value_mask: (B, Tv). A masked position is not copied.
+
+        Returns:
+            A named tuple of batch-first `keys`, `values`, `ids` and `mask`.
+
+        Raises:
+            InputError: If the shapes do not fit together, or, outside a compiled function, an id is
+                out of range.
+        """
         source = self._prepare(value, source_ids, value_mask)
         if not backend.is_traced(ids := source.ids):
             size = self.vocabulary_size + ids.shape[1]
@@ -159,9 +198,19 @@ class CopyAttention(keras.Layer):
         covered: Tensor = None,
         query_mask: Tensor = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Give the log-probabilities, each position's probability, and its weight among them.
+        """Mix generating and copying over a prepared source. It adds no coverage loss.
 
-        A step-by-step caller gives `covered`, (B, Tv): the sum of the weights so far.
+        Args:
+            query: The decoder's outputs, (B, Tq, Dq).
+            source: The result of `prepare`.
+            logits: (B, Tq, vocabulary_size), to use in place of the layer's own.
+            covered: The coverage vector when decoding step by step, (B, Tv), which is the sum of
+                the attention weights so far.
+            query_mask: (B, Tq). A masked query adds nothing to the coverage.
+
+        Returns:
+            The log-probabilities (B, Tq, vocabulary_size + Tv), the probability of copying each
+                position (B, Tq, Tv), and the attention weights (B, Tq, Tv).
         """
         scores, mask = ops.cast(self.score(query, source.keys), "float32"), source.mask[:, None]
         weights = self._align(scores, source.mask, covered, query_mask)

@@ -11,12 +11,21 @@ from keras_attn.registry import register
 
 @register("layer", "gated_attention")
 class GatedAttention(BahdanauAttention):
-    """Gives Bahdanau's context times sigmoid(w' query + b), so that a query may look away.
+    """Additive attention whose context vector is scaled by a gate, sigmoid(w' query + b).
+
+    The gate lets a query ignore the values.
 
     ```python
     state, grid = keras.random.normal((2, 4)), keras.random.normal((2, 7, 7, 6))
     assert ka.GatedAttention(16)(state, grid).shape == (2, 6)
     ```
+
+    Args:
+        units: Width of the score's hidden layer; `None` means the query's.
+        **kwargs: Arguments of `Attention`, except `score`.
+
+    Raises:
+        InputError: If `score` is given, or `units` is not a positive integer.
     """
 
     def _build_weights(self, query_width: int, value_width: int, key_width: int) -> int:

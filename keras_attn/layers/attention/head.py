@@ -1,4 +1,4 @@
-"""The maths of one attention head, as a pure function: score, align, sum."""
+"""One attention head as a pure function: scores, then weights, then a weighted sum."""
 
 from typing import NamedTuple
 
@@ -13,11 +13,11 @@ from keras_attn.scores import Score
 
 
 class Memory(NamedTuple):
-    """What `prepare` makes of a sequence, once, for any number of queries. All are batch-first.
+    """The keys and values that `prepare` projects once for many queries. All are batch-first.
 
     Attributes:
         keys: The projected keys.
-        values: What the weights sum.
+        values: The values, of which the context vector is a weighted sum.
         mask: True at real positions, (B, Tv), or (B, H, W) for a grid.
     """
 
@@ -27,7 +27,13 @@ class Memory(NamedTuple):
 
 
 class AttentionOutput(NamedTuple):
-    """A head's result. The last two are (B, Tq, Tv), and None unless they were asked for."""
+    """The result of an attention head.
+
+    Attributes:
+        context: The context vectors, (B, Tq, D).
+        weights: The attention weights, (B, Tq, Tv). They may be `None` if they were not asked for.
+        probabilities: The weights before any sampling, in the same form.
+    """
 
     context: Tensor
     weights: Tensor
@@ -86,7 +92,7 @@ def _score(score: Score, query: Tensor, keys: Tensor) -> Tensor:
 def _place_windows(
     alignment: Alignment, window: int, focus: Focus, masks: AttentionMasks
 ) -> tuple[Tensor, Tensor, Focus]:
-    """Give each window's indices (B, Tq, W), which of them exist, and the focus with offsets."""
+    """Return each window's indices (B, Tq, W), which of them exist, and the focus with offsets."""
     dtype = focus.query.dtype
     centres = alignment.centres(focus, *(ops.cast(x, dtype) for x in masks.span()))[..., None]
     nearest = ops.cast(ops.floor(ops.stop_gradient(centres) + 0.5), "int32")

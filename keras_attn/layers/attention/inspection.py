@@ -1,4 +1,4 @@
-"""Finding out where a trained model looks."""
+"""Extracting the attention weights of a model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _records: ContextVar[_Records | None] = ContextVar("attention_records", default=
 
 
 def attention_weights(model: keras.Layer, x: Any) -> dict[str, np.ndarray]:
-    """Run a model on one batch, and give the weights of every attention layer in it.
+    """Run a model on one batch, and collect the weights of every attention layer in it.
 
     ```python
     model = keras.Sequential([keras.Input((5, 8)), ka.SelfAttention(2, name="look")])
@@ -27,9 +27,17 @@ def attention_weights(model: keras.Layer, x: Any) -> dict[str, np.ndarray]:
     assert weights["look"].shape == (1, 2, 5, 5)
     ```
 
+    Args:
+        model: A model or layer that holds attention layers of this package.
+        x: One batch of inputs, as the model takes them.
+
     Returns:
-        The weights by name. A layer inside others is `"outer/inner/layer"`; a layer's second
-        and later calls are `"layer:2"` and so on.
+        The attention weights by layer name, each (B, Tq, Tv) or (B, heads, Tq, Tv) for sequences of
+            queries and values. A layer inside others is `"outer/inner/layer"`; a layer's second and
+            later calls are `"layer:2"` and so on.
+
+    Raises:
+        InputError: If the model calls no such layer outside a compiled loop.
     """
     records: _Records = []
     with recording(records):

@@ -1,4 +1,4 @@
-"""What a name given as a model's `attention=` stands for."""
+"""Resolving a model's `attention=` argument to a layer."""
 
 from typing import Any
 
@@ -14,7 +14,11 @@ from keras_attn.scores import General
 
 
 def get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer | None:
-    """Give a decoder's layer. A score or an alignment goes into Luong's, scaled if general."""
+    """Return a decoder's attention layer.
+
+    The name of a score or an alignment selects `LuongAttention` with it. `scale` applies to the
+    general score.
+    """
     if not isinstance(attention, str):
         return attention if attention is None else registry.get("layer", attention)
     if attention == "bahdanau":
@@ -28,7 +32,7 @@ def get_attention(attention: Any, scale: float, **options: Any) -> keras.Layer |
 def get_self_attention(
     attention: Any, units: int, num_heads: int, *others: str, **options: Any
 ) -> Attention:
-    """Give the layer for a text that attends to itself. `others` are the caller's own names."""
+    """Return a self-attention layer. `others` are further names to list in an error message."""
     if isinstance(attention, str) and attention not in ("luong", "bahdanau"):
         parts = {} if attention == "multi_head" else _parts(attention, "multi_head", *others)
         return SelfAttention(num_heads, **parts, name="attention", **options)

@@ -15,7 +15,9 @@ from keras_attn.scores import Score
 
 @register("layer", "luong_attention")
 class LuongAttention(Attention):
-    """Gives the attentional state tanh(Wc [context; query]).
+    """Luong attention, multiplicative by default. It returns tanh(Wc [context; query]).
+
+    The paper calls that output the attentional state.
 
     ```python
     forecaster = keras.Sequential([
@@ -29,7 +31,10 @@ class LuongAttention(Attention):
     Args:
         units: Width of the output; `None` means the query's.
         score: A registered name or a `Score`.
-        **kwargs: As for `Attention`.
+        **kwargs: Arguments of `Attention`.
+
+    Raises:
+        InputError: If `score` is unknown, or `units` is not a positive integer.
     """
 
     includes_query = True

@@ -1,4 +1,4 @@
-"""What each query can see, and where it stands."""
+"""Padding, causal and attention masks, and the positions of queries."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from keras_attn.errors import InputError
 
 
 class AttentionMasks(NamedTuple):
-    """What the queries can see, in pieces, so that a window needs no (Tq, Tv) mask."""
+    """The masks of one call, kept apart so that local attention needs no (Tq, Tv) mask."""
 
     values: Tensor  # (B, Tv) bool: the padding mask
     positions: Tensor  # (B, Tq): each query's position, counted from the first real value
@@ -20,7 +20,7 @@ class AttentionMasks(NamedTuple):
     pairs: Tensor = None  # (B, Tq, Tv) bool: the caller's `attention_mask`
 
     def dense(self) -> Tensor:
-        """Join the pieces into a mask that broadcasts to (B, Tq, Tv)."""
+        """Combine the masks into one that broadcasts to (B, Tq, Tv)."""
         mask = self.values[:, None]
         if self.causal_limit is not None:
             indices = ops.arange(ops.shape(self.values)[1])
@@ -37,7 +37,7 @@ class AttentionMasks(NamedTuple):
         return mask
 
     def span(self) -> tuple[Tensor, Tensor]:
-        """Give the first index in each query's sight, and the length from there to the last."""
+        """Return the first index that each query can see, and the length up to the last."""
         mask = self.values[:, None] if self.pairs is None else self.dense()
         first, last = first_true(mask), last_true(mask)
         if self.causal_limit is not None:
@@ -87,7 +87,7 @@ def make_masks(
 def keep_last_query(
     query: Tensor, masks: AttentionMasks, mask: Tensor
 ) -> tuple[Tensor, AttentionMasks]:
-    """Keep each row's last unmasked query, (B, Dq), and what it sees."""
+    """Keep each row's last unmasked query, (B, Dq), and its masks."""
     if mask is None:
         mask = ops.ones(ops.shape(query)[:-1], "bool")
     index = last_true(flatten_steps(mask[..., None])[..., 0])[:, None, None]
@@ -128,13 +128,16 @@ def scatter_add(weights: Tensor, indices: Tensor, length: Tensor) -> Tensor:
 
 
 def combine_masks(*masks: Tensor) -> Tensor:
-    """Join masks with `and`; None if all are."""
+    """Combine masks with a logical and, skipping `None`. Return `None` if all are `None`."""
     given = [as_mask(mask) for mask in masks if mask is not None]
     return reduce(ops.logical_and, given) if given else None
 
 
 def as_mask(mask: Tensor) -> Tensor:
-    """Cast to bool. An additive mask would come out inverted, so refuse it where values show."""
+    """Cast a mask to bool. An additive mask would come out inverted, so it is refused.
+
+    That check is skipped inside a compiled function, where the values are not known.
+    """
     mask = ops.convert_to_tensor(mask)
     is_float = keras.backend.is_float_dtype(mask.dtype)
     if is_float and not backend.is_traced(mask) and ops.any(mask < 0):
@@ -146,7 +149,7 @@ def as_mask(mask: Tensor) -> Tensor:
 
 
 def carried_mask(x: Tensor) -> Tensor:
-    """Give the mask that Keras carries with `x`, or else one that is all true."""
+    """Return the mask that Keras carries with `x`, or else one that is all true."""
     return _MaskReader(name="mask_reader", autocast=False)(x)
 
 

@@ -19,10 +19,12 @@ from keras_attn.scores import Dot, ScaledDot, Score
 
 @register("layer", "multi_head")
 class MultiHead(Attention):
-    """Several heads, each on its own projections of query, key and value, joined by another.
+    """Multi-head attention, with any score and alignment.
 
-    The output is as wide as the query, and the weights are (B, heads, Tq, Tv). With a dot score
-    and a softmax, a call that neither returns nor drops weights uses the backend's fused kernel.
+    Each head has its own projections of the query, key and value, and an output projection combines
+    the heads. The output is as wide as the query, and the weights are (B, heads, Tq, Tv). With a
+    dot score and a softmax, a call that neither returns nor drops weights uses the backend's fused
+    kernel.
 
     ```python
     x = keras.random.normal((2, 5, 8))
@@ -32,9 +34,13 @@ class MultiHead(Attention):
 
     Args:
         num_heads: How many heads. Each has its own copy of any score or alignment with weights.
-        key_dim: Width of a head; `None` shares the query's width out evenly.
+        key_dim: Width of a head; `None` divides the query's width evenly among the heads.
         score: A registered name or a `Score`.
-        **kwargs: As for `Attention`.
+        **kwargs: Arguments of `Attention`.
+
+    Raises:
+        InputError: If `num_heads` or `key_dim` is not a positive integer. Without `key_dim`,
+            building raises it if `num_heads` does not divide the query's width.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ from keras_attn.registry import register
 
 @register("layer", "attention_pooling")
 class AttentionPooling(BahdanauAttention):
-    """Sums a sequence (B, T, D) or a grid into (B, D), scoring each step by v' tanh(W x + b).
+    """Pools a sequence (B, T, D) or a grid into (B, D), scoring each step by v' tanh(W x + b).
 
     ```python
     x = keras.random.normal((2, 5, 8))
@@ -24,7 +24,11 @@ class AttentionPooling(BahdanauAttention):
 
     Args:
         units: Width of the score's hidden layer; `None` means the input's.
-        **kwargs: As for `Attention`, but for `score`. There is never a sequence to return.
+        **kwargs: Arguments of `Attention`, except `score`. `return_sequences` is always false.
+
+    Raises:
+        InputError: If `return_sequences` is true, `score` is given, or the alignment is a local
+            one.
     """
 
     def __init__(self, units: int | None = None, **kwargs: Any) -> None:

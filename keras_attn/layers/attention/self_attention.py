@@ -10,9 +10,9 @@ from keras_attn.scores import Score
 
 @register("layer", "self_attention")
 class SelfAttention(MultiHead):
-    """Multi-head attention of a sequence over itself: (B, T, D) -> (B, T, D).
+    """Multi-head self-attention: (B, T, D) -> (B, T, D).
 
-    It adds no positions, residual or normalization.
+    It adds no positional encoding, residual connection or normalization.
 
     ```python
     assert ka.SelfAttention(2, causal=True)(keras.random.normal((2, 5, 8))).shape == (2, 5, 8)
@@ -21,8 +21,11 @@ class SelfAttention(MultiHead):
     Args:
         num_heads: How many heads.
         score: A registered name or a `Score`.
-        causal: Hide from each step those after it.
-        **kwargs: As for `MultiHead`.
+        causal: Apply a causal mask, which hides from each step those after it.
+        **kwargs: Arguments of `MultiHead`.
+
+    Raises:
+        InputError: If `score` is unknown, or `num_heads` is not a positive integer.
     """
 
     def __init__(

@@ -10,9 +10,9 @@ from keras_attn._core.types import Shape, Tensor
 
 @stored_as("Junction")
 class AddAndNorm(keras.Layer):
-    """What follows a recurrent layer: dropout, then perhaps a residual and layer normalization.
+    """Dropout, then optionally a residual connection and layer normalization ("add and norm").
 
-    The residual is left out where the layer changed the width.
+    The residual connection is left out where the recurrent layer changed the width.
     """
 
     def __init__(self, residual: bool, dropout: float, seed: int, **kwargs: Any) -> None:

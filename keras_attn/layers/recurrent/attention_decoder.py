@@ -24,7 +24,8 @@ class DecoderState(NamedTuple):
 
     Attributes:
         cell: The cell's states.
-        previous: What the last step hands on: Bahdanau's query, or Luong's fed input.
+        previous: The last step's result that the next one needs. It is the query in Bahdanau's
+            wiring, and the vector for input feeding in Luong's.
         position: How many steps each row has taken, (B,).
         memory: The prepared memory, which never changes.
     """
@@ -39,9 +40,9 @@ class DecoderState(NamedTuple):
 class AttentionDecoder(keras.Layer):
     """Runs any RNN cell with any attention layer, over a whole sequence or a step at a time.
 
-    In Luong's wiring the cell steps first, and its output is the query. In Bahdanau's, its
-    previous output is the query, and the context joins its input. The output is `[cell's
-    output; context]`, or just the attentional state for `LuongAttention` in Luong's wiring.
+    In Luong's wiring the cell steps first, and its output is the query. In Bahdanau's, its previous
+    output is the query, and the context joins its input. The output is `[cell's output; context]`,
+    or just the attentional state for `LuongAttention` in Luong's wiring.
 
     ```python
     decoder = ka.AttentionDecoder(keras.layers.GRUCell(16), ka.LuongAttention())
@@ -54,9 +55,14 @@ class AttentionDecoder(keras.Layer):
         cell: An RNN cell, or a list of them to stack.
         attention: A layer called as `Attention` is, `"luong"`, `"bahdanau"`, or `None` to ignore
             the memory.
-        wiring: `"luong"` or `"bahdanau"`.
-        input_feeding: In Luong's wiring, join the attention's last output to the next input.
+        wiring: `"luong"` to attend after the cell's step, or `"bahdanau"` to attend before it.
+        input_feeding: In Luong's wiring, concatenate the attention's last output to the next input.
             Without it all steps attend at once, which is faster.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `wiring` is unknown, `cell` is not an RNN cell, or `attention` is unknown, is
+            Keras' own `Attention`, or has `return_sequences=False`.
     """
 
     def __init__(
@@ -121,10 +127,29 @@ class AttentionDecoder(keras.Layer):
         return_probabilities: bool = False,
         training: bool | None = None,
     ) -> Tensor:
-        """Run over (B, T, D) inputs. A masked step gives zeros and leaves the state alone.
+        """Decode a whole sequence, as in teacher forcing.
 
-        After the output come the weights, if asked for, and then the probabilities that they were
-        drawn from.
+        Args:
+            inputs: The input of each step, (B, T, D).
+            memory: The encoder's outputs, (B, Tv, Dv) or a grid (B, H, W, Dv).
+            initial_state: The cell's first states, each (B, size). By default they are the cell's
+                own initial states, or zeros.
+            mask: True at real steps, (B, T). A masked step outputs zeros and keeps the state.
+            inputs_mask: (B, T). It is combined with `mask`.
+            memory_mask: True at the memory's real positions, (B, Tv) or (B, H, W). By default it is
+                the mask that Keras propagates.
+            return_attention_scores: Also return the attention weights, (B, T, Tv), or
+                (B, heads, T, Tv) from a multi-head layer.
+            return_probabilities: Also return the distribution that the weights were sampled from,
+                in the same shape.
+            training: Whether to sample and to apply dropout.
+
+        Returns:
+            The outputs, (B, T, output_width). If more is asked for, a tuple of the outputs, then
+                any weights, then any probabilities.
+
+        Raises:
+            InputError: If weights are asked of a decoder without attention, or a shape is wrong.
         """
         asked = (return_attention_scores, return_probabilities)
         need_weights = any(asked) or is_recording()
@@ -174,7 +199,21 @@ class AttentionDecoder(keras.Layer):
     def start(
         self, memory: Tensor, memory_mask: Tensor = None, initial_state: Nest = None
     ) -> DecoderState:
-        """Give the state before the first step, for a decoder that has been built."""
+        """Create the state for decoding step by step.
+
+        Args:
+            memory: The encoder's outputs, (B, Tv, Dv) or a grid (B, H, W, Dv).
+            memory_mask: True at the memory's real positions, (B, Tv) or (B, H, W). By default it is
+                the mask that Keras propagates.
+            initial_state: The cell's first states, each (B, size). By default they are the cell's
+                own initial states, or zeros.
+
+        Returns:
+            The `DecoderState` before the first step.
+
+        Raises:
+            InputError: If the decoder is not built, or `initial_state` has the wrong sizes.
+        """
         if not self.built:
             raise InputError(
                 f"{self.name} does not know the width of its inputs yet. "
@@ -205,7 +244,21 @@ class AttentionDecoder(keras.Layer):
     def step(
         self, inputs: Tensor, state: DecoderState, seed: Any = None, training: bool | None = None
     ) -> tuple[Tensor, DecoderState, Tensor]:
-        """Take one step on (B, D) inputs. Gives the output, the new state and the weights."""
+        """Decode one step.
+
+        Args:
+            inputs: This step's input, (B, D).
+            state: The state from `start` or from the previous step.
+            seed: A (2,) tensor, to use in place of the attention layer's own random state.
+            training: Whether to sample and to apply dropout.
+
+        Returns:
+            The output (B, output_width), the new state, and the attention weights (B, Tv). The
+                weights are (B, heads, Tv) from a multi-head layer, and `None` without attention.
+
+        Raises:
+            InputError: If `inputs` does not have two axes.
+        """
         if len(inputs.shape) != 2:
             raise InputError(f"Expected one step, of (batch, width). Received: {inputs.shape}")
         if is_symbolic(inputs, state):
@@ -221,7 +274,7 @@ class AttentionDecoder(keras.Layer):
         return output, state, maps[0] if maps else None
 
     def _unflatten(self, tensors: list[Tensor]) -> DecoderState:
-        """Give the state whose tensors these are."""
+        """Rebuild a state from the flat list of its tensors."""
         nesting = cells.initial_states(self.cell, 1)
         count = len(tree.flatten(nesting))
         previous, position, *memory = tensors[count:]

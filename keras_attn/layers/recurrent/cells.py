@@ -22,7 +22,7 @@ def output_width(cell: keras.Layer) -> int:
 
 
 def initial_states(cell: keras.Layer, batch_size: Tensor) -> list[Nest]:
-    """Give the cell's own first states, or zeros."""
+    """Return the cell's own initial states, or zeros."""
     if hasattr(cell, "get_initial_state"):
         return _as_list(cell.get_initial_state(batch_size=batch_size))
     sizes = _as_list(cell.state_size)
@@ -39,7 +39,7 @@ def last_output(cell: keras.Layer, states: list[Nest]) -> Tensor:
 
 
 def stepper(cell: keras.Layer, training: bool | None) -> gates.Advance:
-    """Give the cell's own step. It nests new states as the old, as a compiled loop demands."""
+    """Return the cell's step function. It keeps the states' structure, as compiled loops need."""
     options = {"training": bool(training)} if "training" in signature(cell.call).parameters else {}
 
     def advance(inputs: Tensor, fed: Tensor, states: list[Nest]) -> tuple[Tensor, list[Nest]]:
@@ -53,7 +53,7 @@ def stepper(cell: keras.Layer, training: bool | None) -> gates.Advance:
 def unroll(
     cell: keras.Layer, inputs: Tensor, training: bool | None
 ) -> tuple[Tensor, gates.Advance]:
-    """Get ready to loop over (T, B, D) inputs. Gives what to loop over, and the step."""
+    """Prepare a loop over (T, B, D) inputs. Return the tensor to scan, and the step function."""
     if gates.can_project_ahead(cell):
         return gates.project_ahead(cell, inputs)
     return inputs, stepper(cell, training)

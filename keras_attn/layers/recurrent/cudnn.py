@@ -18,7 +18,7 @@ _LAYERS = {keras.layers.LSTMCell: keras.layers.LSTM, keras.layers.GRUCell: keras
 
 
 def find_kernel(cell: keras.Layer, loop: Recurrence) -> Recurrence | None:
-    """Give cuDNN's version of `loop`, if there is one with the same outputs and gradients.
+    """Return cuDNN's version of `loop`, if there is one with the same outputs and gradients.
 
     Which kernels exist depends on the backend, the dtype and the version of Keras, and some
     versions' have been wrong. So the two are compared once, on this device.
@@ -45,7 +45,7 @@ def find_kernel(cell: keras.Layer, loop: Recurrence) -> Recurrence | None:
 
 
 def _stock_layer(cell: keras.Layer) -> keras.Layer:
-    """Give Keras' own layer, which knows each backend's kernel, around the cell's weights."""
+    """Return Keras' own layer, which knows each backend's kernel, around the cell's weights."""
     layer = _LAYERS[type(cell)](
         cell.units, return_sequences=True, use_cudnn=True, seed=0, dtype=cell.dtype_policy
     )

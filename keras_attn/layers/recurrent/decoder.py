@@ -85,7 +85,7 @@ class RecurrentDecoder(keras.Layer):
         return_maps: bool = False,
         training: bool | None = None,
     ) -> tuple[Tensor, ...]:
-        """Give the outputs, then if asked the attention's weights and probabilities."""
+        """Return the outputs and, with `return_maps`, the attention weights and probabilities."""
         options = {"inputs_mask": inputs_mask, "memory_mask": mask, "training": training}
         maps: list[Tensor] = []
         for depth, initial_state in enumerate(self._initial_states(memory.summary)):
@@ -104,7 +104,7 @@ class RecurrentDecoder(keras.Layer):
     def step(
         self, inputs: Tensor, states: list[DecoderState]
     ) -> tuple[Tensor, list[DecoderState], Tensor]:
-        """Take one step. Gives the output, the new states and the attention weights."""
+        """Decode one step. Return the output, the new states and the attention weights."""
         new_states, weights = [], []
         for depth, state in enumerate(states):
             outputs, state, layer_weights = self.decoders[depth].step(inputs, state)

@@ -74,11 +74,11 @@ class RecurrentEncoder(keras.Layer):
         return Encoded(ops.swapaxes(inputs, 0, 1), summary), mask
 
     def start(self, batch_size: int) -> Nest:
-        """Give the first states of a stack that has one direction."""
+        """Return the initial states of a unidirectional stack."""
         return [cells.initial_states(cell, batch_size) for cell in self.cells]
 
     def step(self, inputs: Tensor, states: Nest) -> tuple[Tensor, Nest]:
-        """Run such a stack for one step, on (B, 1, D) inputs."""
+        """Run a unidirectional stack for one step, on (B, 1, D) inputs."""
         new_states = []
         for cell, add_and_norm, state in zip(self.cells, self.add_and_norms, states, strict=True):
             outputs, state = cells.stepper(cell, False)(inputs[:, 0], None, state)

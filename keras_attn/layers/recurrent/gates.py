@@ -27,7 +27,7 @@ def can_project_ahead(cell: Any) -> bool:
 
 
 def project_ahead(cell: Any, inputs: Tensor) -> tuple[Tensor, Advance]:
-    """Project (T, B, D) inputs, which meet the first D rows of the kernel, and give the step."""
+    """Project (T, B, D) inputs by the kernel's first D rows. Return them and a step function."""
     kernel, recurrent_kernel, bias = (
         ops.cast(ops.convert_to_tensor(weight), cell.compute_dtype)
         for weight in (cell.kernel, cell.recurrent_kernel, cell.bias)

@@ -20,10 +20,10 @@ _INITIAL_MEMORY = 1e-6  # a constant learns faster than random values (Collier a
 
 
 def address(similarity: Tensor, previous: Tensor, controls: Tensor) -> Tensor:
-    """Move (B, heads, rows) weights: by content, then by location.
+    """Update the heads' (B, heads, rows) weights by content-based, then location-based addressing.
 
-    `controls` holds each head's strength, gate and sharpness, and then a logit for each shift,
-    all before their activations.
+    `controls` holds each head's key strength, interpolation gate and sharpening exponent, and then
+    a logit for each shift, all before their activations.
     """
     strength, gate, sharpness, shifts = ops.split(controls, [1, 2, 3], axis=-1)
     content = ops.softmax(ops.softplus(strength) * similarity)
@@ -39,11 +39,12 @@ def address(similarity: Tensor, previous: Tensor, controls: Tensor) -> Tensor:
 @registry.register("layer", "ntm_cell")
 @stored_as(aim="addressing_dense", pen="write_dense")
 class NTMCell(keras.Layer):
-    """A controller that reads and writes a memory through attention. For `keras.layers.RNN`.
+    """A neural Turing machine (NTM), as a cell for `keras.layers.RNN`.
 
-    A step runs the controller on the input and the last reading, moves the heads, reads, and
-    writes. Its output is `[controller's output; reading]`. The heads start on the first row, and
-    no weight depends on the number of rows.
+    A controller reads and writes an external memory through attention. A step runs the controller
+    on the input and the last read vectors, moves the heads, reads, and writes. Its output is
+    `[controller's output; read vectors]`. The heads start on the first row, and no weight depends
+    on the number of rows.
 
     ```python
     layer = keras.layers.RNN(ka.NTMCell(16, (32, 4)), return_sequences=True)
@@ -58,8 +59,13 @@ class NTMCell(keras.Layer):
         memory_shape: The number of rows, and their width.
         controller: `"lstm"`, `"gru"`, `"rnn"`, or `"dense"`, which has no state of its own.
         read_heads: How many heads read.
-        write_heads: How many write.
+        write_heads: How many heads write.
         max_shift: The most rows that a head moves by location in one step.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `controller` is unknown, `memory_shape` is not a pair, or a size is not a
+            positive integer.
     """
 
     def __init__(
@@ -103,6 +109,14 @@ class NTMCell(keras.Layer):
         self.write_dense.build((None, self.units))
 
     def get_initial_state(self, batch_size: Tensor = None) -> list[Tensor]:
+        """Create the states before the first step: a constant memory, with every head on row 0.
+
+        Args:
+            batch_size: The number of sequences, B.
+
+        Returns:
+            A list of (B, size) tensors, one for each entry of `state_size`.
+        """
         *own, memory, weights = (np.zeros(size) for size in self.state_size)
         weights[:: self.memory_shape[0]] = 1
         return [
@@ -113,6 +127,17 @@ class NTMCell(keras.Layer):
     def call(
         self, inputs: Tensor, states: Sequence[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
+        """Run one step.
+
+        Args:
+            inputs: This step's input, (B, D).
+            states: The previous output, any further state of the controller, the flattened memory,
+                and the flattened weights of the heads.
+            training: Unused. `keras.layers.RNN` passes it.
+
+        Returns:
+            The output, (B, units + read_heads * memory width), and the new states.
+        """
         output, *own, memory, weights = states
         controller_input = ops.concatenate([inputs, output[:, self.units :]], axis=-1)
         if self.controller == "dense":
@@ -144,7 +169,14 @@ class NTMCell(keras.Layer):
         return output, [output, *own, memory, weights]
 
     def trace(self, inputs: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """Run over (B, T, D) inputs. Gives the read and the write weights, (B, T, heads, rows)."""
+        """Run the cell over sequences, and record where its heads read and write.
+
+        Args:
+            inputs: The sequences, (B, T, D).
+
+        Returns:
+            The read weights and the write weights, as arrays of (B, T, heads, rows).
+        """
         inputs = ops.convert_to_tensor(inputs, self.compute_dtype)
 
         def advance(states: list[Tensor], step: Tensor) -> tuple[list[Tensor], Tensor]:

@@ -1,4 +1,4 @@
-"""What a word's characters say about it (dos Santos and Zadrozny 2014)."""
+"""Character-level word features from a CNN (dos Santos and Zadrozny 2014)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _BEGIN, _END = _BUCKETS + 1, _BUCKETS + 2
 
 
 def spell(words: Sequence[str]) -> np.ndarray:
-    """Give (words, 16) ids of characters, between two marks. A long word loses its middle."""
+    """Return character ids, (words, 16), with start and end marks. Long words lose their middle."""
     encoded = np.zeros((len(words), _LENGTH), "int32")
     for row, word in zip(encoded, words, strict=True):
         ids = [_BEGIN, *(1 + ord(character) % _BUCKETS for character in word), _END]
@@ -28,7 +28,7 @@ def spell(words: Sequence[str]) -> np.ndarray:
 
 @stored_as("Spelling")
 class CharacterCNN(keras.Layer):
-    """A convolution over `spell`'s ids, (B, T, 16), and each filter's maximum: (B, T, units).
+    """A convolution over the character ids of `spell`, max-pooled: (B, T, 16) -> (B, T, units).
 
     The model that owns it saves its settings.
     """

@@ -1,4 +1,4 @@
-"""Token ids to vectors, and vectors back to scores of tokens."""
+"""A token embedding that can be tied to the output layer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -56,5 +56,5 @@ class TokenEmbedding(keras.Layer):
 
 
 def vector_width(vectors: Any) -> int:
-    """Give the width of pretrained vectors, in either form that `TokenEmbedding.load` takes."""
+    """Return the width of pretrained vectors, in either form that `TokenEmbedding.load` takes."""
     return len(next(iter(vectors.values() if isinstance(vectors, Mapping) else vectors)))

@@ -1,4 +1,4 @@
-"""A Transformer block in which no step sees a later one (Vaswani et al. 2017)."""
+"""A Transformer block with causal self-attention (Vaswani et al. 2017)."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from keras_attn.layers.dense import Dense
 
 @stored_as(widen="feed_forward_in", narrow="feed_forward_out")
 class CausalBlock(keras.Layer):
-    """Self-attention, then a dense network. Each reads a normalized input, and is added to it.
+    """Causal self-attention, then a GELU feed-forward network, each as a pre-norm residual.
 
     The model that owns it saves its settings.
     """
@@ -51,12 +51,12 @@ class CausalBlock(keras.Layer):
         return self._finish(inputs, attended, training)
 
     def start(self, batch_size: int, length: int) -> Memory:
-        """Give an empty cache, with room for the keys and values of `length` steps."""
+        """Return an empty KV cache, with room for the keys and values of `length` steps."""
         zeros = ops.zeros((batch_size, length, self.units), self.compute_dtype)
         return self.attention.prepare(zeros, value_mask=ops.zeros((batch_size, length), "bool"))
 
     def step(self, inputs: Tensor, cache: Memory, time: Tensor) -> tuple[Tensor, Memory]:
-        """Run on (B, 1, units) inputs at each row's own `time`, (B,), projecting them alone."""
+        """Decode (B, 1, units) inputs at each row's own `time`, (B,), and update the KV cache."""
         query = self.norms[0](inputs)
         new = self.attention.prepare(query, value_mask=ops.ones(ops.shape(query)[:2], "bool"))
         now = ops.equal(ops.arange(ops.shape(cache.mask)[1], dtype="int32"), time[:, None])
@@ -84,7 +84,7 @@ def _expand_mask(mask: Tensor, cached: Tensor) -> Tensor:
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """Give each position a vector of waves, whose lengths run from 2 pi to 10,000 times that."""
+    """Return sinusoidal positional encodings, with wavelengths from 2 pi to 10,000 times that."""
     channels = np.arange(width, dtype="float32")
     frequencies, phases = 1e-4 ** (channels // 2 * 2 / width), channels % 2 * np.pi / 2
     frequencies, phases = (ops.convert_to_tensor(x, "float32") for x in (frequencies, phases))

@@ -12,16 +12,20 @@ from keras_attn.errors import InputError, check_rate
 
 @keras.saving.register_keras_serializable("keras_attn")
 class DiffAugment(keras.Layer):
-    """Disturbs each image in training, in ways that pass gradients back to a generator.
+    """Differentiable augmentation of images, which passes gradients back to a generator.
 
-    Give it to a `GAN` as `augmentation=`, so that the discriminator cannot learn a small set by
-    heart. It does not move a `CGAN`'s conditions: for pairs of images, set `shift=0`.
+    Pass it to a `GAN` as `augmentation=`, so that the discriminator cannot memorize a small data
+    set. It does not move a `CGAN`'s conditions: for pairs of images, set `shift=0`.
 
     Args:
         color: The most that brightness and contrast change. Saturation changes twice as much.
-        shift: The furthest move, as a share of each side. Zeros fill the gap.
-        cutout: The sides of a rectangle of zeros, as a share of the image's.
-        seed: For every draw.
+        shift: The largest translation, as a fraction of each side. Zeros fill the uncovered pixels.
+        cutout: The sides of a rectangle of zeros, as a fraction of the image's.
+        seed: The seed for every random draw.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `color`, `shift` or `cutout` is outside [0, 1).
     """
 
     def __init__(
@@ -43,6 +47,19 @@ class DiffAugment(keras.Layer):
             raise InputError(f"Expected (batch, height, width, channels). Received: {images_shape}")
 
     def call(self, images: Tensor, training: bool | None = None) -> Tensor:
+        """Apply random colour changes, translation and cutout to each image.
+
+        Args:
+            images: (B, H, W, C).
+            training: Whether to augment. Otherwise the images are returned unchanged.
+
+        Returns:
+            Images of the same shape.
+
+        Raises:
+            InputError: If the images do not have four axes, with a known height, width and
+                channels.
+        """
         if not training:
             return images
         shape = (7, ops.shape(images)[0], 1, 1, 1)
@@ -61,7 +78,7 @@ class DiffAugment(keras.Layer):
         return ops.cast(x, self.compute_dtype)
 
     def _shifts(self, draw: Tensor, side: int) -> Tensor:
-        """Give (B, side, side) matrices that shift by whole pixels."""
+        """Return (B, side, side) matrices that shift by whole pixels."""
         places = ops.arange(side, dtype="float32")
         moves = ops.round(draw[..., 0] * (round(self.shift * side) + 0.499))
         return ops.cast(ops.equal(places[:, None] - places, moves), "float32")

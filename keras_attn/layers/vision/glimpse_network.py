@@ -17,7 +17,7 @@ from keras_attn.registry import register
 @register("layer", "glimpse_network")
 @stored_as(both="combine")
 class GlimpseNetwork(keras.Layer):
-    """Joins what a `GlimpseSensor` sees with where it looks: relu(W [relu(A what); relu(B where)]).
+    """Encodes a glimpse together with its location: relu(W [relu(A what); relu(B where)]).
 
     ```python
     images, locations = np.ones((4, 60, 60, 1)), np.zeros((4, 2))
@@ -25,10 +25,14 @@ class GlimpseNetwork(keras.Layer):
     ```
 
     Args:
-        size: As for `GlimpseSensor`.
-        scales: Likewise.
+        size: The side of the finest square of the `GlimpseSensor`, in pixels.
+        scales: The number of squares, each twice as wide as the last.
         units: Width of the output.
         what_units: Width of the layer that reads the patches; `None` means half of `units`.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If a size is not a positive integer.
     """
 
     def __init__(
@@ -56,7 +60,18 @@ class GlimpseNetwork(keras.Layer):
         self.combine.build((None, self.what.units + self.where.units))
 
     def call(self, images: Tensor, locations: Tensor) -> Tensor:
-        """Give (B, units), for images (B, H, W, C) and locations (B, 2)."""
+        """Take one glimpse of each image, and encode it.
+
+        Args:
+            images: (B, H, W, C).
+            locations: (B, 2), as (row, column) from -1 to 1.
+
+        Returns:
+            The glimpse features, (B, units).
+
+        Raises:
+            InputError: If the images or the locations have another shape.
+        """
         patches = self.sensor(images, locations)
         what = self.what(ops.reshape(patches, (-1, prod(patches.shape[1:]))))
         return self.combine(ops.concatenate([what, self.where(locations)], axis=-1))

@@ -12,10 +12,10 @@ from keras_attn.registry import register
 
 @register("layer", "glimpse_sensor")
 class GlimpseSensor(keras.Layer):
-    """Cuts squares around a location, each twice as wide as the last, and shrinks them alike.
+    """Crops squares around a location, each twice as wide as the last, and scales them to one size.
 
-    Sampling is bilinear, a wider square is averaged down, and outside the image are zeros. Only
-    the pixels under the widest square are read, so the cost does not grow with the image.
+    Sampling is bilinear, a wider square is averaged down, and outside the image are zeros. Only the
+    pixels under the widest square are read, so the cost does not grow with the image.
 
     ```python
     images, centre = np.arange(49.0).reshape(1, 7, 7, 1), np.zeros((1, 2))
@@ -26,6 +26,10 @@ class GlimpseSensor(keras.Layer):
     Args:
         size: The side of the finest square, and of every patch.
         scales: How many squares.
+        **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Raises:
+        InputError: If `size` or `scales` is not a positive integer.
     """
 
     def __init__(self, size: int, scales: int = 1, **kwargs: Any) -> None:
@@ -41,11 +45,17 @@ class GlimpseSensor(keras.Layer):
             )
 
     def call(self, images: Tensor, locations: Tensor) -> Tensor:
-        """Give (B, scales, size, size, C), finest first.
+        """Take one glimpse of each image.
 
         Args:
             images: (B, H, W, C).
             locations: (B, 2), as (row, column). -1 and 1 are the centres of the outermost pixels.
+
+        Returns:
+            The patches, (B, scales, size, size, C), finest first.
+
+        Raises:
+            InputError: If the images or the locations have another shape.
         """
         batch, height, width, channels = ops.shape(images)
         locations = ops.cast(locations, "float32")
@@ -58,7 +68,7 @@ class GlimpseSensor(keras.Layer):
         return ops.einsum("bsjw,bsiwc->bsijc", column_weights, strips)
 
     def _taps(self, locations: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
-        """Along one axis, give the pixels to read, (B, P), and their weights, (B, S, size, P)."""
+        """Return the pixels to read along one axis, (B, P), and their weights, (B, S, size, P)."""
         widest = self.size * 2 ** (self.scales - 1)
         centres = (locations[:, None] + 1) / 2 * (ops.cast(length, "float32") - 1)
         first = ops.floor(ops.stop_gradient(centres) - (widest - 1) / 2)
