@@ -15,9 +15,10 @@ def is_symbolic(*nests: Nest) -> bool:
 
 @keras.saving.register_keras_serializable("keras_attn")
 class MethodCall(keras.Layer):
-    """Stands for one call of a layer's method in a functional model, whose nodes must be layers.
+    """Wraps one call of a layer's method for a functional model, whose nodes must be layers.
 
-    It takes the method's tensors by name, with a nested one as a flat list, and gives a flat list.
+    It takes the method's tensors by name, with a nested one as a flat list, and returns a flat
+    list.
     """
 
     def __init__(self, layer: Any, method: str, **kwargs: Any) -> None:
@@ -46,8 +47,6 @@ class MethodCall(keras.Layer):
 
     def get_config(self) -> Config:
         # Keras loses the mark of a shared layer on its first, nested use, and would load copies.
-        layer = {
-            **keras.saving.serialize_keras_object(self.layer),
-            "shared_object_id": id(self.layer),
-        }
+        saved = keras.saving.serialize_keras_object(self.layer)
+        layer = {**saved, "shared_object_id": id(self.layer)}
         return {**super().get_config(), "layer": layer, "method": self.method}

@@ -12,25 +12,33 @@ from keras_attn.networks.convolutional import check_image_shape, down, pyramid, 
 
 
 def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) -> keras.Model:
-    """Turn an image of any size into another, with a shortcut across each level.
+    """Build a U-Net for images of any size, with a skip connection across each level.
 
-    Unlike the paper's, it has no free transposed convolutions, which leave a checkerboard.
+    Unlike the paper's, it has no unconstrained transposed convolutions, which leave checkerboard
+    artifacts.
 
     Args:
         image_shape: The input's (height, width, channels).
-        channels: The output's.
-        filters: Of the first layer. They double inwards, up to four times.
+        channels: The channels of the output.
+        filters: The channels of the first layer. They double with each level, up to four times this
+            number.
+
+    Returns:
+        A model from images to (B, height, width, channels), from 0 to 1.
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     check_positive(channels=channels)
     images = keras.Input(check_image_shape(image_shape))
     (size, _), *levels = pyramid(image_shape, filters, smallest=4)
-    x, shortcuts = layers.Rescaling(2.0, -1.0)(images), []
+    x, skips = layers.Rescaling(2.0, -1.0)(images), []
     for depth, (_, width) in enumerate(levels):
         x = down(x, min(width, 4 * filters), _normalize if 0 < depth < len(levels) - 1 else None)
-        shortcuts.append(x)
-    for shortcut in reversed(shortcuts[:-1]):
-        x = trim(UpsamplingBlock(shortcut.shape[3])(x), shortcut.shape[1:3])
-        x = layers.Concatenate()([layers.ReLU()(_normalize(x)), shortcut])
+        skips.append(x)
+    for skip in reversed(skips[:-1]):
+        x = trim(UpsamplingBlock(skip.shape[3])(x), skip.shape[1:3])
+        x = layers.Concatenate()([layers.ReLU()(_normalize(x)), skip])
     x = trim(UpsamplingBlock(channels, "zeros")(x), size)  # so that it starts from plain grey
     return keras.Model(images, layers.Activation("sigmoid")(x), name="unet")
 
@@ -42,16 +50,23 @@ def patch_gan(
     filters: int = 32,
     depth: int = 3,
 ) -> keras.Model:
-    """Give a logit for each patch of an image, beside the same patch of its condition.
+    """Build a PatchGAN discriminator, which scores each patch of an image with its condition.
 
-    Unlike the paper's, it normalizes nothing. That would hide an image's contrast from it, and
-    the generator's walls would come out grainy.
+    Unlike the paper's, it has no normalization. That would hide an image's contrast from it, and
+    flat areas such as walls would be generated grainy.
 
     Args:
         image_shape: The sample's (height, width, channels).
-        condition_channels: Those of the image that it is told. With `None` it is told nothing.
-        filters: Of the first layer.
+        condition_channels: The channels of the image that it is conditioned on, or `None` for an
+            unconditional discriminator.
+        filters: The channels of the first layer.
         depth: How many times the sides are halved. At 3, a patch is 70 pixels wide.
+
+    Returns:
+        A model from samples, or `[samples, conditions]`, to logits (B, rows, columns, 1).
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     check_positive(condition_channels=condition_channels, filters=filters, depth=depth)
     inputs = x = keras.Input(check_image_shape(image_shape))
@@ -62,11 +77,10 @@ def patch_gan(
     for level in range(depth):
         x = layers.LeakyReLU(0.2)(DownsamplingBlock(filters * min(2**level, 8), "he_normal")(x))
     x = down(x, x.shape[-1], stride=1)
-    return keras.Model(
-        inputs, layers.Conv2D(1, 4, padding="same", dtype="float32")(x), name="patch_gan"
-    )
+    logits = layers.Conv2D(1, 4, padding="same", dtype="float32")(x)
+    return keras.Model(inputs, logits, name="patch_gan")
 
 
 def _normalize(x: Tensor) -> Tensor:
-    """Normalize each image by itself, as the paper's batches of one do."""
+    """Apply instance normalization, which equals the paper's batch norm with batches of one."""
     return layers.GroupNormalization(groups=-1, epsilon=1e-5)(x)

@@ -19,12 +19,18 @@ def learning_curves(
     *,
     path: FilePath | None = None,
 ) -> "Figure":
-    """Draw each metric by epoch, with its `val_` twin in the same panel.
+    """Plot each metric by epoch, with its `val_` counterpart in the same panel.
 
     Args:
         history: Lists of values by name, such as `model.fit(...).history`.
         metrics: Which to draw, without `val_`. By default, all.
         path: Where to save the picture.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the history is empty, or lacks one of `metrics`.
     """
     known = list(dict.fromkeys(name.removeprefix("val_") for name in history))
     metrics = metrics or known
@@ -33,10 +39,8 @@ def learning_curves(
     with canvas(3.2 * len(metrics), 2.6, path) as figure:
         panels = figure.subplots(1, len(metrics), squeeze=False)[0]
         for axes, metric in zip(panels, metrics, strict=True):
-            for name, label, colour in (
-                (metric, "training", "C0"),
-                (f"val_{metric}", "validation", "C1"),
-            ):
+            curves = (metric, "training", "C0"), (f"val_{metric}", "validation", "C1")
+            for name, label, colour in curves:
                 if name in history:
                     epochs = range(1, len(history[name]) + 1)
                     axes.plot(epochs, history[name], ".-", color=colour, label=label)

@@ -1,4 +1,4 @@
-"""The cells of a CSV file or a workbook as they stand, and writing CSV."""
+"""Reading the raw cells of a CSV file or a workbook, and writing CSV."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_delimited(path: FilePath, encoding: str | None) -> tuple[Lines, str]:
-    """Give the rows, and what separates their cells."""
+    """Return the rows, and the delimiter between their cells."""
     from clevercsv import Detector
 
     text = read_text(path, encoding)
@@ -88,13 +88,13 @@ def read_sheet(path: FilePath) -> Lines:
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Write rows so that a spreadsheet runs no text of theirs as a formula."""
+    """Return rows as CSV, escaping text that a spreadsheet would run as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
     return text.getvalue()
 
 
-def _inert(cell: object) -> str:
+def _escape_formula(cell: object) -> str:
     text = str(cell).replace("\r\n", "\n").replace("\r", "\n")  # the writer quotes only its own
     if not text.lstrip().startswith(("=", "+", "-", "@")) or is_missing(text):
         return text
@@ -112,10 +112,10 @@ def _cells(sheet: Any) -> Lines:
     used = sorted({column for _, row in filled for column in row})
     # Beside numbers that are typed as text, a true 1.234 must not pass for a thousand and more.
     is_mixed = any(type(x) is str and is_number(x) for _, row in filled for x in row.values())
-    return [(n, [_spell(row.get(column, ""), is_mixed) for column in used]) for n, row in filled]
+    return [(n, [_as_text(row.get(column, ""), is_mixed) for column in used]) for n, row in filled]
 
 
-def _spell(cell: object, is_mixed: bool) -> str:
+def _as_text(cell: object, is_mixed: bool) -> str:
     text = unicodedata.normalize("NFC", str(cell))
     if is_mixed and isinstance(cell, float) and is_ambiguous(text):
         return f"{text}0"

@@ -1,4 +1,4 @@
-"""From a file, as people save it, to text."""
+"""Reading text files in the usual encodings and with any line ending."""
 
 import math
 import unicodedata
@@ -21,7 +21,13 @@ def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
     Args:
         path: A plain or gzipped file, a zip of one file, `NAME.zip/FILE`, or `-` for standard
             input.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The lines, in Unicode's NFC form.
+
+    Raises:
+        InputError: If the file is missing, is not text in that encoding, or is over a size limit.
     """
     return split_lines(path, read_text(path, encoding))
 
@@ -48,16 +54,16 @@ def read_some_lines(path: FilePath, encoding: str | None) -> list[str]:
 
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
-    """Read a whole text file, with its accents composed. Arguments are as for `read_lines`."""
+    """Read a whole text file, in Unicode's NFC form. Arguments are as for `read_lines`."""
     data = read_bytes(path)
     try:
         text = data.decode(encoding) if encoding else _decode(path, data)
     except (LookupError, UnicodeError) as error:
         raise InputError(
-            f"{path} cannot be read as {encoding or 'text'}: {error}. Name its --encoding."
+            f"{path} cannot be read as {encoding or 'text'}: {error}. Name its `encoding`."
         ) from error
     if "\0" in text:
-        raise InputError(f"{path} is not a text file, or needs --encoding: it holds zero bytes.")
+        raise InputError(f"{path} is not a text file, or needs `encoding`: it holds zero bytes.")
     return unicodedata.normalize("NFC", text.replace("\ufeff", ""))  # joined files have several
 
 
@@ -71,6 +77,6 @@ def _decode(path: FilePath, data: bytes) -> str:
     if match is None:
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "If it is in another encoding, name it with --encoding."
+            "If it is in another encoding, name it with `encoding`."
         )
     return str(match)

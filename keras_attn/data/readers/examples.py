@@ -1,4 +1,4 @@
-"""Whatever a user points at, as examples of one kind: numbers, documents or images."""
+"""Reading any supported source as examples of one kind: numbers, documents or images."""
 
 import re
 import textwrap
@@ -26,15 +26,16 @@ _DOCUMENT_SUFFIXES = (".txt", ".md", ".rst")
 
 @dataclass(frozen=True)
 class Examples:
-    """Examples, and what the user knows them by.
+    """Examples of one kind, with their labels and the table that identifies them.
 
     Attributes:
         kind: `"numbers"`, `"documents"` or `"images"`.
-        values: (n, columns) with NaN for gaps; (n,) strings; or (n, H, W, C) from 0 to 1.
+        values: Numbers (n, columns) with NaN for missing values; strings (n,); or images
+            (n, H, W, C) from 0 to 1.
         table: A row for each example: the user's own, or else its file or number.
         labels: (n,) classes as strings, with None for a missing one, if there are classes.
         columns: The columns of `table` that `values` came from.
-        notes: What was assumed or left out, to tell the user.
+        notes: Messages for the user about what was assumed or left out.
     """
 
     kind: str
@@ -51,7 +52,14 @@ class Examples:
         return sorted(names, key=lambda name: (name.isdigit() and len(name), name))
 
     def take(self, rows: np.ndarray) -> "Examples":
-        """Give some of the examples, by index."""
+        """Select some of the examples.
+
+        Args:
+            rows: Their indices, (m,).
+
+        Returns:
+            Those examples, with their labels and their rows of the table.
+        """
         cells, lines = [self.table.rows[r] for r in rows], [self.table.lines[r] for r in rows]
         table = replace(self.table, rows=cells, lines=lines)
         labels = None if self.labels is None else self.labels[rows]
@@ -69,18 +77,18 @@ class Reader:
         label: A table's class column, by name or by number from 1.
         drop: Columns to leave out.
         text: A table's column of documents. By default, one of long texts if there is one.
-        header: As for `read_table`.
-        encoding: As for `read_table`.
-        kind: What the examples must be, to suit a trained model.
-        columns: The columns of numbers that it needs, in order.
-        table_width: How many columns its own table had. A table with no header must have as many,
-            or else exactly the numbers that are needed.
-        image_shape: The size of image that it needs.
+        header: Whether a table's first row names its columns. By default it does if it looks so.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+        kind: The kind of examples that a trained model needs, as in `Examples.kind`.
+        columns: The columns of numbers that the model needs, in order.
+        table_width: How many columns the training table had. A table with no header must have as
+            many, or else exactly the numeric columns that are needed.
+        image_shape: The (height, width, channels) that the model needs.
         longest: Otherwise, the most pixels on a side. By default 32, but MNIST's layout is kept.
         on_unreadable: If given, a folder's image that cannot be read is left out, and this is
             called with the cause.
-        decimal: As for `read_table`.
-        stream: Give images as `StoredImages`, which need not fit in memory.
+        decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
+        stream: Return images as `StoredImages`, which need not fit in memory.
     """
 
     label: str | None = None
@@ -98,6 +106,18 @@ class Reader:
     stream: bool = False
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
+        """Read the examples of a source.
+
+        Args:
+            source: A file, a folder or `tfds:NAME`.
+            split: Which split to read of a source that has several.
+
+        Returns:
+            The examples.
+
+        Raises:
+            InputError: If the source cannot be read, or does not hold what is asked for.
+        """
         path = Path(source)
         if tfds.is_tfds(source):
             found = self._from_tfds(tfds.Dataset(str(source), split))
@@ -105,7 +125,8 @@ class Reader:
             found = self._from_images(str(source), *read_idx(idx))
         elif path.is_dir():
             found = self._from_folder(inside := find_split(path, split) or path)
-            found.notes.extend([f"reading the split {inside}"] * (inside != path))
+            if inside != path:
+                found.notes.append(f"reading the split {inside}")
         elif path.suffix.lower() in images.IMAGE_SUFFIXES:
             found = self._from_images(str(source), [path], None, [path.name])
         elif self.kind == "documents" and (source == "-" or suffix_of(path) in _DOCUMENT_SUFFIXES):
@@ -114,24 +135,33 @@ class Reader:
         else:
             names = [name for name in (self.label, self.text, *self.drop) if name]
             names += self.columns or []
-            found = self.from_table(
-                read_table(source, self.header, self.encoding, names, self.decimal)
-            )
+            table = read_table(source, self.header, self.encoding, names, self.decimal)
+            found = self.from_table(table)
         if self.kind not in (None, found.kind):
             raise InputError(f"{source} holds {found.kind}, but the model is for {self.kind}.")
         return found
 
     def from_table(self, table: Table) -> Examples:
-        """Take the examples from a table that has been read already."""
+        """Take the examples from a table that has been read already.
+
+        Args:
+            table: The result of `read_table`.
+
+        Returns:
+            Documents if the table has a column of texts to read, and otherwise numbers.
+
+        Raises:
+            InputError: If a column that is needed is missing, the labels are all empty, there is no
+                column of numbers, two such columns share a name, or a cell is not a number.
+        """
         label = None if self.label is None else table.find(self.label)
         labels = None if label is None else _classes(table.texts(label))
         if labels is not None and not any(labels):
             raise InputError(f"{table.source} has no classes: its column of labels is empty.")
         aside = {label, *map(table.find, self.drop)}
         free = [index for index in range(len(table.columns)) if index not in aside]
-        notes = (
-            [] if table.has_header else [f"{table.source} has no header, or else give --header yes"]
-        )
+        no_header = f"{table.source} has no header, or else give `header=True`"
+        notes = [] if table.has_header else [no_header]
         if self.columns and self.kind == "numbers":
             names = list(self.columns)
             chosen = _match_columns(table, names, free, self.table_width)
@@ -141,23 +171,22 @@ class Reader:
             if text is not None:
                 notes.append(f"reading column {table.columns[text]!r} as documents")
                 if chosen and self.text is None:
-                    notes.append(f"to use the {len(chosen)} columns of numbers instead, --drop it")
+                    notes.append(f"to use the {len(chosen)} columns of numbers instead, `drop` it")
                 texts = np.array(table.texts(text), object)
                 return Examples("documents", texts, table, labels, [table.columns[text]], notes)
             if not chosen:
                 raise InputError(
                     f"{table.source} has no column of numbers to train on, only: "
-                    f"{', '.join(table.columns)}. For documents, name their column with --text."
+                    f"{', '.join(table.columns)}. For documents, name their column with `text`."
                 )
             names = [table.columns[index] for index in chosen]
-            for name in (name for name in names if names.count(name) > 1):
-                raise InputError(f"{table.source} has two columns named {name!r}. Rename one.")
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"{table.source} has two columns named {twice[0]!r}. Rename one.")
             for index in sorted({*free} - {*chosen}):
                 cause = "does not hold plain numbers" if any(table.texts(index)) else "is empty"
                 cause = cause if table.columns[index] else "has no name"
-                notes.append(
-                    f"leaving out column {table.columns[index] or index + 1!r}: it {cause}"
-                )
+                name = table.columns[index] or index + 1
+                notes.append(f"leaving out column {name!r}: it {cause}")
         values = np.stack([table.numbers(index) for index in chosen], axis=1)
         return Examples("numbers", values, table, labels, names, notes)
 
@@ -200,7 +229,7 @@ class Reader:
         return found
 
     def _open(self, folder: Path, names: list[str], kept: list[str]) -> Iterator[Any]:
-        """Give each image that can be read, and add its name to `kept`."""
+        """Yield each image that can be read, and add its name to `kept`."""
         side = max((self.image_shape or [self.longest or 32])[:2])
         for name in names:
             try:
@@ -235,24 +264,25 @@ class Reader:
         def cells(name: str, examples: Any) -> list[list[str]]:
             return [[dataset.spell(name, v) for v in np.ravel(x[name])] for x in examples]
 
-        for name in dataset.features("Image")[:1]:
+        if image := next(iter(dataset.features("Image")), None):
             labels = None if label is None else [cell for (cell,) in cells(label, dataset)]
-            return self._from_images(dataset.source, (x[name] for x in dataset), labels)
+            return self._from_images(dataset.source, (x[image] for x in dataset), labels)
         examples = list(dataset)
         columns: dict[str, Sequence[str]] = {}
         for name in dataset.features("Tensor", "Scalar", "Text", "ClassLabel"):
-            for number, column in enumerate(
-                parts := list(zip(*cells(name, examples), strict=False)), 1
-            ):
+            parts = list(zip(*cells(name, examples), strict=False))
+            for number, column in enumerate(parts, 1):
                 columns[name if len(parts) == 1 else f"{name} {number}"] = column
-        table = _table(
-            dataset.source, [*columns], [[*r] for r in zip(*columns.values(), strict=True)]
-        )
-        return replace(self, label=label).from_table(table)
+        rows = [[*row] for row in zip(*columns.values(), strict=True)]
+        return replace(self, label=label).from_table(_table(dataset.source, [*columns], rows))
 
 
 def read_small_digits() -> Examples:
-    """Give the 1,797 digits of 8x8 pixels that come with scikit-learn (Alpaydin and Kaynak)."""
+    """Load the handwritten digits that come with scikit-learn (Alpaydin and Kaynak).
+
+    Returns:
+        Labelled examples whose values are (1797, 8, 8, 1), from 0 to 1.
+    """
     from sklearn.datasets import load_digits
 
     pixels, digits = load_digits(return_X_y=True)
@@ -276,7 +306,7 @@ def _match_columns(table: Table, names: list[str], free: list[int], width: int |
     if len(numeric) != len(names):
         raise InputError(
             f"{table.source} has no header and {len(numeric)} columns of numbers, but the model "
-            f"needs {len(names)}: {', '.join(names)}. Leave out any others with --drop."
+            f"needs {len(names)}: {', '.join(names)}. Leave out any others with `drop`."
         )
     return numeric
 

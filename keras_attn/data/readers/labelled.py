@@ -28,18 +28,25 @@ def read_labelled(
     split: str = "train",
     fine: bool = False,
 ) -> tuple[list[str], list[str]]:
-    """Read texts and their labels, as two lists. Those with no label are left out, with a warning.
+    """Read texts and their labels. Texts with no label are left out, with a warning.
 
     Args:
-        source: A `.csv`, `.xlsx` or tab-separated table; a file with a label, a space and a text
-            on each line; a folder with a folder of `.txt` files for each class; or `tfds:NAME`.
+        source: A `.csv`, `.xlsx` or tab-separated table; a file with a label, a space and a text on
+            each line; a folder with a folder of `.txt` files for each class; or `tfds:NAME`.
         label: A table's column of classes, by name or by number from 1. By default the one that is
             named like `label` or `category`, or else the only one whose values repeat.
         text: Its column of texts. By default the one that is named like `text`, else the longest.
         header: Whether a table's first row names its columns. By default it does if it looks so.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` or a folder that has several.
         fine: Where every label is like `LOC:city`, keep it whole, not just what precedes the colon.
+
+    Returns:
+        The list of texts, and the list of their labels.
+
+    Raises:
+        InputError: If the source cannot be read, has no labels or only empty texts, or does not
+            show which column holds the labels.
     """
     if tfds.is_tfds(source) or Path(source).is_dir():
         found = Reader(label, text=text, encoding=encoding, kind="documents")(source, split)
@@ -47,7 +54,7 @@ def read_labelled(
         names = [*filter(None, (label, text)), *_LABEL_NAMES, *_TEXT_NAMES]
         found = _from_table(_read(source, names, header, encoding), label, text)
     if found.labels is None or not found.class_names:
-        raise InputError(f"{source} has no classes. Give a folder for each, or name the --label.")
+        raise InputError(f"{source} has no classes. Give a folder for each, or name the `label`.")
     rows = [row for row in zip(found.values, found.labels, strict=True) if row[1] is not None]
     if missing := len(found.values) - len(rows):
         warnings.warn(f"Leaving out {missing:,} text(s) of {source} with no label.", stacklevel=2)
@@ -123,7 +130,7 @@ def _from_table(table: Table, label: str | None, text: str | None) -> Examples:
         repeat = [i for i in others if 1 < len({*table.texts(i)}) <= len(table.rows) / 2]
         if len(candidates := repeat or others) > 1:
             shown = ", ".join(table.columns[index] for index in candidates)
-            raise InputError(f"{table.source}: the class may be in {shown}. Name it with --label.")
+            raise InputError(f"{table.source}: the class may be in {shown}. Name it with `label`.")
         labels = candidates[0]
     if labels == texts:
         raise InputError(f"{table.source}: the label and the text are one column. Name the other.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import TypeAlias
 
 from keras_attn._core.types import FilePath
@@ -21,21 +21,26 @@ _TAGS = ("tag", "tags", "label", "labels", "pos", "upos", "ner")
 def read_tagged(
     path: FilePath, column: str | int | None = None, encoding: str | None = None
 ) -> Tagged:
-    """Read sentences as lists of words, and their tags. An empty line ends a sentence.
+    """Read sentences with a tag for each word, as for NER. An empty line ends a sentence.
 
     Args:
         path: CoNLL-U; a word and its tag on each line, between tabs or spaces; or a `.csv` or
             `.xlsx` table. A first row with `word` or `token` is a header. A column whose name
             starts with `sent` then numbers the sentences.
-        column: The tags, by number from 1, or by name, such as `xpos`. By default one that is
-            named like `tag` or `upos`, or else the last.
-        encoding: Needed unless it is UTF-8, UTF-16 or Windows-1252.
+        column: The tags, by number from 1, or by name, such as `xpos`. By default one that is named
+            like `tag` or `upos`, or else the last.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The words of each sentence, and the tags of each sentence.
+
+    Raises:
+        InputError: If the file cannot be read, has no column of tags, or has a row that lacks a
+            word or a tag.
     """
     if is_table(path):
         table = _with_header(read_table(path, False, encoding))
-        starts = [
-            now > before + 1 for before, now in zip([0, *table.lines], table.lines, strict=False)
-        ]
+        starts = [now > before + 1 for before, now in pairwise([0, *table.lines])]
     else:
         table, starts = _from_lines(path, read_some_lines(path, encoding))
     names = [name.lower() for name in table.columns]
@@ -44,13 +49,13 @@ def read_tagged(
     named = [name for name in names if name in _TAGS]
     tags = table.find(column or (named[-1] if named else len(names)))
     if tags == words or not table.rows:
-        raise InputError(f"{path} needs words, and their tags in another column. See --label.")
+        raise InputError(f"{path} needs words, and their tags in another column. See `column`.")
     for index in (index for index, name in enumerate(names) if name.startswith("sent")):
         numbers = list(accumulate(table.texts(index), _filled_down))
-        starts = [now != before for before, now in zip(["", *numbers], numbers, strict=False)]
+        starts = [now != before for before, now in pairwise(["", *numbers])]
     pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
-    for line in (line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)):
-        raise InputError(f"{path}, line {line}: expected a word and its tag, and one is empty.")
+    if bad := [line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)]:
+        raise InputError(f"{path}, line {bad[0]}: expected a word and its tag, and one is empty.")
     groups = groupby(zip(accumulate(map(int, starts)), pairs, strict=True), key=lambda row: row[0])
     sentences = [[pair for _, pair in rows] for _, rows in groups]
     return [[w for w, _ in own] for own in sentences], [[t for _, t in own] for own in sentences]
@@ -68,7 +73,7 @@ def _with_header(table: Table) -> Table:
 
 
 def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
-    """Give the rows of words, and whether each starts a sentence."""
+    """Return the rows of words, and whether each starts a sentence."""
     first = next((line.split("\t") for line in lines if line.strip() and line[0] != "#"), [""])
     is_conllu = len(first) == len(_CONLLU) and bool(_ID.fullmatch(first[0]))
     if not is_conllu and all(
@@ -93,13 +98,11 @@ def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
 
 
 def _rows(path: FilePath, lines: list[str], is_conllu: bool) -> Iterator[tuple[int, list[str]]]:
-    """Give each line's number and cells, passing over comments and what is not a word."""
+    """Yield each line's number and cells, skipping comments and rows that are not words."""
     tabbed = split_at_tabs(path, [line.rstrip() for line in lines], False)
     cells_of = dict(zip(tabbed.lines, tabbed.rows, strict=True))
     for number, line in enumerate(lines, 1):
-        cells = (
-            [cell.strip() for cell in cells_of.get(number, ())] if "\t" in line else line.split()
-        )
+        cells = [x.strip() for x in cells_of.get(number, ())] if "\t" in line else line.split()
         if not any(cells) or cells[0] == "-DOCSTART-":
             yield number, []
         elif is_conllu:
