@@ -43,19 +43,19 @@ from keras_attn.layers.som import SOMLayer
 from keras_attn.layers.vision.augmentation import DiffAugment
 from keras_attn.layers.vision.glimpse_network import GlimpseNetwork
 from keras_attn.layers.vision.glimpse_sensor import GlimpseSensor
-from keras_attn.models.captioner import Captioner
-from keras_attn.models.cgan import CGAN
-from keras_attn.models.competitive_learning import CompetitiveLearning
-from keras_attn.models.cvae import CVAE
-from keras_attn.models.deep_som import DeepSOM
 from keras_attn.models.gan import GAN
-from keras_attn.models.language_model import LanguageModel
-from keras_attn.models.recurrent_attention import RecurrentAttentionModel
+from keras_attn.models.gan.cgan import CGAN
+from keras_attn.models.glimpse import RecurrentAttentionModel
 from keras_attn.models.seq2seq import Seq2Seq
+from keras_attn.models.seq2seq.captioner import Captioner
 from keras_attn.models.som import SOM
-from keras_attn.models.tagger import Tagger
-from keras_attn.models.text_classifier import TextClassifier
+from keras_attn.models.som.competitive_learning import CompetitiveLearning
+from keras_attn.models.som.deep_som import DeepSOM
+from keras_attn.models.text.language_model import LanguageModel
+from keras_attn.models.text.tagger import Tagger
+from keras_attn.models.text.text_classifier import TextClassifier
 from keras_attn.models.vae import VAE
+from keras_attn.models.vae.cvae import CVAE
 from keras_attn.registry import available, get, register
 from keras_attn.saving import as_float32, load_model
 

@@ -1,20 +1,155 @@
 """Callbacks for `fit`."""
 
+import csv
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from keras_attn._core.owned_folder import OwnedFolder
 from keras_attn._core.types import FilePath
 from keras_attn.data.preprocessing.tokenizer import as_texts
 from keras_attn.distributing import is_first
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.metrics.text import translation_scores
 from keras_attn.plotting.samples import check_images, image_grid
+from keras_attn.saving import check_whole
+
+__all__ = ["Checkpoint", "SampleGrid", "StopOnNaN", "TranslationScores"]
+
+_MINIMIZED = ("loss", "perplexity", "error")
+
+
+class Checkpoint(keras.callbacks.Callback):
+    """Saves after each epoch all that a run needs to resume exactly, and keeps the best model.
+
+    It writes a row of `history.csv`, the best model so far as `model.keras`, and last of all
+    `checkpoint-N.keras`, with the optimizer and the random state. So a run that is killed at any
+    moment repeats a whole epoch. No file that it did not write is replaced. If a training loss is
+    not finite, nothing is saved and `InputError` is raised.
+
+    ```python
+    texts, labels = ["a fine film", "a dull film"] * 4, ["good", "bad"] * 4
+    model = ka.TextClassifier(ka.Tokenizer.from_texts(texts), labels, units=4, seed=0)
+    model.compile("adam")
+    batches, checkpoint = model.batches(texts, labels, 4), ka.callbacks.Checkpoint("run", "loss")
+    done = checkpoint.restore(model, batches)  # 0 the first time
+    model.fit(batches, epochs=2, initial_epoch=done, shuffle=False, callbacks=[checkpoint])
+    ```
+
+    Args:
+        folder: Where to write. It is made if it is missing.
+        monitor: The log that ranks the epochs, or several, of which the later ones break ties. By
+            default the latest model is the best.
+        mode: Whether the `"min"` or the `"max"` is best. With `"auto"`, a name that ends in
+            `loss`, `perplexity` or `error` is minimized, and any other maximized.
+
+    Attributes:
+        history: The logs of each epoch so far, with its number from 1 as `epoch`.
+    """
+
+    def __init__(
+        self,
+        folder: FilePath | OwnedFolder,
+        monitor: str | Sequence[str] | None = None,
+        mode: str = "auto",
+    ) -> None:
+        super().__init__()
+        check_choice("mode", mode, ("auto", "min", "max"))
+        self.folder = folder if isinstance(folder, OwnedFolder) else OwnedFolder(Path(folder))
+        names = [monitor] if isinstance(monitor, str) else monitor or []
+        self._signs = {
+            name: -1 if mode == "min" or (mode == "auto" and name.endswith(_MINIMIZED)) else 1
+            for name in names
+        } or {"epoch": 1}
+        self.history: list[dict[str, float]] = []
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The logs of the best epoch so far."""
+        return max(self.history, key=lambda row: [row[k] * sign for k, sign in self._signs.items()])
+
+    def restore(self, model: keras.Model, batches: Any = None) -> int:
+        """Load the latest checkpoint, if there is one. Call this before `fit`.
+
+        Args:
+            model: Built and compiled as in the run that is resumed.
+            batches: One of the package's data sets, which then goes on with the right epoch's
+                order. Give `fit` `shuffle=False`, since Keras' own shuffling cannot be resumed.
+
+        Returns:
+            The number of epochs that are done, for `fit`'s `initial_epoch`.
+
+        Raises:
+            InputError: If the model is not built, or a file of the run is damaged or does not fit.
+        """
+        checkpoints = self.folder.checkpoints()
+        if epoch := max(checkpoints, default=0):
+            if not model.built:
+                raise InputError("Build the model before restoring it, or `adapt` a map.")
+            if model.compiled:
+                model.optimizer.build(model.trainable_variables)
+            with self.folder.resuming_from(checkpoints[epoch]) as path:
+                check_whole(path)
+                model.load_weights(path)
+            with self.folder.resuming_from("history.csv") as path, path.open(newline="") as file:
+                rows = [
+                    {k: float(v) for k, v in x.items() if v != ""} for x in csv.DictReader(file)
+                ]
+                by_epoch = {row["epoch"]: row for row in rows}
+                self.history = [{**by_epoch[n], "epoch": n} for n in range(1, epoch + 1)]
+        if hasattr(batches, "epoch"):
+            batches.epoch = epoch
+        return epoch
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        done = max(len(self.history), max(self.folder.checkpoints(), default=0))
+        if not epoch == done == len(self.history):
+            raise InputError(
+                f"{self.folder.path} holds {done} epochs, and `fit` would start after {epoch}. "
+                "Give it `initial_epoch=checkpoint.restore(model)`, or use another folder."
+            )
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        row = {name: float(value) for name, value in sorted(logs.items()) if not np.ndim(value)}
+        if self._has_diverged(row):
+            kept = f" model.keras is from epoch {self.best['epoch']}." if self.history else ""
+            raise InputError(
+                f"The loss became NaN or infinite in epoch {epoch + 1}.{kept} "
+                "Try a lower `learning_rate`, with another `folder`."
+            )
+        row = {"epoch": epoch + 1, **row}
+        if missing := [name for name in self._signs if name not in row]:
+            raise InputError(f"`monitor` names {missing[0]!r}, but the logs are {', '.join(row)}.")
+        self.history.append(row)
+        if is_first():
+            self._save(epoch + 1)
+
+    def _has_diverged(self, logs: dict[str, float]) -> bool:
+        return not np.isfinite(_training_losses(logs)).all()
+
+    def _save(self, epoch: int) -> None:
+        with self.folder.writing("history.csv") as path, path.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(dict.fromkeys(chain(*self.history))))
+            writer.writeheader()
+            writer.writerows(self.history)
+        older = self.folder.checkpoints()
+        best = ["model.keras"] if self.best is self.history[-1] else []
+        for name in (*best, f"checkpoint-{epoch}.keras"):
+            # Not `save_weights`: HDF5 would write to the disk itself, and may crash if it is full.
+            with self.folder.writing(name) as path:
+                self.model.save(path)
+        for name in older.values():
+            self.folder.remove(name)
+
+
+def _training_losses(logs: dict[str, float]) -> list[float]:
+    return [v for k, v in logs.items() if k.endswith("loss") and not k.startswith("val_")]
 
 
 class TranslationScores(keras.callbacks.Callback):
@@ -62,8 +197,7 @@ class StopOnNaN(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         values = self._values()
         # The last update comes after the last loss, so the weights are checked too.
-        losses = [v for k, v in logs.items() if k.endswith("loss") and not k.startswith("val_")]
-        if all(np.isfinite(value).all() for value in losses + values):
+        if all(np.isfinite(value).all() for value in _training_losses(logs) + values):
             self._good = values
             return
         self.stopped = self.model.stop_training = True
@@ -90,7 +224,7 @@ class SampleGrid(keras.callbacks.Callback):
     Args:
         folder: Gets the pictures. It is made if it is missing.
         conditions: For a conditional model, one for each row. The columns share their latents.
-        rows: For any other.
+        rows: For an unconditional model, the number of rows.
         columns: How many samples a row has.
         seed: For the latents.
     """

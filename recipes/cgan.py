@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from keras_attn_recipes import program, training
-from keras_attn_recipes.generating import samples, steps
-from keras_attn_recipes.generating.options import SampleGame
+from keras_attn_recipes._runner.samples import SampleGANOptions, SampleRecipe
 
 import keras_attn as ka
 
 
 @dataclass(frozen=True)
-class Options(SampleGame):
+class Options(SampleGANOptions):
     """Train a conditional GAN on labelled images or rows, or generate with a saved one.
 
     In a folder, the folders inside are the classes. With no --data it learns scikit-learn's
@@ -22,22 +20,19 @@ class Options(SampleGame):
     epochs: int = 7
 
 
-def main() -> None:
-    program.run(cgan, Options)
+class CGAN(SampleRecipe):
+    name, model_class, is_conditional = "cgan", ka.CGAN, True
+    options: Options
+
+    def read_inputs(self) -> list[str]:
+        return self.read_requests()
+
+    def build(self, data: ka.data.Examples) -> ka.CGAN:
+        condition = ka.networks.Classes(len(data.class_names))
+        return ka.CGAN(**self.gan_arguments(data, condition), classes=data.class_names)
 
 
-def cgan(options: Options) -> None:
-    folder = training.begin("cgan", options, steps.RESULTS)
-    model, data = samples.load_or_build(options, ka.CGAN, build, conditional=True)
-    asked = steps.read_requests(model, options.input, options)
-    samples.train_and_report(model, data, folder, options, asked)
-
-
-def build(data: ka.data.Examples, options: Options) -> ka.CGAN:
-    classes = data.class_names
-    told = ka.networks.Classes(len(classes))
-    return ka.CGAN(**samples.make_game(data, options, told), classes=classes)
-
+main = CGAN.main
 
 if __name__ == "__main__":
     main()

@@ -4,15 +4,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from keras_attn_recipes import flags, program, texts
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.program import say
-from keras_attn_recipes.training import begin, chosen_rows, report
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.flags import ANSWERS
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.splits import sample_rows
+from keras_attn_recipes._runner.texts import (
+    TextOptions,
+    TextRecipe,
+    as_lines,
+    check_heads,
+    columns_of,
+)
 
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.io.splits import find_split
+from keras_attn._core.types import FilePath
 from keras_attn.data.io.table_files import as_csv
 from keras_attn.errors import check_positive
 
@@ -20,7 +28,7 @@ Examples = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Options(texts.TextOptions):
+class Options(TextOptions):
     """Train a text classifier, or classify with a saved one, and show the words that weighed.
 
     With no --data it learns to tell praise from blame in generated reviews.
@@ -53,9 +61,9 @@ class Options(texts.TextOptions):
     word_dropout: float = 0.1
     """The share of the tokens that training treats as unknown."""
     character_units: int = 64
-    """How many features a token's spelling gives. 0 is none."""
+    """The features of the character CNN. 0 is none."""
     adversarial: float = 6.0
-    """Also train on each text's vectors moved up to this far in the worst direction."""
+    """The greatest norm of the perturbation in adversarial training. 0 is none."""
     units: int = 64
     """Width of each direction of a layer. The embeddings are twice as wide."""
     epochs: int = 12
@@ -67,10 +75,8 @@ class Options(texts.TextOptions):
     with_model = ("label", "text", "header", "fine", "max_length", "batch_size")
 
     def idle(self) -> flags.Idle:
-        has_heads, is_scored = (
-            self.attention == "multi_head",
-            self.data or self.test or self.validation,
-        )
+        has_heads = self.attention == "multi_head"
+        is_scored = self.data or self.test or self.validation
         return {
             **flags.unless(has_heads, "it is for --attention multi_head", "score", "heads"),
             **flags.unless(self.attention != "none", "--attention is none", "alignment"),
@@ -79,122 +85,110 @@ class Options(texts.TextOptions):
         }
 
 
-def main() -> None:
-    program.run(classify, Options)
+class Classify(TextRecipe):
+    name, model_class = "classify", ka.TextClassifier
+    outputs = ("attention.html", "predictions.csv")
+    options: Options
+    source, writes_files = Recipe.source, True
 
-
-def classify(options: Options) -> None:
-    folder = begin("classify", options, ("attention.html", "predictions.csv"))
-    if options.model:
-        model = program.load_model(options.model, ka.TextClassifier)
-        is_fine = any(":" in str(label) for label in model.labels)
+    def check_model(self) -> None:
+        options, is_fine = self.options, any(":" in str(label) for label in self.model.labels)
         flags.refuse_idle(options, flags.unless(is_fine, "the model's classes are coarse", "fine"))
-        options = replace(options, fine=is_fine)
+        self.options = replace(options, fine=is_fine)
         if flags.is_given(options, "max_length"):
             check_positive(max_length=options.max_length)
-            model.max_length = options.max_length
-    test = read(options.test or find_split(options.data, "test"), "test", options)
-    validation = options.validation or find_split(options.data, "validation")
-    held = read(validation, "validation", options)
-    inputs = program.read_inputs(options)
-    if not options.model:
-        training, held = texts.split(read(options.data, "train", options) or demo(), held, options)
-        model = build(training, options)
-        say(f"{len(model.labels)} classes: {', '.join(model.labels[:20])}")
-        known = [example for example in held if example[1] in model.labels]
-        model = texts.train(  # accuracy on a few hundred texts is too noisy to rank epochs
-            model, model.batches, (training, known), folder, options, lambda row: -row["val_loss"]
+            self.model.max_length = options.max_length
+
+    def read(self, source: FilePath | None, split: str) -> Examples:
+        options = self.options
+        if not source:
+            sentences, _, labels = ka.data.generate_reviews(1000)
+            return [*zip(map(" ".join, sentences), labels, strict=True)]
+        found = ka.data.read_labelled(
+            str(source),
+            label=options.label,
+            text=options.text,
+            header=ANSWERS[options.header],
+            encoding=options.encoding,
+            split=split,
+            fine=options.fine,
+        )
+        return [*zip(*found, strict=True)]
+
+    def build(self, training: Examples) -> ka.TextClassifier:
+        options = self.options
+        sentences, labels = columns_of(training)
+        if len({*labels}) < 2:
+            raise ka.InputError(f"{options.data} leaves only the class {labels[0]!r} to train on.")
+        attention: ka.Attention | None = None
+        if options.attention == "pooling":
+            attention = ka.AttentionPooling(options.units, alignment=options.alignment)
+        elif options.attention == "multi_head":
+            check_heads(2 * options.units, options.heads)
+            attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
+        return ka.TextClassifier(
+            options.tokenizer(sentences, options.tokens),
+            {*labels},
+            attention=attention,
+            embedding_dim=2 * options.units,
+            character_units=options.character_units or None,
+            adversarial=options.adversarial,
+            word_dropout=options.word_dropout,
+            max_length=options.max_length,
+            **options.sizes(),
         )
 
-    if scored := test or held:
-        shown, right = texts.parts(scored)
-        texts.note_new_classes({*right}, model.labels, options.test or options.validation)
-        found = model.classify(shown, batch_size=flags.inference_batch_size(options, 64))
-        accuracy = np.mean([*map(str, found)] == np.array(right))
-        report({"accuracy": float(accuracy)}, folder, inputs is not None)
-        if inputs is None:
-            write(model, shown, right, folder, options)
-    if inputs is not None:
-        print(
-            "".join(f"{label}\n" for label in write(model, inputs, None, folder, options)), end=""
+    def train(self, training: Examples, validation: Examples) -> None:
+        say(f"{len(self.model.labels)} classes: {', '.join(self.model.labels[:20])}")
+        known = [example for example in validation if example[1] in self.model.labels]
+        monitor = ["val_loss"]  # the accuracy on a few hundred texts is too noisy to rank epochs
+        self.fit_texts(
+            self.model.batches, training, known, monitor=monitor, curves=("accuracy", "loss")
         )
-    say(f"wrote {folder.path}")
+
+    def evaluate(self, examples: Examples) -> dict[str, float]:
+        texts, right = columns_of(examples)
+        self.note_new_classes(set(right), self.model.labels)
+        found = self.model.classify(texts, batch_size=self.inference_batch_size(64))
+        if not self.options.input:
+            self.write(texts, right)
+        return {"accuracy": float(np.mean([*map(str, found)] == np.array(right)))}
+
+    def predict(self, inputs: list[str]) -> None:
+        print(as_lines(self.write(inputs, None)), end="")
+
+    def write(self, texts: list[str], right: list[str] | None) -> list[str]:
+        """Write each text's class, and a page for up to 300. A blank text gets no class."""
+        model, options, folder = self.model, self.options, self.folder
+        batch_size = self.inference_batch_size(64)
+        probabilities = model.probabilities(texts, batch_size=batch_size)
+        rows = [
+            (model.labels[row.argmax()], f"{row.max():.4f}", text) if text.strip() else ("", "", "")
+            for row, text in zip(probabilities, texts, strict=True)
+        ]
+        columns = dict(zip(("class", "probability", "text"), columns_of(rows), strict=False))
+        if right:
+            columns = {"right": right, **columns}
+        elif Path(options.input or "-").is_dir():
+            reader = ka.data.Reader(encoding=options.encoding, kind="documents")
+            columns = {"file": reader(str(options.input)).table.texts(0), **columns}
+        folder.write_text(
+            "predictions.csv", as_csv([[*columns], *zip(*columns.values(), strict=True)])
+        )
+        if model.attention:
+            filled = [index for index, text in enumerate(texts) if text.strip()]
+            some = [filled[index] for index in sample_rows(len(filled), 300, options.seed)]
+            few = [texts[index] for index in some]
+            labels, weights = model.classify(few, return_attention=True, batch_size=batch_size)
+            truth = right and [right[index] for index in some]
+            page = ka.plotting.shaded_page(
+                model.tokenizer, few, [*map(str, labels)], weights, truth
+            )
+            folder.write_text("attention.html", page)
+        return [str(row[0]) for row in rows]
 
 
-def read(source: object, split: str, options: Options) -> Examples | None:
-    if not source:
-        return None
-    found = ka.data.read_labelled(
-        str(source),
-        label=options.label,
-        text=options.text,
-        header=program.ANSWERS[options.header],
-        encoding=options.encoding,
-        split=split,
-        fine=options.fine,
-    )
-    return [*zip(*found, strict=True)]
-
-
-def demo() -> Examples:
-    sentences, _, labels = ka.data.generate_reviews(1000)
-    return [*zip(map(" ".join, sentences), labels, strict=True)]
-
-
-def build(training: Examples, options: Options) -> ka.TextClassifier:
-    sentences, labels = texts.parts(training)
-    if len({*labels}) < 2:
-        raise ka.InputError(f"{options.data} leaves only the class {labels[0]!r} to train on.")
-    attention: ka.Attention | None = None
-    if options.attention == "pooling":
-        attention = ka.AttentionPooling(options.units, alignment=options.alignment)
-    elif options.attention == "multi_head":
-        texts.check_heads(2 * options.units, options.heads)
-        attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
-    return ka.TextClassifier(
-        options.tokenizer(sentences, options.tokens),
-        {*labels},
-        attention=attention,
-        embedding_dim=2 * options.units,
-        character_units=options.character_units or None,
-        adversarial=options.adversarial,
-        word_dropout=options.word_dropout,
-        max_length=options.max_length,
-        **options.sizes(),
-    )
-
-
-def write(
-    model: ka.TextClassifier,
-    shown: list[str],
-    right: list[str] | None,
-    folder: RunFolder,
-    options: Options,
-) -> list[str]:
-    """Write each text's class, and a page for up to 300. Gives the classes; a blank has none."""
-    batch_size = flags.inference_batch_size(options, 64)
-    probabilities = model.probabilities(shown, batch_size=batch_size)
-    rows = [
-        (model.labels[row.argmax()], f"{row.max():.4f}", text) if text.strip() else ("", "", "")
-        for row, text in zip(probabilities, shown, strict=True)
-    ]
-    columns = dict(zip(("class", "probability", "text"), texts.parts(rows), strict=False))
-    if right:
-        columns = {"right": right, **columns}
-    elif Path(options.input or "-").is_dir():
-        reader = ka.data.Reader(encoding=options.encoding, kind="documents")
-        columns = {"file": reader(str(options.input)).table.texts(0), **columns}
-    folder.write_text("predictions.csv", as_csv([[*columns], *zip(*columns.values(), strict=True)]))
-    if model.attention:
-        filled = [index for index, text in enumerate(shown) if text.strip()]
-        some = [filled[index] for index in chosen_rows(len(filled), 300, options.seed)]
-        few = [shown[index] for index in some]
-        labels, weights = model.classify(few, return_attention=True, batch_size=batch_size)
-        truth = right and [right[index] for index in some]
-        page = ka.plotting.shaded_page(model.tokenizer, few, [*map(str, labels)], weights, truth)
-        folder.write_text("attention.html", page)
-    return [str(row[0]) for row in rows]
-
+main = Classify.main
 
 if __name__ == "__main__":
     main()

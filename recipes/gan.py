@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-from keras_attn_recipes import program, training
-from keras_attn_recipes.generating import samples, steps
-from keras_attn_recipes.generating.options import SampleGame
+from keras_attn_recipes._runner.samples import SampleGANOptions, SampleRecipe
 
 import keras_attn as ka
 from keras_attn.errors import check_positive
 
 
 @dataclass(frozen=True)
-class Options(SampleGame):
+class Options(SampleGANOptions):
     """Train a GAN on images or on a table of numbers, or generate with a saved one.
 
     With no --data it learns scikit-learn's small digits.
@@ -20,22 +18,21 @@ class Options(SampleGame):
     packing: int | None = None
     """How many samples the discriminator sees at once. By default 4 rows, or 1 image."""
 
-
-def main() -> None:
-    program.run(gan, Options)
-
-
-def gan(options: Options) -> None:
-    folder = training.begin("gan", options, steps.RESULTS)
-    model, data = samples.load_or_build(options, ka.GAN, build, conditional=False)
-    samples.train_and_report(model, data, folder, options)
+    def check(self) -> None:
+        super().check()
+        check_positive(packing=self.packing)
 
 
-def build(data: ka.data.Examples, options: Options) -> ka.GAN:
-    check_positive(packing=options.packing)
-    packing = options.packing or (4 if data.kind == "numbers" else 1)
-    return ka.GAN(**samples.make_game(data, options, packing=packing), packing=packing)
+class GAN(SampleRecipe):
+    name, model_class = "gan", ka.GAN
+    options: Options
 
+    def build(self, data: ka.data.Examples) -> ka.GAN:
+        packing = self.options.packing or (4 if data.kind == "numbers" else 1)
+        return ka.GAN(**self.gan_arguments(data, packing=packing), packing=packing)
+
+
+main = GAN.main
 
 if __name__ == "__main__":
     main()

@@ -1,28 +1,22 @@
 """Learn to classify images from a few glimpses, or classify with a saved model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
-from keras_attn_recipes import flags, program
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.options import Training
-from keras_attn_recipes.program import say
-from keras_attn_recipes.training import (
-    Record,
-    begin,
-    chosen_rows,
-    report,
-    rows_in_memory,
-    settings_of,
-    sized_for,
-)
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.options import Training
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.splits import rows_in_memory, sample_rows
+from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
 
 import keras_attn as ka
+from keras_attn._core.types import FilePath
 from keras_attn.data.io.image_store import Images
-from keras_attn.data.io.splits import find_split
 from keras_attn.data.io.table_files import as_csv
 from keras_attn.errors import check_positive
 
@@ -59,7 +53,7 @@ class Options(Training):
     reward: Literal["final", "every_step"] = "every_step"
     """Which glimpses' answers are trained and rewarded."""
     sigma: float = 0.1
-    """The spread of a move in training, where the image spans -1 to 1."""
+    """The standard deviation of a move in training, where the image spans -1 to 1."""
     paths: int = 1
     """Above 1, classify by the mean of so many drawn paths."""
     epochs: int = 30
@@ -81,165 +75,151 @@ class Options(Training):
             **super().idle(),
         }
 
+    def check(self) -> None:
+        super().check()
+        check_positive(paths=self.paths, canvas=self.canvas, image_size=self.image_size)
+        self.require_work("classify")
 
-def main() -> None:
-    program.run(glimpse, Options)
 
+class Glimpse(Recipe):
+    name, model_class, outputs = "glimpse", ka.RecurrentAttentionModel, ("glimpses.png",)
+    most_held_out = 3000
+    options: Options
 
-def glimpse(options: Options) -> None:
-    folder = begin("glimpse", options, ("glimpses.png",))
-    check_positive(paths=options.paths, canvas=options.canvas, image_size=options.image_size)
-    skipped, data = [], None
+    def check_model(self) -> None:
+        self.options = replace(self.options, canvas=self.model.image_shape[0])
+        self.classes = self.model.classes or [*map(str, range(self.model.num_classes))]
+        self.image_shape = self.model.image_shape if self.options.task == "plain" else None
 
-    def skip(problem: str) -> None:
-        say(f"skipping a photo: {problem}")
-        skipped.append(problem)
+    def read(self, source: FilePath | None, split: str) -> ka.data.Examples:
+        options = self.options
+        reader = ka.data.Reader(
+            kind="images", longest=options.image_size, on_unreadable=self.skip_photo, stream=True
+        )
+        if split != "train":
+            return replace(reader, image_shape=self.image_shape)(source, split)
+        data = reader(source) if source else ka.data.read_small_digits()
+        self.classes, self.image_shape = data.class_names, data.values.shape[1:]
+        self.options = replace(
+            options, canvas=options.canvas or round(max(self.image_shape[:2]) * 60 / 28)
+        )
+        return data
 
-    reader = ka.data.Reader(
-        kind="images", longest=options.image_size, on_unreadable=skip, stream=True
-    )
-    if options.model:
-        model = program.load_model(options.model, ka.RecurrentAttentionModel)
-        if not (options.input or options.test or options.validation):
-            raise ka.InputError("--model needs --input to classify, or --test to be scored on.")
-        options = replace(options, canvas=model.image_shape[0])
-    else:
-        data = reader(options.data) if options.data else ka.data.read_small_digits()
-        side = round(max(data.values.shape[1:3]) * 60 / 28)
-        options = replace(options, canvas=options.canvas or side)
-        model = build(data, options)
-    whole = replace(reader, image_shape=model.image_shape, longest=None)
-    if options.task == "plain":
-        reader = whole
-    elif data:
-        reader = replace(reader, image_shape=data.values.shape[1:])
-    test, validation = (
-        scenes(labelled(reader(source, split), model), options)
-        if (source := given or find_split(options.data, split))
-        else None
-        for given, split in ((options.test, "test"), (options.validation, "validation"))
-    )
-    inputs = whole(options.input, "test") if options.input else None
+    def read_inputs(self) -> ka.data.Examples | None:
+        shape = self.model.image_shape
+        reader = ka.data.Reader(
+            kind="images", image_shape=shape, on_unreadable=self.skip_photo, stream=True
+        )
+        return reader(self.options.input, "test") if self.options.input else None
 
-    if data:
-        training, held = split(labelled(data, model), validation is None, options)
-        validation = validation or scenes(held, options)
-        model = train(model, training, validation, folder, options)
-    if scored := test or validation:
-        accuracy = (classify(model, scored[0], options).argmax(axis=1) == scored[1]).mean()
-        report({"accuracy": float(accuracy)}, folder, inputs is not None)
-        shown = scored[0], [names_of(model)[label] for label in scored[1]]
-    if inputs:
-        found, files = classify(model, inputs.values, options), inputs.table.texts(0)
-        rows = zip(files, np.take(names_of(model), found.argmax(1)), found.max(1), strict=True)
+    def prepare(self, data: ka.data.Examples, split: str) -> Labelled | ka.data.Examples:
+        """Number the classes. Training places its images anew in each epoch, and the rest once."""
+        if split == "input":
+            return data
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        if data.labels is None or None in (labels := data.labels.tolist()):
+            raise ka.InputError(
+                f"{data.table.source} has images with no class. Give each a folder."
+            )
+        if new := sorted({*labels} - {*numbers}):
+            raise ka.InputError(
+                f"{data.table.source} has the class {new[0]!r}, which the model has not."
+            )
+        images = data.values if split == "train" else self.scenes(data.values)
+        return images, np.array([numbers[name] for name in labels], "int32")
+
+    def build(self, data: ka.data.Examples) -> ka.RecurrentAttentionModel:
+        options = self.options
+        if len(classes := self.classes) < 2:
+            raise ka.InputError(
+                f"{options.data} has no classes to tell apart. Give a folder for each."
+            )
+        side = max(data.values.shape[1:3])
+        if side > (self.placing[0] or side):
+            raise ka.InputError(
+                f"The images have {side} pixels. Raise --canvas or lower --image-size."
+            )
+        shape = self.scenes(data.values[:1]).shape
+        is_large = max(shape[1:3]) > 32
+        model = ka.RecurrentAttentionModel(
+            len(classes),
+            options.glimpses,
+            (12 if is_large else 8) if options.size is None else options.size,
+            (3 if is_large else 2) if options.scales is None else options.scales,
+            options.reward,
+            units=options.units,
+            sigma=options.sigma,
+            expected_reward=True,
+            classes=classes,
+            seed=options.seed,
+        )
+        model.build((None, *shape[1:]))
+        return model
+
+    def train(self, training: Labelled, validation: Labelled) -> None:
+        self.adapt_to_small_data(len(training[0]), updates=3000)
+        options = self.options
+        shift = min(training[0].shape[1:3]) // 14 if options.shift is None else options.shift
+        batches = ka.data.SceneBatches(
+            *training, options.batch_size, *self.placing, shift=shift, seed=options.seed
+        )
+        rate = schedule(options.learning_rate, options.epochs * len(batches), decay=1)
+        optimizer = keras.optimizers.AdamW(rate, weight_decay=0.05)
+        self.model.compile(optimizer, jit_compile=ka.backend.HAS_XLA)  # twice as fast on a CPU
+        say(f"{len(training[0]):,} images of {len(self.classes)} classes")
+        rows = rows_in_memory(validation[0], options.seed)
+        self.fit(
+            batches,
+            (validation[0][rows], validation[1][rows]),
+            {"data": training, "validation": validation},
+            monitor=("val_accuracy", "val_loss"),
+            curves=["accuracy"],
+            validation_batch_size=options.batch_size,
+        )
+
+    def evaluate(self, examples: Labelled) -> dict[str, float]:
+        images, labels = examples
+        if not self.options.input:
+            self.draw(images, np.take(self.classes, labels))
+        return {"accuracy": float((self.classify(images).argmax(axis=1) == labels).mean())}
+
+    def predict(self, inputs: ka.data.Examples) -> None:
+        found, files = self.classify(inputs.values), inputs.table.texts(0)
+        rows = zip(files, np.take(self.classes, found.argmax(1)), found.max(1), strict=True)
         cells = [(file, name, f"{share:.4f}") for file, name, share in rows]
         print(as_csv([("image", "class", "probability"), *cells]), end="")
-        shown = inputs.values, files
-    with folder.writing("glimpses.png") as path:
-        some = chosen_rows(len(shown[0]), 6, options.seed)
-        ka.plotting.glimpse_paths(model, shown[0][some], np.take(shown[1], some), path=path)
-    say(f"wrote {folder.path}")
-    program.count_skipped(skipped)
+        self.draw(inputs.values, files)
+
+    @property
+    def placing(self) -> tuple[int | None, int]:
+        """The canvas's side, if there is one, and the pieces of clutter."""
+        task = self.options.task
+        return None if task == "plain" else self.options.canvas, 4 if task == "cluttered" else 0
+
+    def scenes(self, images: Images) -> Images:
+        side, pieces = self.placing
+        return ka.data.scatter(images[:], side, pieces, seed=0) if side else images
+
+    def classify(self, images: Images) -> np.ndarray:
+        paths, seed, batch_size = (
+            self.options.paths,
+            self.options.seed,
+            self.inference_batch_size(256),
+        )
+        run = partial(self.model.predict, verbose=0)
+        if paths > 1:
+            run = partial(self.model.average_paths, paths=paths, seed=seed)
+        size = len(rows_in_memory(images, seed))
+        parts = (images[start : start + size] for start in range(0, len(images), size))
+        return np.concatenate([run(part, batch_size=batch_size) for part in parts])
+
+    def draw(self, images: Images, labels: Any) -> None:
+        rows = sample_rows(len(images), 6, self.options.seed)
+        with self.folder.writing("glimpses.png") as path:
+            ka.plotting.glimpse_paths(self.model, images[rows], np.take(labels, rows), path=path)
 
 
-def names_of(model: ka.RecurrentAttentionModel) -> list[str]:
-    return model.classes or [*map(str, range(model.num_classes))]
-
-
-def build(data: ka.data.Examples, options: Options) -> ka.RecurrentAttentionModel:
-    if len(classes := data.class_names) < 2:
-        raise ka.InputError(f"{options.data} has no classes to tell apart. Give a folder for each.")
-    side = max(data.values.shape[1:3])
-    if side > (placing(options)[0] or side):
-        raise ka.InputError(f"The images have {side} pixels. Raise --canvas or lower --image-size.")
-    shape = scenes((data.values[:1], np.zeros(1)), options)[0].shape
-    is_large = max(shape[1:3]) > 32
-    model = ka.RecurrentAttentionModel(
-        len(classes),
-        options.glimpses,
-        (12 if is_large else 8) if options.size is None else options.size,
-        (3 if is_large else 2) if options.scales is None else options.scales,
-        options.reward,
-        units=options.units,
-        sigma=options.sigma,
-        expected_reward=True,
-        classes=classes,
-        seed=options.seed,
-    )
-    model.build((None, *shape[1:]))
-    return model
-
-
-def labelled(data: ka.data.Examples, model: ka.RecurrentAttentionModel) -> Labelled:
-    numbers = {name: number for number, name in enumerate(names_of(model))}
-    if data.labels is None or None in (labels := data.labels.tolist()):
-        raise ka.InputError(f"{data.table.source} has images with no class. Give each a folder.")
-    for name in sorted({*labels} - {*numbers}):
-        raise ka.InputError(f"{data.table.source} has the class {name!r}, which the model has not.")
-    return data.values, np.array([numbers[name] for name in labels], "int32")
-
-
-def split(data: Labelled, holds_out: bool, options: Options) -> tuple[Labelled, Labelled]:
-    """Give the images to train on, and a tenth, but at most 3,000, to validate on."""
-    order = np.random.default_rng(options.seed).permutation(len(data[0]))
-    count = holds_out * min(3000, max(1, min(len(order), options.limit or len(order)) // 10))
-    kept, held = order[count:][: options.limit], order[:count]
-    training, validation = ((data[0].take(x, axis=0), data[1][x]) for x in (kept, held))
-    return training, validation
-
-
-def placing(options: Options) -> tuple[int | None, int]:
-    """Give the canvas's side, if there is one, and the pieces of clutter."""
-    return None if options.task == "plain" else options.canvas, 4 * (options.task == "cluttered")
-
-
-def scenes(data: Labelled, options: Options) -> Labelled:
-    side, pieces = placing(options)
-    return (ka.data.scatter(data[0][:], side, pieces, seed=0), data[1]) if side else data
-
-
-def make_batches(data: Labelled, options: Options) -> ka.data.SceneBatches:
-    shift = min(data[0].shape[1:3]) // 14 if options.shift is None else options.shift
-    return ka.data.SceneBatches(
-        *data, options.batch_size, *placing(options), shift=shift, seed=options.seed
-    )
-
-
-def make_optimizer(rate: Any) -> keras.Optimizer:
-    return keras.optimizers.AdamW(rate, weight_decay=0.05)
-
-
-def train(
-    model: keras.Model, data: Labelled, validation: Labelled, folder: RunFolder, options: Options
-) -> keras.Model:
-    options = sized_for(options, len(data[0]), folder, updates=3000)
-    batches = make_batches(data, options)
-    total = options.epochs * len(batches)
-    rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 100, total)
-    model.compile(make_optimizer(rate), jit_compile=ka.backend.HAS_XLA)  # twice as fast on a CPU
-    folder.keep_settings(settings_of(options, data=data, validation=validation))
-    say(f"{len(data[0]):,} images of {len(model.classes)} classes")
-    record = Record(folder, lambda row: (row["val_accuracy"], -row["val_loss"]))
-    rows = rows_in_memory(validation[0], options.seed)
-    held = validation[0][rows], validation[1][rows]
-    record.fit(model, batches, held, options.epochs, validation_batch_size=options.batch_size)
-    record.draw("accuracy")
-    return record.best_model(model)
-
-
-def classify(model: ka.RecurrentAttentionModel, images: Images, options: Options) -> np.ndarray:
-    batch_size = flags.inference_batch_size(options, 256)
-
-    def run(some: np.ndarray) -> np.ndarray:
-        if options.paths > 1:
-            return model.average_paths(
-                some, options.paths, seed=options.seed, batch_size=batch_size
-            )
-        return model.predict(some, batch_size=batch_size, verbose=0)
-
-    size = len(rows_in_memory(images, options.seed))
-    return np.concatenate([run(images[at : at + size]) for at in range(0, len(images), size)])
-
+main = Glimpse.main
 
 if __name__ == "__main__":
     main()

@@ -1,156 +1,268 @@
 """Train a language model, or continue prompts with a saved one."""
 
 import textwrap
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from keras_attn_recipes import flags, program, texts
-from keras_attn_recipes.language_model_options import Options
-from keras_attn_recipes.program import say
-from keras_attn_recipes.training import begin, report
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.texts import (
+    TextOptions,
+    TextRecipe,
+    as_lines,
+    check_heads,
+    columns_of,
+)
+
+import tyro
 
 import keras_attn as ka
+from keras_attn.decoding.options import check_sampling
+from keras_attn.errors import InputError, check_positive
 
 Examples = list[tuple[str, str]]
 """Each is a text, or a prompt, and then what answers it, which is blank for a plain text."""
 
 SEPARATORS = {"arithmetic": "equals", "translation": "[SEP]"}
 
+_TASKS = ("text", "translation", "dates", "arithmetic")
 
-def main() -> None:
-    program.run(language_model, Options)
+_DEFAULTS: dict[str, tuple[Any, ...]] = {
+    "tokens": ("word", "subword", "char", "word"),
+    "min_count": (2, 1, 1, 1),
+    "units": (256, 256, 64, 128),
+    "layers": (1, 2, 2, 2),
+    "attention": ("none", "multi_head", "multi_head", "none"),
+    "dropout": (0.3, 0.2, 0.0, 0.0),
+    "epochs": (10, 10, 8, 30),
+    "learning_rate": (0.004, 0.003, 0.01, 0.005),
+}
 
 
-def language_model(options: Options) -> None:
-    given, options = options, options.completed()
-    folder = begin("language-model", options, ("samples.txt",), given)
-    if options.model:
-        model = program.load_model(options.model, ka.LanguageModel)
-        tasks = [task for task, mark in SEPARATORS.items() if mark in model.tokenizer.reserved]
-        if given.task and given.task not in (tasks or ["text"]):
-            raise ka.InputError(f"{options.model} was not trained for --task {given.task}.")
-        options = replace(options, task="translation" if tasks else "text")  # pairs, in either
-        flags.refuse_idle(options, options.idle_for_task())
-    held, test = (
-        read(options.validation, "validation", options),
-        read(options.test, "test", options),
-    )
-    prompts = program.read_inputs(options)
-    if not options.model:
+def _by_task(name: str) -> Any:
+    text, translation, _, arithmetic = _DEFAULTS[name]
+    hint = f"(default: {text}; for translation {translation}, for arithmetic {arithmetic})"
+    return tyro.conf.arg(help_behavior_hint=hint)
+
+
+# mypy: disable-error-code="assignment"
+@dataclass(frozen=True)
+class Options(TextOptions):
+    """Train a language model, or continue prompts with a saved one.
+
+    With no --data it learns arithmetic in words: "two times three equals" gives "six".
+    """
+
+    data: tuple[str, ...] = ()
+    """Text files, folders of them, or tfds:NAME. For translation, pairs as `translate` takes."""
+    validation: tuple[str, ...] = ()
+    """Texts that choose the best epoch. By default a few are held out of --data."""
+    test: tuple[str, ...] = ()
+    """Texts to score the best model on."""
+    task: Literal["text", "arithmetic", "translation"] | None = None
+    """By default text, or with no --data arithmetic. With no --data, translation is of dates."""
+    unit: Literal["line", "paragraph"] = "line"
+    """What one text is. Paragraphs are separated by empty lines."""
+    columns: tuple[str, ...] = ()
+    """A table's column of texts or, for translation, of the source and the target."""
+
+    input: str | None = None
+    """Prompts to continue, one a line. - is standard input."""
+    temperature: float | None = None
+    """Higher is more random, and 0 takes the likeliest token. By default 1, and 0 for answers."""
+    top_k: int | None = None
+    """Sample only among this many of the likeliest tokens."""
+    top_p: float | None = None
+    """Nucleus sampling: then only among the fewest whose probabilities reach this sum."""
+    max_length: int = 200
+    """The most tokens to add to a prompt."""
+
+    tokens: Annotated[Literal["word", "char", "subword", "space"] | None, _by_task("tokens")] = None
+    """What a token is."""
+    min_count: Annotated[int | None, _by_task("min_count")] = None
+    context: int = 256
+    """The most tokens that are read together. A longer text is read in pieces."""
+    cell: Literal["lstm", "gru", "rnn", "none"] = "lstm"
+    """The recurrent cell. With none, every layer is self-attention."""
+    attention: Annotated[Literal["none", "multi_head"] | None, _by_task("attention")] = None
+    """Causal self-attention above the recurrent layers."""
+    score: str = "scaled_dot"
+    """A registered score; see `keras-attn list`."""
+    alignment: str = "soft"
+    """A registered alignment."""
+    heads: int = 4
+    """Of the attention."""
+    units: Annotated[int | None, _by_task("units")] = None
+    """Width of every layer."""
+    layers: Annotated[int | None, _by_task("layers")] = None
+    dropout: Annotated[float | None, _by_task("dropout")] = None
+    epochs: Annotated[int | None, _by_task("epochs")] = None
+    learning_rate: Annotated[float | None, _by_task("learning_rate")] = None
+    batch_size: int = 64
+
+    with_model = ("task", "unit", "columns", "temperature", "top_k", "top_p", "max_length")
+    with_model += ("batch_size",)
+
+    def idle(self) -> flags.Idle:
+        of_attention = ("score", "alignment", "heads")
+        whole = self.completed()
+        return {
+            **flags.unless(whole.attention != "none", "the model has no attention", *of_attention),
+            **flags.unless(whole.tokens != "subword", "subwords are not counted", "min_count"),
+            **({} if self.model else whole.idle_for_task()),
+            **super().idle(),
+        }
+
+    def idle_for_task(self) -> flags.Idle:
+        """Name the options that do nothing for the task, which a saved model brings with it."""
+        is_text = self.task == "text"
+        draws = is_text if self.temperature is None else self.temperature > 0
+        has_files = self.data or self.validation or self.test
+        return {
+            **flags.unless(is_text and has_files, "no texts are read in units", "unit"),
+            **flags.unless(has_files, "no table is read", "columns"),
+            **flags.unless(draws, "at --temperature 0 nothing is drawn", "top_k", "top_p"),
+        }
+
+    def completed(self) -> Self:
+        """Check the flags against each other, and fill in the defaults that depend on the task."""
+        task = self.task or ("text" if self.data or self.model else "arithmetic")
+        if task == "arithmetic" and self.data:
+            raise InputError("--task arithmetic makes its own problems, so it takes no --data.")
+        if task == "text" and not (self.data or self.model):
+            raise InputError("--task text needs --data, a text file to learn from.")
+        if self.cell == "none" == self.attention:
+            raise InputError("With --cell none the model is all attention, so it cannot have none.")
+        if task == "text" and len(self.columns) > 1 and not self.model:
+            raise InputError("--task text reads one column. For pairs, give --task translation.")
+        check_positive(max_length=self.max_length)
+        check_sampling(self.temperature or 0, self.top_k, self.top_p)
+        index = _TASKS.index("dates" if task == "translation" and not self.data else task)
+        missing = {name: by[index] for name, by in _DEFAULTS.items() if getattr(self, name) is None}
+        is_asked = self.cell == "none" or (self.score, self.alignment) != ("scaled_dot", "soft")
+        if is_asked and "attention" in missing:
+            missing["attention"] = "multi_head"
+        return replace(self, task=task, **missing)
+
+
+class LanguageModeling(TextRecipe):
+    name, model_class, outputs = "language-model", ka.LanguageModel, ("samples.txt",)
+    options: Options
+
+    def check_model(self) -> None:
+        options, reserved = self.options, self.model.tokenizer.reserved
+        tasks = [task for task, mark in SEPARATORS.items() if mark in reserved] or ["text"]
+        if flags.was_typed("task") and options.task not in tasks:
+            raise ka.InputError(f"{options.model} was not trained for --task {options.task}.")
+        self.options = replace(options, task="translation" if self.separator else "text")
+        flags.refuse_idle(self.options, self.options.idle_for_task())
+
+    def source(self, split: str) -> Any:
+        is_generated = self.options.task == "arithmetic" and not self.options.model
+        return is_generated or super().source(split)
+
+    def read(self, files: Any, split: str) -> Examples:
+        options = self.options
         if options.task == "arithmetic":
-            training, held, test = (pairs(*part) for part in ka.data.generate_arithmetic())
-        else:
-            training = read(options.data, "train", options) or pairs(*ka.data.generate_dates(8000))
-        training, held = texts.split(training, held, options)
-        model = build(training, options)
-        examples, batches = (training, held), partial(make_batches, model)
-        fixed = replace(options, max_length=0)  # a resumed run may write another length
-        model = texts.train(
-            model, batches, examples, folder, fixed, lambda row: -row["val_perplexity"]
+            return pairs(
+                *ka.data.generate_arithmetic()[("train", "validation", "test").index(split)]
+            )
+        if not files:
+            return pairs(*ka.data.generate_dates(8000))
+        shared: dict[str, Any] = {"encoding": options.encoding, "split": split}
+        if options.task == "text":
+            column = next(iter(options.columns), None)
+            found = (
+                ka.data.read_corpus(file, options.unit, text=column, **shared) for file in files
+            )
+            lines = [line for own in found for line in own]
+            if len(lines) < 20 and split == "train":  # too few to hold any out: cut them into more
+                lines = [piece for line in lines for piece in textwrap.wrap(line, 500)]
+            return [(line, "") for line in lines]
+        if len(files) > 2:
+            raise ka.InputError(f"Pairs come in one file or two. Received: {len(files)}")
+        rows = pairs(*ka.data.read_parallel(*files, columns=options.columns or None, **shared))
+        if not rows:
+            raise ka.InputError(f"{files[0]} has no pair with two sides.")
+        return rows
+
+    def build(self, training: Examples) -> ka.LanguageModel:
+        options = self.options
+        assert options.tokens
+        reserved = [SEPARATORS[options.task]] if options.task in SEPARATORS else []
+        tokenizer = options.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
+        attention = None
+        if options.attention != "none":
+            check_heads(options.units or 0, options.heads)
+            attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
+        sizes = options.sizes() | ({"cell": None} if options.cell == "none" else {})
+        return ka.LanguageModel(
+            tokenizer, attention=attention, residual=True, context=options.context, **sizes
         )
 
-    if scored := test or held:
-        metrics, lines = measure(model, scored, options)
-        report(metrics, folder, prompts is not None)
-    if prompts is not None:
-        lines = write(model, prompts, options)
-        print("".join(f"{line}\n" for line in lines), end="")
-    if texts.keeps_files(options):
-        folder.write_text("samples.txt", "".join(f"{line}\n" for line in lines))
-        say(f"wrote {folder.path}")
+    def train(self, training: Examples, validation: Examples) -> None:
+        def make_batches(texts: list[str], answers: list[str], *args: Any, **kwargs: Any) -> Any:
+            if self.separator:
+                return self.model.batches(answers, *args, prompts=self.prompts(texts), **kwargs)
+            return self.model.batches(texts, *args, **kwargs)
+
+        settings = {"max_length": 0}  # a resumed run may generate another length
+        self.fit_texts(
+            make_batches, training, validation, monitor=["val_perplexity"], settings=settings
+        )
+
+    def evaluate(self, examples: Examples) -> dict[str, float]:
+        texts, answers = columns_of(examples)
+        tokenizer, max_length = self.model.tokenizer, self.options.max_length
+        perplexity = partial(self.model.perplexity, batch_size=self.inference_batch_size(64))
+        if self.separator:
+            longest = max(len(tokenizer.encode(answer)) for answer in answers)
+            found = self.generate(texts, min(max_length, 2 * longest + 1))
+            scores = ka.metrics.translation_scores(found, answers, lowercase=tokenizer.lowercase)
+            if self.separator == SEPARATORS["arithmetic"]:
+                scores = dict.fromkeys(("accuracy", "exact_match"), scores["exact_match"])
+            scores["perplexity"] = perplexity(answers, prompts=self.prompts(texts))
+            lines = [*map(" ".join, zip(self.prompts(texts), found, strict=True))]
+        else:
+            scores, lines = {"perplexity": perplexity(texts)}, self.generate([""] * 20, max_length)
+        if not self.options.input:
+            self.folder.write_text("samples.txt", as_lines(lines))
+        return scores
+
+    def predict(self, inputs: list[str]) -> None:
+        print(text := as_lines(self.generate(inputs, self.options.max_length)), end="")
+        if self.writes_files:
+            self.folder.write_text("samples.txt", text)
+
+    @property
+    def separator(self) -> str:
+        """The token that ends a question, for a model that answers questions."""
+        return next((x for x in SEPARATORS.values() if x in self.model.tokenizer.reserved), "")
+
+    def prompts(self, texts: list[str]) -> list[str]:
+        return [f"{x.strip().removesuffix(self.separator).strip()} {self.separator}" for x in texts]
+
+    def generate(self, prompts: list[str], max_length: int) -> list[str]:
+        """Return the answer to each prompt or, from a model of plain text, the whole text."""
+        options, answers = self.options, bool(self.separator)
+        found = self.model.generate(
+            self.prompts(prompts),
+            temperature=float(not answers) if options.temperature is None else options.temperature,
+            top_k=options.top_k,
+            top_p=options.top_p,
+            seed=options.seed,
+            max_length=max_length,
+            include_prompt=not answers,
+            batch_size=self.inference_batch_size(64),
+        )
+        return ["" if answers and not x.strip() else y for x, y in zip(prompts, found, strict=True)]
 
 
 def pairs(sources: list[str], targets: list[str]) -> Examples:
     return [row for row in zip(sources, targets, strict=True) if all(row)]
 
 
-def read(files: tuple[str, ...], split: str, options: Options) -> Examples | None:
-    if not files:
-        return None
-    shared: dict[str, Any] = {"encoding": options.encoding, "split": split}
-    if options.task == "text":
-        column = next(iter(options.columns), None)
-        found = (ka.data.read_corpus(file, options.unit, text=column, **shared) for file in files)
-        lines = [line for own in found for line in own]
-        if len(lines) < 20 and split == "train":  # too few to hold any out: cut them into more
-            lines = [piece for line in lines for piece in textwrap.wrap(line, 500)]
-        return [(line, "") for line in lines]
-    if len(files) > 2:
-        raise ka.InputError(f"Pairs come in one file or two. Received: {len(files)}")
-    rows = pairs(*ka.data.read_parallel(*files, columns=options.columns or None, **shared))
-    if not rows:
-        raise ka.InputError(f"{files[0]} has no pair with two sides.")
-    return rows
-
-
-def build(training: Examples, options: Options) -> ka.LanguageModel:
-    assert options.tokens
-    reserved = [SEPARATORS[options.task]] if options.task in SEPARATORS else []
-    tokenizer = options.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
-    attention = None
-    if options.attention != "none":
-        texts.check_heads(options.units or 0, options.heads)
-        attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
-    sizes = options.sizes() | ({"cell": None} if options.cell == "none" else {})
-    return ka.LanguageModel(
-        tokenizer, attention=attention, residual=True, context=options.context, **sizes
-    )
-
-
-def separator(model: ka.LanguageModel) -> str | None:
-    """Give what ends a question, for a model that answers questions."""
-    return next((mark for mark in SEPARATORS.values() if mark in model.tokenizer.reserved), None)
-
-
-def asked(model: ka.LanguageModel, prompts: list[str]) -> list[str]:
-    mark = separator(model) or ""
-    return [f"{prompt.strip().removesuffix(mark).strip()} {mark}" for prompt in prompts]
-
-
-def make_batches(
-    model: ka.LanguageModel, first: list[str], answers: list[str], *args: Any, **kwargs: Any
-) -> ka.data.TextBatches:
-    if separator(model):
-        return model.batches(answers, *args, prompts=asked(model, first), **kwargs)
-    return model.batches(first, *args, **kwargs)
-
-
-def write(model: ka.LanguageModel, prompts: list[str], options: Options) -> list[str]:
-    """Give the answer to each prompt or, from a model of plain text, the whole text."""
-    answers = bool(separator(model))
-    found = model.generate(
-        asked(model, prompts),
-        temperature=float(not answers) if options.temperature is None else options.temperature,
-        top_k=options.top_k,
-        top_p=options.top_p,
-        seed=options.seed,
-        max_length=options.max_length,
-        include_prompt=not answers,
-        batch_size=flags.inference_batch_size(options, 64),
-    )
-    return ["" if answers and not x.strip() else y for x, y in zip(prompts, found, strict=True)]
-
-
-def measure(
-    model: ka.LanguageModel, examples: Examples, options: Options
-) -> tuple[dict[str, float], list[str]]:
-    """Give the figures, and some texts that the model wrote."""
-    first, answers = texts.parts(examples)
-    perplexity = partial(model.perplexity, batch_size=flags.inference_batch_size(options, 64))
-    if not separator(model):
-        return {"perplexity": perplexity(first)}, write(model, [""] * 20, options)
-    longest = max(len(model.tokenizer.encode(answer)) for answer in answers)
-    found = write(
-        model, first, replace(options, max_length=min(options.max_length, 2 * longest + 1))
-    )
-    scores = ka.metrics.translation_scores(found, answers, lowercase=model.tokenizer.lowercase)
-    if separator(model) == SEPARATORS["arithmetic"]:
-        scores = dict.fromkeys(("accuracy", "exact_match"), scores["exact_match"])
-    prompts = asked(model, first)
-    scores["perplexity"] = perplexity(answers, prompts=prompts)
-    return scores, [*map(" ".join, zip(prompts, found, strict=True))]
-
+main = LanguageModeling.main
 
 if __name__ == "__main__":
     main()

@@ -1,13 +1,14 @@
 """Train a neural Turing machine to copy or to recall, and draw its heads."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
-from keras_attn_recipes import flags, program
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.options import Run
-from keras_attn_recipes.program import say
-from keras_attn_recipes.training import Record, begin, report, settings_of
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.options import Run
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
@@ -49,90 +50,110 @@ class Options(Run):
         reason = "--cell lstm has no memory"
         return flags.unless(self.cell == "ntm", reason, *of_the_machine) | super().idle()
 
+    def check(self) -> None:
+        super().check()
+        check_positive(length=self.length, test_length=self.test_length, units=self.units)
 
-def main() -> None:
-    program.run(memory, Options)
 
+class Memory(Recipe):
+    name, model_class, outputs = "memory", keras.Sequential, ("heads.png",)
+    options: Options
 
-def memory(options: Options) -> None:
-    folder = begin("memory", options, ("heads.png",))
-    check_positive(length=options.length, test_length=options.test_length, units=options.units)
-    length = options.length or {"copy": 20, "recall": 6}[options.task]
-    longer = options.test_length or 2 * length
-    validation = ka.data.generate_episodes(options.task, 256, length, seed=0)
-    tests = {
-        "bit_error": ka.data.generate_episodes(options.task, 1000, longer, longer, seed=1),
-        "short_bit_error": ka.data.generate_episodes(options.task, 1000, length, seed=2),
-    }
-    if options.model:
-        model = program.load_model(options.model, keras.Sequential)
-        if model.name != options.task:
-            advice = f" Add --task {model.name}." * (model.name in ("copy", "recall"))
-            raise ka.InputError(
-                f"{options.model} was not trained for --task {options.task}.{advice}"
+    @property
+    def lengths(self) -> tuple[int, int]:
+        """The longest problem in training, and the length of those in the test."""
+        length = self.options.length or {"copy": 20, "recall": 6}[self.options.task]
+        return length, self.options.test_length or 2 * length
+
+    def check_model(self) -> None:
+        path, task, known = self.options.model, self.options.task, self.model.name
+        if known != task:
+            advice = f" Add --task {known}." if known in ("copy", "recall") else ""
+            raise ka.InputError(f"{path} was not trained for --task {task}.{advice}")
+
+    def source(self, split: str) -> bool:
+        return split == "test"
+
+    def read(self, source: Any, split: str) -> Any:
+        """Generate the problems of the two tests, or those to validate on."""
+        generate, (length, longer) = (
+            partial(ka.data.generate_episodes, self.options.task),
+            self.lengths,
+        )
+        if split == "train":
+            return generate(256, length, seed=0)
+        cell, needed = (
+            self.model.layers[0].cell,
+            max(self.lengths) * {"copy": 1, "recall": 4}[self.options.task],
+        )
+        if isinstance(cell, ka.NTMCell) and cell.memory_shape[0] < needed:
+            say(f"warning: the memory's {cell.memory_shape[0]} rows cannot hold {needed} vectors")
+        return {
+            "bit_error": generate(1000, longer, longer, seed=1),
+            "short_bit_error": generate(1000, length, seed=2),
+        }
+
+    def read_inputs(self) -> None:
+        return None
+
+    def split(self, examples: ka.data.Episodes) -> tuple[Any, Any]:
+        return examples, examples  # training generates its own, and `build` needs only the shapes
+
+    def build(self, example: ka.data.Episodes) -> keras.Model:
+        options = self.options
+        if options.cell == "lstm":
+            cell = keras.layers.LSTMCell(options.units)
+        else:
+            controller = options.controller or {"copy": "dense", "recall": "lstm"}[options.task]
+            cell = ka.NTMCell(
+                options.units, options.memory_shape, controller, options.heads, options.heads
             )
-    else:
-        model = build(validation, options)
-    cell = model.layers[0].cell
-    needed = max(length, longer) * {"copy": 1, "recall": 4}[options.task]
-    if isinstance(cell, ka.NTMCell) and cell.memory_shape[0] < needed:
-        say(f"warning: the memory's {cell.memory_shape[0]} rows cannot hold {needed} vectors")
-    if not options.model:
-        model = train(model, length, validation, folder, options)
-    batch_size = flags.inference_batch_size(options, 100)
-    errors = {
-        name: test.bit_error(model.predict(test.inputs, batch_size=batch_size, verbose=0))
-        for name, test in tests.items()
-    }
-    report({"accuracy": 1 - errors["bit_error"], **errors}, folder, False)
-    if isinstance(cell := model.layers[0].cell, ka.NTMCell):
-        inputs, _, asked = (x[:1] for x in tests["bit_error"])
-        bits = keras.ops.convert_to_numpy(keras.ops.sigmoid(model(inputs)))
-        shown = inputs, np.where(asked[..., None], bits, np.nan), *cell.trace(inputs)
-        with folder.writing("heads.png") as path:
-            ka.plotting.memory_heads(*(x[0] for x in shown), path=path)
-    say(f"wrote {folder.path}")
+        layers = [
+            keras.Input((None, example.inputs.shape[-1])),
+            keras.layers.RNN(cell, return_sequences=True),
+            keras.layers.Dense(example.targets.shape[-1], dtype="float32"),
+        ]
+        return ka.distributing.adopt(keras.Sequential(layers, name=options.task))
+
+    def train(self, training: ka.data.Episodes, validation: ka.data.Episodes) -> None:
+        options = self.options
+        batches = ka.data.EpisodeBatches(
+            options.task, self.lengths[0], options.batch_size, options.steps, options.seed
+        )
+        rate = schedule(options.learning_rate, options.epochs * len(batches))
+        self.model.compile(
+            keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0),
+            keras.losses.BinaryCrossentropy(from_logits=True, reduction="mean_with_sample_weight"),
+            weighted_metrics=[keras.metrics.BinaryAccuracy("accuracy", threshold=0)],
+            jit_compile=ka.backend.HAS_XLA,
+        )
+        size, curves = options.batch_size, ("loss", "accuracy")
+        self.fit(
+            batches,
+            tuple(validation),
+            {},
+            monitor=["val_loss"],
+            curves=curves,
+            validation_batch_size=size,
+        )
+
+    def evaluate(self, tests: dict[str, ka.data.Episodes]) -> dict[str, float]:
+        predict = partial(self.model.predict, batch_size=self.inference_batch_size(100), verbose=0)
+        errors = {name: test.bit_error(predict(test.inputs)) for name, test in tests.items()}
+        self.predict(tests["bit_error"])
+        return {"accuracy": 1 - errors["bit_error"], **errors}
+
+    def predict(self, problems: ka.data.Episodes) -> None:
+        """Draw the answer to the first problem, and where the heads read and wrote."""
+        if isinstance(cell := self.model.layers[0].cell, ka.NTMCell):
+            inputs, _, asked = (x[:1] for x in problems)
+            bits = keras.ops.convert_to_numpy(keras.ops.sigmoid(self.model(inputs)))
+            panels = inputs, np.where(asked[..., None], bits, np.nan), *cell.trace(inputs)
+            with self.folder.writing("heads.png") as path:
+                ka.plotting.memory_heads(*(x[0] for x in panels), path=path)
 
 
-def build(example: ka.data.Episodes, options: Options) -> keras.Model:
-    if options.cell == "lstm":
-        cell = keras.layers.LSTMCell(options.units)
-    else:
-        heads = options.heads, options.heads
-        controller = options.controller or {"copy": "dense", "recall": "lstm"}[options.task]
-        cell = ka.NTMCell(options.units, options.memory_shape, controller, *heads)
-    layers = [
-        keras.Input((None, example.inputs.shape[-1])),
-        keras.layers.RNN(cell, return_sequences=True),
-        keras.layers.Dense(example.targets.shape[-1], dtype="float32"),
-    ]
-    return ka.distributing.adopt(keras.Sequential(layers, name=options.task))
-
-
-def train(
-    model: keras.Model,
-    length: int,
-    validation: ka.data.Episodes,
-    folder: RunFolder,
-    options: Options,
-) -> keras.Model:
-    batches = ka.data.EpisodeBatches(
-        options.task, length, options.batch_size, options.steps, options.seed
-    )
-    total = options.epochs * len(batches)
-    rate = ka.schedules.Trapezoid(options.learning_rate, total, 1 + total // 100, 1 + total // 2)
-    model.compile(
-        keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0),
-        keras.losses.BinaryCrossentropy(from_logits=True, reduction="mean_with_sample_weight"),
-        weighted_metrics=[keras.metrics.BinaryAccuracy("accuracy", threshold=0)],
-        jit_compile=ka.backend.HAS_XLA,
-    )
-    folder.keep_settings(settings_of(options))
-    record = Record(folder, lambda row: -row["val_loss"])
-    record.fit(model, batches, tuple(validation), options.epochs, (), options.batch_size)
-    record.draw("loss", "accuracy")
-    return record.best_model(model)
-
+main = Memory.main
 
 if __name__ == "__main__":
     main()

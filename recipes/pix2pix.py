@@ -2,24 +2,26 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from keras_attn_recipes import flags, program, training
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.generating import steps
-from keras_attn_recipes.generating.options import Game
-from keras_attn_recipes.program import say
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.generating import GANOptions, GeneratingRecipe, compare
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.splits import rows_in_memory
 
 import numpy as np
 
 import keras_attn as ka
+from keras_attn.data.io.image_store import Images
 from keras_attn.data.io.images import find_images
 from keras_attn.data.io.splits import split_folder
+from keras_attn.data.io.tfds import is_tfds
 from keras_attn.data.readers.image_pairs import ImagePairs
 
 
 @dataclass(frozen=True)
-class Options(Game):
+class Options(GANOptions):
     """Train pix2pix on pairs of images that line up, or use a saved model."""
 
     data: tuple[str, ...] = ()  # type: ignore[assignment]
@@ -35,7 +37,7 @@ class Options(Game):
     l1_weight: float = 10.0
     """Multiplies the mean absolute error, of pixels from 0 to 1."""
     feature_weight: float = 10.0
-    """Multiplies the error in the discriminator's features."""
+    """Multiplies the feature matching loss."""
     jitter: float = 0.2
     """Stretch each training pair by up to this share, and crop it at random."""
     size: int = 128
@@ -51,103 +53,116 @@ class Options(Game):
         idle = super().idle() | {"encoding": "pix2pix reads no text"}
         return idle | flags.unless(has_pairs, "no pairs are read", "reverse")
 
+    def check(self) -> None:
+        super().check()
+        self.require_work("turn")
+        if not (self.data or self.model):
+            raise ka.InputError(
+                "Give --data: pairs of images, such as the facades of the pix2pix paper."
+            )
 
-def main() -> None:
-    program.run(pix2pix, Options)
 
+class Pix2Pix(GeneratingRecipe):
+    name, model_class, outputs = "pix2pix", ka.CGAN, (*GeneratingRecipe.outputs, "inputs.png")
+    options: Options
 
-def pix2pix(options: Options) -> None:
-    folder, data = training.begin("pix2pix", options, (*steps.RESULTS, "inputs.png")), None
-    if options.model:
-        model = program.load_model(options.model, ka.CGAN)
-        if len(model.condition_shape) != 3:
-            raise ka.InputError(f"{options.model} is not told images: it is for another recipe.")
-        if not (options.input or options.test or options.validation):
-            raise ka.InputError("--model needs --input to turn, or --test to be scored on.")
-    elif options.data:
-        data = ka.data.read_image_pairs(
-            *options.data, longest=options.size, reverse=options.reverse, stream=True
+    def check_model(self) -> None:
+        if len(self.model.condition_shape) != 3:
+            raise ka.InputError(
+                f"{self.options.model} was not trained with images as its condition."
+            )
+
+    def source(self, split: str) -> tuple[str, ...]:
+        data = self.options.data
+        return getattr(self.options, split) or (
+            data if all(split_folder(x, split) for x in data) else ()
         )
-        if len(options.data) == 1 and not options.data[0].startswith("tfds:"):
-            say(f"taking each picture of {options.data[0]} as two halves, side by side")
-        model = build(data, options)
-    else:
-        raise ka.InputError(
-            "Give --data: pairs of images, such as the facades that were published with pix2pix."
-        )
-    validation = read_split(model, options.validation, "validation", options)
-    test = read_split(model, options.test, "test", options)
-    files = find_images(options.input) if options.input else []
-    inputs = ka.data.store_images(files, model.condition_shape) if files else None
-    features = steps.load_features(options)
 
-    if data:
-        batches = make_batches(data, options)
-        l1 = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
-        steps.compile_game(model, batches, options, feature_weight=options.feature_weight, **l1)
-        held = validation and in_memory(validation, options)
-        model = steps.train(
-            model, batches, held, (validation or data).conditions[:16], folder, options
+    def read(self, sources: tuple[str, ...], split: str) -> ImagePairs:
+        read = partial(
+            ka.data.read_image_pairs, *sources, reverse=self.options.reverse, stream=True
         )
-    size = flags.inference_batch_size(options, 16)
-    if scored := test or validation or data:
-        conditions, real = in_memory(scored, options)
-        made = model.generate(conditions, options.seed, batch_size=size)
-        metrics = {"mean_absolute_error": float(np.abs(made - real).mean())}
-        metrics |= steps.compare(real, made, features) if features else {}
-        training.report(metrics, folder, inputs is not None)
-        draw({"condition": conditions, "generated": made, "real": real}, "samples.png", folder)
-    if options.input and inputs is not None:
-        root = options.input if options.input.is_dir() else options.input.parent
-        names = [file.relative_to(root) for file in files]
+        if split != "train":
+            shapes = self.model.condition_shape, self.model.sample_shape
+            return read(split=split, longest=max(shapes[1][:2]), shapes=shapes)
+        data = read(longest=self.options.size)
+        if len(sources) == 1 and not is_tfds(sources[0]):
+            say(f"taking each picture of {sources[0]} as two halves, side by side")
+        return data
+
+    def read_inputs(self) -> tuple[Images, list[Path]] | None:
+        """Read the conditions, and name each result after its file."""
+        if not (path := self.options.input):
+            return None
+        files = find_images(path)
+        names = [file.relative_to(path if path.is_dir() else path.parent) for file in files]
         stems = Counter(name.with_suffix("") for name in names)
         names = [x.with_suffix("") if stems[x.with_suffix("")] == 1 else x for x in names]
-        for start in range(0, len(inputs), size):
-            made = model.generate(told := inputs[start : start + size], options.seed)
-            steps.write_images(made, names[start : start + size], folder)
+        return ka.data.store_images(files, self.model.condition_shape), names
+
+    def keys(self, data: ImagePairs) -> range:
+        return range(len(data.samples))
+
+    def take(self, data: ImagePairs, rows: np.ndarray) -> ImagePairs:
+        return ImagePairs(data.conditions.take(rows, axis=0), data.samples.take(rows, axis=0))
+
+    def build(self, data: ImagePairs) -> ka.CGAN:
+        options = self.options
+        source, target = data.conditions.shape[1:], data.samples.shape[1:]
+        generator = ka.networks.unet(source, target[-1], filters=options.filters)
+        depth = 3 if max(target[:2]) > 64 else 2  # so that a patch is only a part of the image
+        discriminator = ka.networks.patch_gan(
+            target, source[-1], filters=options.filters, depth=depth
+        )
+        return ka.CGAN(generator, discriminator, None, **options.model_arguments())
+
+    def train(self, training: ImagePairs, validation: ImagePairs | None) -> None:
+        options = self.options
+        batches = self.make_batches(training.samples, training.conditions, jitter=options.jitter)
+        weights = {
+            "reconstruction_weight": options.l1_weight,
+            "feature_weight": options.feature_weight,
+        }
+        self.compile_gan(batches, reconstruction_loss="mae", **weights)
+        held = validation and self.in_memory(validation)
+        self.fit_samples(batches, held, (validation or training).conditions[:16])
+
+    def evaluate(self, data: ImagePairs) -> dict[str, float]:
+        conditions, real = self.in_memory(data)
+        fake = self.model.generate(
+            conditions, self.options.seed, batch_size=self.inference_batch_size(16)
+        )
+        self.draw({"condition": conditions, "generated": fake, "real": real}, "samples.png")
+        distances = compare(real, fake, self.features) if self.features else {}
+        return {"mean_absolute_error": float(np.abs(fake - real).mean()), **distances}
+
+    def predict(self, inputs: tuple[Images, list[Path]]) -> None:
+        (images, names), size = inputs, self.inference_batch_size(16)
+        was_scored = self.training or self.options.test or self.options.validation
+        for start in range(0, len(images), size):
+            fake = self.model.generate(
+                conditions := images[start : start + size], self.options.seed
+            )
+            self.write_images(fake, names[start : start + size])
             if not start:
-                name = "inputs.png" if scored else "samples.png"
-                draw({"condition": told, "generated": made}, name, folder)
-    say(f"wrote {folder.path}")
+                self.draw(
+                    {"condition": conditions, "generated": fake},
+                    "inputs.png" if was_scored else "samples.png",
+                )
+
+    def in_memory(self, data: ImagePairs) -> tuple[np.ndarray, np.ndarray]:
+        rows = rows_in_memory(data.samples, self.options.seed)
+        return data.conditions[rows], data.samples[rows]
+
+    def draw(self, rows: dict[str, np.ndarray], name: str) -> None:
+        tiles = [np.broadcast_to(x[:6], (*x[:6].shape[:3], 3)) for x in rows.values()]
+        with self.folder.writing(name) as path:
+            ka.plotting.image_grid(
+                np.concatenate(tiles), len(tiles[0]), row_labels=[*rows], path=path
+            )
 
 
-def read_split(
-    model: ka.CGAN, sources: tuple[str, ...], split: str, options: Options
-) -> ImagePairs | None:
-    if not sources and options.data and all(split_folder(path, split) for path in options.data):
-        sources = options.data
-    if not sources:
-        return None
-    shapes, longest = (model.condition_shape, model.sample_shape), max(model.sample_shape[:2])
-    return ka.data.read_image_pairs(
-        *sources, split=split, longest=longest, shapes=shapes, reverse=options.reverse, stream=True
-    )
-
-
-def in_memory(data: ImagePairs, options: Options) -> tuple[np.ndarray, np.ndarray]:
-    rows = training.rows_in_memory(data.samples, options.seed)
-    return data.conditions[rows], data.samples[rows]
-
-
-def build(data: ImagePairs, options: Options) -> ka.CGAN:
-    told, made = data.conditions.shape[1:], data.samples.shape[1:]
-    generator = ka.networks.unet(told, made[-1], filters=options.filters)
-    depth = 3 if max(made[:2]) > 64 else 2  # so that a patch is only a part of the image
-    discriminator = ka.networks.patch_gan(made, told[-1], filters=options.filters, depth=depth)
-    return ka.CGAN(generator, discriminator, None, **steps.game_settings(options))
-
-
-def make_batches(data: ImagePairs, options: Options) -> ka.data.SampleBatches:
-    rows = training.chosen_rows(len(data.samples), options.limit, options.seed)
-    samples, conditions = (side.take(rows, axis=0) for side in (data.samples, data.conditions))
-    return steps.make_batches(samples, conditions, options, jitter=options.jitter)
-
-
-def draw(rows: dict[str, np.ndarray], name: str, folder: RunFolder) -> None:
-    tiles = [np.broadcast_to(x[:6], (*x[:6].shape[:3], 3)) for x in rows.values()]
-    with folder.writing(name) as path:
-        ka.plotting.image_grid(np.concatenate(tiles), len(tiles[0]), row_labels=[*rows], path=path)
-
+main = Pix2Pix.main
 
 if __name__ == "__main__":
     main()

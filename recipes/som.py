@@ -1,143 +1,296 @@
 """Map a table, documents or images, or place new ones on a saved map."""
 
-import json
-from dataclasses import replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
-from math import ceil
-from typing import Any
+from itertools import chain
+from math import ceil, isnan
+from typing import Any, Literal
 
-from keras_attn_recipes import flags, program, som_report
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.program import say
-from keras_attn_recipes.som_options import Options
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Progress, Record, open_folder, settings_of
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.flags import ANSWERS, DECIMALS
+from keras_attn_recipes._runner.folder import RunFolder
+from keras_attn_recipes._runner.options import Precision, Training
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.data.io.splits import find_split
+from keras_attn._core.types import Config, FilePath, Shape
+from keras_attn.data.io.table_files import as_csv
 from keras_attn.data.readers.examples import Examples, Reader
-from keras_attn.models.maps.topology import Topology
+from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.models.som.base import PrototypeModel
+
+PICTURES = ("u-matrix", "hits", "classes", "components", "words", "prototypes")
 
 
-def main() -> None:
-    program.run(som, Options)
+@dataclass(frozen=True)
+class Options(Training):
+    """Train a self-organizing map, or place new rows on a saved one.
+
+    With no --data it maps generated points from five clusters.
+    """
+
+    data: str | None = None
+    """A table (CSV, TSV, xlsx), a folder of documents or images, MNIST's layout, or tfds:NAME."""
+    validation: str | None = None
+    """Examples like --data, to measure after each epoch."""
+    test: str | None = None
+    """Examples to score the map on. MNIST's layout brings its own."""
+    hold_out: float = 0.0
+    """The share of --data to validate on, and not to train on. Repeated rows stay together."""
+    label: str | None = None
+    """A table's class column, which is left out of training: a name, or a number from 1."""
+    drop: tuple[str, ...] = ()
+    """Columns to leave out of training."""
+    text: str | None = None
+    """A table's column of documents. By default, one of long texts if there is one."""
+    header: Literal["auto", "yes", "no"] = "auto"
+    """Whether a table's first row names its columns."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """A table's decimal mark, where its cells do not show what 1,234 means."""
+    encoding: str | None = None
+    """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
+    input: str | None = None
+    """New examples to place on the map. - is standard input."""
+
+    shape: str | None = None
+    """Rows by columns, such as 8x8. By default about 5 sqrt(examples) cells, at most 20x20."""
+    lattice: str = "hexagonal"
+    """A registered lattice; see `keras-attn list`."""
+    neighborhood: str = "gaussian"
+    """A registered neighbourhood."""
+    algorithm: Literal["batch", "online"] = "batch"
+    """The learning rule."""
+    distance: Literal["euclidean", "cosine"] | None = None
+    """By default Euclidean, but cosine for documents as they are and for the codes of images."""
+    sigma: tuple[float, float] | None = None
+    """The neighbourhood's first and last width, in cells."""
+    standardize: bool = True
+    """Scale each column of a table to unit variance."""
+    subsample: bool = True
+    """Show the batch rule's early epochs only a sample of large data."""
+    autoencoder: bool = False
+    """Map the codes of an autoencoder, which is trained jointly with the map."""
+    units: int = 16
+    """Width of the autoencoder's code."""
+    regions: int = 10
+    """How many regions of a map of documents get labelled with their words."""
+
+    epochs: int | None = None  # type: ignore[assignment]
+    """Passes over the data. By default 20, or for the autoencoder 30 or more."""
+    batch_size: int | None = None  # type: ignore[assignment]
+    """Examples in a batch. By default up to 256 for the autoencoder, and thousands otherwise."""
+    learning_rate: float = 0.002
+    """Adam's peak learning rate, for the autoencoder."""
+    precision: Precision = "float32"
+    """Keras' dtype policy, for the autoencoder. A map's distances are always in float32."""
+
+    with_model = ("label", "drop", "text", "header", "decimal")
+
+    def idle(self) -> flags.Idle:
+        of_networks = ("units", "learning_rate", "precision")
+        return {
+            **flags.unless(self.autoencoder, "it is for --autoencoder", *of_networks),
+            **flags.unless(not self.autoencoder, "--autoencoder trains by gradient", "algorithm"),
+            **super().idle(),
+        }
+
+    def check_for(self, kind: str) -> None:
+        """Refuse the options that do nothing for numbers, documents or images."""
+        reason = f"the examples are {kind}"
+        flags.refuse_idle(self, flags.unless(kind == "documents", reason, "regions", "text"))
+        is_asked = self.standardize and flags.is_given(self, "standardize") and not self.resume
+        if is_asked and kind != "numbers":
+            raise InputError(f"--standardize would do nothing, because {reason}. Leave it out.")
+
+    def check(self) -> None:
+        super().check()
+        check_positive(units=self.units, regions=self.regions)
+        check_rate(hold_out=self.hold_out)
+        self.require_work("place", needs_data=bool(self.input or self.test or self.validation))
+        if self.hold_out and self.validation:
+            raise InputError("Give --hold-out or --validation, not both.")
+        if self.sigma and not min(self.sigma) > 0:
+            raise InputError(f"--sigma takes two widths above 0. Received: {self.sigma}")
+
+    def grid(self, examples: int) -> tuple[int, int]:
+        if self.shape is None:
+            side = 2 * min(10, max(1, round((5 * examples**0.5) ** 0.5 / 2)))  # even, for a torus
+            return side, side
+        if not (match := re.fullmatch(r"(\d+)(?:[xX×,](\d+))?", self.shape)):
+            raise InputError(
+                f"--shape must be rows by columns, such as 8x8. Received: {self.shape}"
+            )
+        return int(match[1]), int(match[2] or match[1])
 
 
-def som(options: Options) -> None:
-    options.check()
-    flags.refuse_idle(options, options.idle())
-    keras.utils.set_random_seed(options.seed)
-    keras.config.set_dtype_policy(options.precision)
-    header = program.ANSWERS[options.header]
-    reader = Reader(options.label, options.drop, options.text, header, options.encoding)
-    reader = replace(reader, decimal=program.DECIMALS[options.decimal], stream=True)
-    data = folder = None
-    if options.model:
-        model = program.load_model(options.model, Topology)
-        if options.out:
-            outputs = ("metrics.json",) * bool(options.test or options.validation)
-            outputs += ("assignments.csv",) * bool(options.input)
-            folder = open_folder("som", options, outputs)
-    else:
-        folder = open_folder("som", options, TRAINING_OUTPUTS + som_report.OUTPUTS)
-        data = (
-            reader(options.data) if options.data else ka.data.generate_clusters(600, options.seed)
+class Map(Recipe):
+    name, model_class = "som", PrototypeModel
+    options: Options
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        pictures = () if options.model else (f"{name}.png" for name in PICTURES)
+        self.outputs = ("assignments.csv", *pictures) if options.input or not options.model else ()
+        header, decimal = ANSWERS[options.header], DECIMALS[options.decimal]
+        self.reader = Reader(
+            options.label,
+            options.drop,
+            options.text,
+            header,
+            options.encoding,
+            decimal=decimal,
+            stream=True,
         )
-        training, held = split(data, options)
-        model = build(training, options)
 
-    reader = suited(reader, model, data)
-    options.check_for(str(reader.kind))
-    test_source = options.test or find_split(options.data, "test")
-    test = reader(test_source, "test") if test_source else None
-    validation = reader(options.validation, "validation") if options.validation else None
-    unlabelled = replace(reader, label=None, drop=() if data else options.drop)
-    inputs = unlabelled(options.input) if options.input else None
+    @property
+    def writes_files(self) -> bool:
+        return bool(self.options.out or not self.options.model)
 
-    scored = test or validation
-    if data and folder:
-        for note in data.notes:
-            say(note)
-        model = train(model, training, validation or held, folder, options)
-        som_report.draw(model, data, folder, options.regions)
-        folder.write_text("assignments.csv", som_report.assignments(model, data))
-        scored = scored or held or training
-    if scored:
-        metrics = som_report.measure(model, scored)
-        if folder:
-            folder.write_json("metrics.json", metrics)
-        (say if inputs else print)(json.dumps(metrics))
-    if inputs:
-        som_report.note_far_rows(model, inputs)
-        placed = som_report.assignments(model, inputs, classify=model.labels is not None)
-        print(placed, end="")
-        if folder and not data:
-            folder.write_text("assignments.csv", placed)
-    if folder:
-        say(f"wrote {folder.path}")
+    def check_model(self) -> None:
+        if isinstance(self.model, ka.CompetitiveLearning):
+            raise ka.InputError(f"{self.options.model} has no lattice, so it is not a map.")
+        self.suit_reader(self.model, self.model.row_shape)
 
+    def suit_reader(self, model: PrototypeModel, shape: Shape) -> None:
+        """Make the reader give what the model takes."""
+        if model.vectorizer:
+            self.reader = replace(self.reader, kind="documents")
+        elif len(shape) > 1:
+            self.reader = replace(self.reader, kind="images", image_shape=(*shape, 1)[:3])
+        else:
+            columns = model.columns or [str(number + 1) for number in range(shape[0])]
+            self.reader = replace(
+                self.reader, kind="numbers", columns=columns, table_width=model.table_width
+            )
+        self.options.check_for(str(self.reader.kind))
 
-def suited(reader: Reader, model: Topology, data: Examples | None) -> Reader:
-    """Make a reader give what the model takes."""
-    shape = data.values.shape[1:] if data else model.row_shape
-    if model.vectorizer:
-        return replace(reader, kind="documents")
-    if len(shape) > 1:
-        return replace(reader, kind="images", image_shape=(*shape, 1)[:3])
-    columns = model.columns or [str(number + 1) for number in range(shape[0])]
-    return replace(reader, kind="numbers", columns=columns, table_width=model.table_width)
+    def source(self, split: str) -> Any:
+        return super().source(split) if split == "test" else self.options.validation
 
+    def read(self, source: FilePath | None, split: str) -> Examples:
+        found = (
+            self.reader(source, split)
+            if source
+            else ka.data.generate_clusters(600, self.options.seed)
+        )
+        if split == "train":
+            self.all_data = found
+        return found
 
-def split(data: Examples, options: Options) -> tuple[Examples, Examples | None]:
-    """Give the examples to train on, and any that are held out."""
-    generator = np.random.default_rng(options.seed)
-    rows, held = np.arange(len(data.values)), None
-    if options.hold_out:
-        distinct: dict[Any, int] = {}
-        keys = (x if isinstance(x, str) else sha256(x).digest() for x in data.values)
-        groups = np.array([distinct.setdefault(key, len(distinct)) for key in keys])
-        is_held = generator.permutation(len(distinct))[groups] < options.hold_out * len(distinct)
-        if is_held.all():
-            raise ka.InputError(f"--hold-out {options.hold_out} leaves nothing to train on.")
-        rows, held = rows[~is_held], data.take(rows[is_held])
-    if options.limit and options.limit < len(rows):
-        rows = np.sort(generator.choice(rows, options.limit, replace=False))
-    return data if len(rows) == len(data.values) else data.take(rows), held
+    def read_inputs(self) -> Examples | None:
+        options = self.options
+        reader = replace(self.reader, label=None, drop=options.drop if options.model else ())
+        return reader(options.input) if options.input else None
+
+    def keys(self, data: Examples) -> Sequence[Any]:
+        if not self.options.hold_out:
+            return super().keys(data)
+        return [x if isinstance(x, str) else sha256(x).digest() for x in data.values]
+
+    def held_count(self, distinct: int) -> int:
+        return ceil(self.options.hold_out * distinct)
+
+    def build(self, data: Examples) -> PrototypeModel:
+        options = self.options
+        shape, has_words = options.grid(len(data.values)), data.kind == "documents"
+        common: dict[str, Any] = {
+            "shape": shape,
+            "lattice": options.lattice,
+            "neighborhood": options.neighborhood,
+            "standardize": options.standardize and data.kind == "numbers",
+            "columns": data.columns if data.kind == "numbers" else None,
+            "table_width": len(data.table.columns),
+            "vectorizer": ka.data.TfIdf.from_texts(data.values) if has_words else None,
+            "seed": options.seed,
+        }
+        model: PrototypeModel
+        if options.autoencoder:
+            model = build_autoencoder(data, options, common)
+        else:
+            model = ka.SOM(
+                algorithm=options.algorithm,
+                sigma=options.sigma,
+                distance=options.distance or ("cosine" if has_words else "euclidean"),
+                subsample=options.subsample,
+                **common,
+            )
+            model.compile()
+        self.suit_reader(model, data.values.shape[1:])
+        return model
+
+    def train(self, data: Examples, validation: Examples | None) -> None:
+        model, options = self.model, self.options
+        self.say_notes(self.all_data)
+        x = batches = model.vectorizer(data.values) if model.vectorizer else data.values
+        model.adapt(x)
+        if data.kind == "numbers":
+            describe_columns(data)
+        rows, columns = model.shape
+        if len(data.values) < rows * columns:
+            say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
+        say(f"{len(data.values):,} examples on a {options.lattice} map of {rows}x{columns}")
+        epochs, size = lengths(data, options)
+        fit_options: Config = {
+            "curves": ["quantization_error"],
+            "batch_size": size,
+            "shuffle": True,
+        }
+        if options.autoencoder:  # which would get Keras' shuffling, and that cannot be resumed
+            dense = x.toarray() if hasattr(x, "toarray") else x
+            batches = ka.data.SampleBatches(
+                dense, None, min(size or 1, len(dense)), seed=options.seed
+            )
+            fit_options = {"curves": ["loss"], "validation_batch_size": size}
+        held = validation and (validation.values,)
+        self.fit(
+            batches,
+            held,
+            {"data": (data.values, data.labels), "validation": held},
+            epochs=epochs,
+            **fit_options,
+        )
+        if data.labels is not None:
+            self.model.calibrate(x, data.labels)
+        with self.folder.writing("model.keras") as path:
+            self.model.save(path)
+        draw(self.model, self.all_data, self.folder, options.regions)
+        self.folder.write_text("assignments.csv", assignments(self.model, self.all_data))
+
+    def evaluate(self, data: Examples) -> dict[str, float]:
+        model = self.model
+        metrics = {
+            "quantization_error": model.quantization_error(data.values),
+            "topographic_error": model.topographic_error(data.values),
+        }
+        if data.labels is not None:
+            metrics["purity"] = model.purity(data.values, data.labels)
+            if model.labels is not None:
+                known = np.array([label is not None for label in data.labels])
+                guesses = model.classify(data.values[known]).astype(str)
+                metrics["accuracy"] = float(np.mean(guesses == data.labels[known]))
+        return metrics
+
+    def predict(self, inputs: Examples) -> None:
+        note_far_rows(self.model, inputs)
+        print(table := assignments(self.model, inputs, self.model.labels is not None), end="")
+        if self.options.model and self.writes_files:
+            self.folder.write_text("assignments.csv", table)
 
 
 def lengths(data: Examples, options: Options) -> tuple[int, int | None]:
-    """Give the epochs and the batch size."""
+    """Return the epochs and the batch size."""
     if not options.autoencoder:
         return options.epochs or 20, options.batch_size
     size = options.batch_size or min(256, ceil(len(data.values) / 10))
     return options.epochs or max(30, 1000 // ceil(len(data.values) / size)), size
-
-
-def build(data: Examples, options: Options) -> Topology:
-    shape, has_words = options.grid(len(data.values)), data.kind == "documents"
-    common: dict[str, Any] = {
-        "shape": shape,
-        "lattice": options.lattice,
-        "neighborhood": options.neighborhood,
-        "standardize": options.standardize and data.kind == "numbers",
-        "columns": data.columns if data.kind == "numbers" else None,
-        "table_width": len(data.table.columns),
-        "vectorizer": ka.data.TfIdf.from_texts(data.values) if has_words else None,
-        "seed": options.seed,
-    }
-    if not options.autoencoder:
-        model = ka.SOM(
-            algorithm=options.algorithm,
-            sigma=options.sigma,
-            distance=options.distance or ("cosine" if has_words else "euclidean"),
-            subsample=options.subsample,
-            **common,
-        )
-        model.compile()
-        return model
-    return build_autoencoder(data, options, common)
 
 
 def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) -> ka.DeepSOM:
@@ -149,7 +302,7 @@ def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) 
         decoder = ka.networks.mlp([128, 256, width], output_activation="sigmoid")
     else:
         hidden = [512, 512] if width > 100 else [64, 64]
-        encoder = ka.networks.mlp([*hidden, options.units], input_dropout=0.2 * (width > 100))
+        encoder = ka.networks.mlp([*hidden, options.units], input_dropout=0.2 if width > 100 else 0)
         decoder = ka.networks.mlp([*hidden, width])
     distance = options.distance or ("cosine" if data.kind == "images" else "euclidean")
     first, last = options.sigma or (max(common["shape"]) / 4, 0.2)
@@ -162,13 +315,13 @@ def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) 
         distance=distance,
         **common,
     )
-    rate = ka.schedules.Trapezoid(options.learning_rate, steps, 1 + steps // 50, 1 + steps // 2)
-    deep.compile(keras.optimizers.Adam(rate))
+    deep.compile(keras.optimizers.Adam(schedule(options.learning_rate, steps, warmup=0.02)))
     return deep
 
 
 def describe_columns(data: Examples) -> None:
-    say(f"mapping the columns {', '.join(data.columns[:20])}" + ", ..." * (len(data.columns) > 20))
+    more = ", ..." if len(data.columns) > 20 else ""
+    say(f"mapping the columns {', '.join(data.columns[:20])}{more}")
     for name, column in zip(data.columns, data.values.T, strict=True):
         if len(np.unique(column[~np.isnan(column)])) < 2:
             say(f"column {name!r} is constant: another value in it only adds to `distance`")
@@ -176,55 +329,51 @@ def describe_columns(data: Examples) -> None:
             say(f"column {name!r} counts the rows: if it is only an id, --drop it")
 
 
-def in_batches(x: Any, size: int | None, done: int, options: Options) -> dict[str, Any]:
-    """Give the data for `fit`. An autoencoder would get Keras' shuffling, which cannot resume."""
-    if not options.autoencoder:
-        return {"x": x, "batch_size": size}
-    x = x.toarray() if hasattr(x, "toarray") else x
-    batches = ka.data.SampleBatches(x, None, min(size or 1, len(x)), seed=options.seed)
-    batches.epoch = done
-    return {"x": batches, "shuffle": False, "validation_batch_size": size}
+def assignments(model: PrototypeModel, data: Examples, classify: bool = False) -> str:
+    """Return the user's rows, in order, as CSV, each with its best matching unit, if it has one."""
+    distances = model.quantization_error(data.values, per_row=True)
+    added = dict(zip(("row", "column"), model.predict(data.values).T, strict=True))
+    added["distance"] = [f"{distance:.6g}" for distance in distances]
+    if classify:
+        added["class"] = model.classify(data.values)
+    # Where the user has a column of one of these names, theirs keeps it.
+    names = [f"som_{name}" if name in data.table.columns else name for name in added]
+    places = zip(data.table.rows, distances, *added.values(), strict=True)
+    rows = ([*cells, *([""] * len(new) if isnan(gap) else new)] for cells, gap, *new in places)
+    return as_csv(chain([[*data.table.columns, *names]], rows))
 
 
-def train(
-    model: Topology, data: Examples, held: Examples | None, folder: RunFolder, options: Options
-) -> Topology:
-    x = model.vectorizer(data.values) if model.vectorizer else data.values
-    model.adapt(x)
-    if data.kind == "numbers":
-        describe_columns(data)
-    rows, columns = model.shape
-    if len(data.values) < rows * columns:
-        say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
-
-    folder.keep_settings(
-        settings_of(
-            options, data=(data.values, data.labels), validation=[held.values] if held else None
+def note_far_rows(model: PrototypeModel, data: Examples) -> None:
+    """Even a row in the wrong units has a nearest cell, so say when it is nowhere near."""
+    if not model.standardize or model.vectorizer:
+        return
+    deviations = model.quantization_error(data.values, per_row=True) / np.sqrt(model.width)
+    if len(far := np.flatnonzero(deviations > 5)):
+        say(
+            f"warning: {data.table.source}, line {data.table.lines[far[0]]} is over 5 standard "
+            f"deviations a column from every cell ({len(far)} such in all). Are the units right?"
         )
-    )
-    record = Record(folder)
-    done = record.restore(model)
-    say(f"{len(data.values):,} examples on a {options.lattice} map of {rows}x{columns}")
-    program.announce(model)
-    epochs, size = lengths(data, options)
-    if done < epochs:
-        model.fit(
-            **in_batches(x, size, done, options),
-            epochs=epochs,
-            initial_epoch=done,
-            validation_data=held and (held.values,),
-            callbacks=[Progress(), record],
-            verbose=0,
-        )
-    record.finish()
-    model = record.last_model(model)
+
+
+def draw(model: PrototypeModel, data: Examples, folder: RunFolder, regions: int) -> None:
+    pictures: dict[str, Any] = {
+        "u-matrix": ka.plotting.u_matrix,
+        "hits": partial(ka.plotting.hit_map, x=data.values),
+    }
     if data.labels is not None:
-        model.calibrate(x, data.labels)
-    with folder.writing("model.keras") as path:
-        model.save(path)
-    record.draw("loss" if options.autoencoder else "quantization_error")
-    return model
+        pictures["classes"] = partial(ka.plotting.class_map, x=data.values, y=data.labels)
+    if data.kind == "numbers":
+        pictures["components"] = ka.plotting.component_planes
+    elif data.kind == "documents":
+        pictures["words"] = partial(ka.plotting.word_map, regions=regions)
+    else:
+        pictures["prototypes"] = ka.plotting.prototype_images
+    for name, picture in pictures.items():
+        with folder.writing(f"{name}.png") as path:
+            picture(model, path=path)
 
+
+main = Map.main
 
 if __name__ == "__main__":
     main()

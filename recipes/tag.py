@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes import flags, program, texts
-from keras_attn_recipes.program import say
-from keras_attn_recipes.training import begin, report
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, columns_of
 
 import keras_attn as ka
 
@@ -13,8 +13,8 @@ Examples = list[tuple[list[str], list[str]]]
 
 
 @dataclass(frozen=True)
-class Options(texts.TextOptions):
-    """Train a tagger for parts of speech, names or any other tags, or tag with a saved one.
+class Options(TextOptions):
+    """Train a tagger for parts of speech, named entities (NER) or other tags, or use a saved one.
 
     With no --data it learns the parts of speech of generated reviews.
     """
@@ -28,7 +28,7 @@ class Options(texts.TextOptions):
     pretokenized: bool = False
     """Split the lines of --input at spaces alone, and leave punctuation where it is."""
     character_units: int = 128
-    """How many features a word's spelling gives. 0 is none."""
+    """The features of the character CNN. 0 is none."""
     word_dropout: float = 0.15
     """The share of the words that training treats as unknown, but still spells."""
     min_count: int = 2
@@ -47,67 +47,61 @@ class Options(texts.TextOptions):
         }
 
 
+class Tag(TextRecipe):
+    name, model_class, outputs = "tag", ka.Tagger, ("tags.tsv",)
+    options: Options
+
+    def read(self, source: str | None, split: str) -> Examples:
+        if not source:
+            return [*zip(*ka.data.generate_reviews(1000)[:2], strict=True)]
+        found = ka.data.read_tagged(source, self.options.label, self.options.encoding)
+        return [*zip(*found, strict=True)]
+
+    def read_inputs(self) -> list[list[str]] | None:
+        options = self.options
+        if options.input and is_conllu(options.input):
+            return ka.data.read_tagged(options.input, encoding=options.encoding)[0]
+        split = str.split if options.pretokenized else self.model.split
+        return [split(line) for line in super().read_inputs()] if options.input else None
+
+    def build(self, training: Examples) -> ka.Tagger:
+        options = self.options
+        sentences, tags = columns_of(training)
+        if len(names := {tag for own in tags for tag in own}) < 2:
+            raise ka.InputError(
+                f"{options.data} has only the tag {tags[0][0]!r}. Is --label right?"
+            )
+        return ka.Tagger(
+            options.tokenizer([*map(" ".join, sentences)], "space"),
+            names,
+            character_units=options.character_units or None,
+            word_dropout=options.word_dropout,
+            **options.sizes(),
+        )
+
+    def train(self, training: Examples, validation: Examples) -> None:
+        say(f"{len(self.model.tags)} tags: {', '.join(self.model.tags[:20])}")
+        known = [example for example in validation if set(example[1]) <= set(self.model.tags)]
+        monitor, curves = ("val_accuracy", "val_loss"), ("accuracy", "loss")
+        self.fit_texts(self.model.batches, training, known, monitor=monitor, curves=curves)
+
+    def evaluate(self, examples: Examples) -> dict[str, float]:
+        sentences, right = columns_of(examples)
+        self.note_new_classes({tag for own in right for tag in own}, self.model.tags)
+        found = self.model.tag(sentences, batch_size=self.inference_batch_size(64))
+        if not self.options.input:
+            self.folder.write_text("tags.tsv", as_columns(sentences, found))
+        return ka.metrics.tag_scores(found, right)
+
+    def predict(self, inputs: list[list[str]]) -> None:
+        text = as_columns(inputs, self.model.tag(inputs, batch_size=self.inference_batch_size(64)))
+        print(text, end="")
+        if self.writes_files:
+            self.folder.write_text("tags.tsv", text)
+
+
 def is_conllu(path: str) -> bool:
     return ".conllu" in Path(path.lower()).suffixes
-
-
-def main() -> None:
-    program.run(tag, Options)
-
-
-def tag(options: Options) -> None:
-    folder = begin("tag", options, ("tags.tsv",))
-    test, held = read(options.test, options), read(options.validation, options)
-    inputs: list[list[str]] | list[str] | None = None
-    if options.input and is_conllu(options.input):
-        inputs = ka.data.read_tagged(options.input, encoding=options.encoding)[0]
-    else:
-        inputs = program.read_inputs(options)
-    if options.model:
-        model = program.load_model(options.model, ka.Tagger)
-    else:
-        training = read(options.data, options) or [
-            *zip(*ka.data.generate_reviews(1000)[:2], strict=True)
-        ]
-        training, held = texts.split(training, held, options)
-        model = build(training, options)
-        say(f"{len(model.tags)} tags: {', '.join(model.tags[:20])}")
-        known = [example for example in held if {*example[1]} <= {*model.tags}]
-        model = texts.train(model, model.batches, (training, known), folder, options)
-
-    batch_size = flags.inference_batch_size(options, 64)
-    if scored := test or held:
-        sentences, right = texts.parts(scored)
-        source = options.test or options.validation
-        texts.note_new_classes({tag for own in right for tag in own}, model.tags, source)
-        found = model.tag(sentences, batch_size=batch_size)
-        report(ka.metrics.tag_scores(found, right), folder, inputs is not None)
-    if inputs is not None:
-        split = str.split if options.pretokenized else model.split
-        sentences = [split(line) if isinstance(line, str) else line for line in inputs]
-        print(as_columns(sentences, found := model.tag(sentences, batch_size=batch_size)), end="")
-    if texts.keeps_files(options):
-        folder.write_text("tags.tsv", as_columns(sentences, found))
-        say(f"wrote {folder.path}")
-
-
-def read(path: str | None, options: Options) -> Examples | None:
-    if not path:
-        return None
-    return [*zip(*ka.data.read_tagged(path, options.label, options.encoding), strict=True)]
-
-
-def build(training: Examples, options: Options) -> ka.Tagger:
-    sentences, tags = texts.parts(training)
-    if len(names := {tag for own in tags for tag in own}) < 2:
-        raise ka.InputError(f"{options.data} has only the tag {tags[0][0]!r}. Is --label right?")
-    return ka.Tagger(
-        options.tokenizer([*map(" ".join, sentences)], "space"),
-        names,
-        character_units=options.character_units or None,
-        word_dropout=options.word_dropout,
-        **options.sizes(),
-    )
 
 
 def as_columns(sentences: list[list[str]], tags: list[list[str]]) -> str:
@@ -116,6 +110,8 @@ def as_columns(sentences: list[list[str]], tags: list[list[str]]) -> str:
         for sentence in zip(sentences, tags, strict=True)
     )
 
+
+main = Tag.main
 
 if __name__ == "__main__":
     main()

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes import flags, program, training
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.generating import steps
-from keras_attn_recipes.generating.options import Game
-from keras_attn_recipes.program import say
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.generating import GANOptions, GeneratingRecipe, compare
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.splits import rows_in_memory
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from keras_attn.errors import check_positive, check_rate
 
 
 @dataclass(frozen=True)
-class Options(Game):
+class Options(GANOptions):
     """Train a GAN on captioned images, or draw sentences with a saved one."""
 
     data: str | None = None
@@ -46,118 +45,107 @@ class Options(Game):
         idle = super().idle() | flags.unless(self.input, "there is no --input to draw", "count")
         return idle | flags.unless(not self.validation, "--validation is given", "hold_out")
 
+    def check(self) -> None:
+        super().check()
+        check_rate(hold_out=self.hold_out)
+        check_positive(max_length=self.max_length)
+        self.require_work("draw")
+        if not (self.data or self.model):
+            raise ka.InputError("Give --data: captioned images, such as the Caltech-UCSD birds.")
 
-def main() -> None:
-    program.run(text_to_image, Options)
 
+class TextToImage(GeneratingRecipe):
+    name, model_class = "text-to-image", ka.CGAN
+    options: Options
 
-def text_to_image(options: Options) -> None:
-    folder, data, validation = training.begin("text-to-image", options, steps.RESULTS), None, None
-    if options.model:
-        model = program.load_model(options.model, ka.CGAN)
-        if model.tokenizer is None:
-            raise ka.InputError(f"{options.model} reads no sentences: it is for another recipe.")
-        if not (options.input or options.test or options.validation):
-            raise ka.InputError("--model needs --input to draw, or --test to be scored on.")
-    else:
-        data, validation = read_training(options)
-        model = build(data, options)
-    validation = read_like(model, options.validation, "validation", options) or validation
-    test = read_like(model, options.test, "test", options)
-    sentences = steps.read_requests(model, options.input, options)
-    words = (word for sentence in sentences for word in model.tokenizer.tokenize(sentence))
-    if unknown := {*words} - {*model.tokenizer.vocabulary}:
-        say(f"warning: the model knows none of these words: {', '.join(sorted(unknown)[:20])}")
-    features = steps.load_features(options)
+    def check_model(self) -> None:
+        if self.model.tokenizer is None:
+            raise ka.InputError(
+                f"{self.options.model} was not trained with sentences as its condition."
+            )
 
-    if data:
-        ids = model.encode_conditions(data.captions)[:, : options.max_length]
-        batches = steps.make_batches(data.images, ids, options, owners=data.owners)
-        steps.compile_game(model, batches, options, r1_weight=0.05)
-        held = validation and in_memory(validation, options.seed)
-        model = steps.train(
-            model, batches, held, first_captions(validation or data)[:8], folder, options
+    def source(self, split: str) -> str | None:
+        return getattr(self.options, split)
+
+    def read(self, source: str, split: str) -> Captioned:
+        shape = None if split == "train" else self.model.sample_shape
+        size, encoding = self.options.size, self.options.encoding
+        return ka.data.read_captioned(
+            source, split, longest=size, shape=shape, encoding=encoding, stream=True
         )
-    if scored := test or validation or data:
-        training.report(measure(model, scored, features, options), folder, bool(sentences))
-    if sentences:
-        made = model.generate(
-            np.repeat(sentences, options.count),
-            options.seed,
-            batch_size=flags.inference_batch_size(options, 256),
+
+    def read_inputs(self) -> list[str] | None:
+        sentences, tokenizer = self.read_requests(), self.model.tokenizer
+        words = {word for sentence in sentences for word in tokenizer.tokenize(sentence)}
+        if unknown := sorted(words - set(tokenizer.vocabulary)):
+            say(f"warning: the model knows none of these words: {', '.join(unknown[:20])}")
+        return sentences or None
+
+    def keys(self, data: Captioned) -> range:
+        return range(len(data.images))
+
+    def held_count(self, distinct: int) -> int:
+        return int(self.options.hold_out * distinct)
+
+    def build(self, data: Captioned) -> ka.CGAN:
+        options = self.options
+        min_count = 3 if len(data.captions) > 5000 else 1
+        tokenizer = ka.Tokenizer.from_texts(data.captions, min_count=min_count, lowercase=True)
+        condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
+        return ka.CGAN(
+            ka.networks.dcgan_generator(
+                shape, options.latent_dim, condition, filters=options.filters
+            ),
+            ka.networks.dcgan_discriminator(shape, condition, filters=options.filters),
+            options.latent_dim,
+            tokenizer=tokenizer,
+            mismatch_weight=options.mismatch_weight,
+            augmentation=ka.DiffAugment(color=0.15),
+            **options.model_arguments(),
         )
-        steps.write_images(made, None, folder)
-    draw(model, sentences or (first_captions(scored) if scored else []), folder, options.seed)
-    say(f"wrote {folder.path}")
 
+    def train(self, training: Captioned, validation: Captioned | None) -> None:
+        ids = self.model.encode_conditions(training.captions)[:, : self.options.max_length]
+        batches = self.make_batches(training.images, ids, owners=training.owners)
+        self.compile_gan(batches, r1_weight=0.05)
+        held = validation and in_memory(validation, self.options.seed)
+        self.fit_samples(batches, held, first_captions(validation or training)[:8])
 
-def read_training(options: Options) -> tuple[Captioned, Captioned | None]:
-    """Give the images to train on, and any that are held out."""
-    check_rate(hold_out=options.hold_out)
-    check_positive(max_length=options.max_length)
-    if not options.data:
-        raise ka.InputError("Give --data: captioned images, such as the Caltech-UCSD birds.")
-    data = ka.data.read_captioned(
-        options.data, longest=options.size, encoding=options.encoding, stream=True
-    )
-    count = 0 if options.validation else int(options.hold_out * len(data.images))
-    data, held = data.split(count, options.seed)
-    if options.limit:
-        data = data.split(options.limit, options.seed)[1]
-    return data, held if count else None
+    def evaluate(self, data: Captioned) -> dict[str, float]:
+        captions, images = in_memory(data, self.options.seed)
+        metrics = self.losses(captions, images)
+        if self.features:
+            metrics |= compare(images, self.generate(captions), self.features)
+        if not self.options.input:
+            self.draw(first_captions(data))
+        return metrics
 
+    def predict(self, sentences: list[str]) -> None:
+        self.write_images(self.generate(np.repeat(sentences, self.options.count)))
+        self.draw(sentences)
 
-def read_like(model: Any, source: str | None, split: str, options: Options) -> Captioned | None:
-    if not source:
-        return None
-    shape = model.sample_shape
-    return ka.data.read_captioned(
-        source, split, shape=shape, encoding=options.encoding, stream=True
-    )
+    def generate(self, sentences: Any) -> np.ndarray:
+        return self.model.generate(
+            sentences, self.options.seed, batch_size=self.inference_batch_size(256)
+        )
 
-
-def build(data: Captioned, options: Options) -> ka.CGAN:
-    min_count = 3 if len(data.captions) > 5000 else 1
-    tokenizer = ka.Tokenizer.from_texts(data.captions, min_count=min_count, lowercase=True)
-    told, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
-    return ka.CGAN(
-        ka.networks.dcgan_generator(shape, options.latent_dim, told, filters=options.filters),
-        ka.networks.dcgan_discriminator(shape, told, filters=options.filters),
-        options.latent_dim,
-        tokenizer=tokenizer,
-        mismatch_weight=options.mismatch_weight,
-        augmentation=ka.DiffAugment(color=0.15),
-        **steps.game_settings(options),
-    )
+    def draw(self, sentences: list[str]) -> None:
+        some = sentences[:: max(1, len(sentences) // 8)][:8]
+        with self.folder.writing("samples.png") as path:
+            ka.plotting.image_grid(self.generate(np.repeat(some, 6)), 6, row_labels=some, path=path)
 
 
 def first_captions(data: Captioned) -> list[str]:
-    """Give one caption of each image."""
+    """Return one caption of each image."""
     return [data.captions[row] for row in np.unique(data.owners, return_index=True)[1]]
 
 
 def in_memory(data: Captioned, seed: int) -> tuple[list[str], np.ndarray]:
-    rows, captions = training.rows_in_memory(data.images, seed), first_captions(data)
+    rows, captions = rows_in_memory(data.images, seed), first_captions(data)
     return [captions[row] for row in rows], data.images[rows]
 
 
-def measure(model: ka.CGAN, data: Captioned, features: Any, options: Options) -> dict[str, float]:
-    captions, images = in_memory(data, options.seed)
-    metrics = steps.losses(model, captions, images)
-    if features:
-        made = model.generate(
-            captions, options.seed, batch_size=flags.inference_batch_size(options, 256)
-        )
-        metrics |= steps.compare(images, made, features)
-    return metrics
-
-
-def draw(model: ka.CGAN, sentences: list[str], folder: RunFolder, seed: int) -> None:
-    shown = sentences[:: max(1, len(sentences) // 8)][:8]
-    made = model.generate(np.repeat(shown, 6), seed)
-    with folder.writing("samples.png") as path:
-        ka.plotting.image_grid(made, 6, row_labels=shown, path=path)
-
+main = TextToImage.main
 
 if __name__ == "__main__":
     main()

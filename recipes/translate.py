@@ -1,104 +1,317 @@
 """Train a translator, or translate with a saved one."""
 
-import json
-import random
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Annotated, Any, Literal, Self
 
-from keras_attn_recipes import flags, program
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.program import say
-from keras_attn_recipes.training import TRAINING_OUTPUTS, Record, adamw, open_folder, settings_of
-from keras_attn_recipes.translate_options import Options
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.flags import ANSWERS
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
-import keras
+import tyro
 
 import keras_attn as ka
-from keras_attn.data.readers.parallel import Pairs
-from keras_attn.models.translation import check_lengths
+from keras_attn.decoding.options import check_length_penalty
+from keras_attn.errors import InputError, check_positive
+from keras_attn.models.seq2seq.hypothesis import check_lengths
 
-RESULTS = ("translations.txt", "alignment-*.png")
+Examples = list[tuple[str, str]]
+
 _MOST_DRAWN = 100  # tokens of a source; the labels of a longer one would not be legible
+# The generated dates are easy, and should take a minute.
+_FOR_DATES: dict[str, Any] = {
+    "tokens": "char",
+    "units": 64,
+    "encoder_layers": 1,
+    "output_layers": 0,
+    "epochs": 6,
+    "dropout": 0.1,
+    "learning_rate": 0.01,
+}
+
+_FOR_TEXT: dict[str, Any] = {
+    "tokens": "subword",
+    "units": 256,
+    "encoder_layers": 2,
+    "output_layers": 1,
+    "epochs": 16,
+    "dropout": 0.3,
+    "learning_rate": 0.003,
+}
 
 
-def main() -> None:
-    program.run(translate, Options)
+def _by_task(name: str) -> Any:
+    hint = f"(default: {_FOR_TEXT[name]}; with no --data, {_FOR_DATES[name]})"
+    return tyro.conf.arg(help_behavior_hint=hint)
 
 
-def translate(options: Options) -> None:
-    flags.refuse_idle(options, options.idle())
-    options = options.completed()
-    keras.utils.set_random_seed(options.seed)
-    keras.config.set_dtype_policy(options.precision)
-    validation = read(options.validation, "validation", options)
-    test = read(options.test, "test", options)
-    inputs = program.read_inputs(options)
+# mypy: disable-error-code="assignment"
+@dataclass(frozen=True)
+class Options(TextOptions):
+    """Train a translator, or translate with a saved one.
 
-    if options.model:
-        outputs = (*RESULTS, "metrics.json") if test or validation else RESULTS
-        folder = open_folder("translate", options, outputs) if options.out else None
-        model = program.load_model(options.model, ka.Seq2Seq)
-    else:
-        training = read(options.data, "train", options) or ka.data.generate_dates(
-            8000, options.seed
+    With no --data it learns to rewrite dates, such as "May 3, 1979" as "1979-05-03".
+    """
+
+    data: tuple[str, ...] = ()
+    """Training pairs: two parallel files, one file of pairs, or tfds:NAME."""
+    validation: tuple[str, ...] = ()
+    """Pairs that choose the best epoch. By default a few are held out of --data."""
+    test: tuple[str, ...] = ()
+    """Pairs to score the best model on."""
+    columns: tuple[str, ...] = ()
+    """The source and the target in a file of pairs or tfds:NAME: names, or numbers from 1."""
+    header: Literal["auto", "yes", "no"] = "auto"
+    """Whether the first row of a file of pairs names its columns."""
+    max_length: int = 512
+    """Leave out of training the pairs that have more tokens than this on either side."""
+
+    input: str | None = None
+    """Sentences to translate, one a line. - is standard input."""
+    beam_size: int = 5
+    """1 is greedy decoding."""
+    length_penalty: float = 1.0
+    """Hypotheses rank by log-probability over length to this power."""
+
+    tokens: Annotated[Literal["word", "char", "subword"] | None, _by_task("tokens")] = None
+    """What a token is. With --copy, by default a word."""
+    vocabulary_size: int | None = None
+    """The most tokens on each side. By default 4,000 subwords, or all words or characters."""
+
+    attention: Literal["luong", "bahdanau", "multi_head", "none"] = "luong"
+    """The attention layer."""
+    score: str | None = None
+    """A registered score; see `keras-attn list`. By default the layer's own."""
+    alignment: str = "soft"
+    """A registered alignment."""
+    heads: int = 4
+    """For --attention multi_head."""
+    copy: bool = False
+    """Let the model copy from the source, out-of-vocabulary words too."""
+    copy_mode: Literal["shared", "gate"] = "shared"
+    """One softmax over the vocabulary and the source, or a pointer-generator's gate."""
+    coverage: float = 0.0
+    """With --copy-mode gate, multiplies a loss for pointing at a word again."""
+    word_dropout: float = 0.1
+    """With --copy, the share of a source's words that training treats as unknown."""
+    input_feeding: bool = False
+    """In Luong's wiring, feed the attention's output to the next step."""
+    cell: Literal["gru", "lstm", "rnn"] = "gru"
+    """The recurrent cell."""
+    units: Annotated[int | None, _by_task("units")] = None
+    """Width of the embeddings and the decoder."""
+    encoder_units: int | None = None
+    """Width of each direction of the encoder. By default they share --units."""
+    bidirectional: bool = True
+    """Read the source in both directions."""
+    encoder_layers: Annotated[int | None, _by_task("encoder_layers")] = None
+    """Recurrent layers in the encoder."""
+    layers: int = 1
+    """Recurrent layers in the decoder, up to the attention."""
+    output_layers: Annotated[int | None, _by_task("output_layers")] = None
+    """Recurrent layers above the attention."""
+
+    epochs: Annotated[int | None, _by_task("epochs")] = None
+    """Passes over the data."""
+    batch_size: int | None = None
+    """Pairs in a batch. By default as many as make 1,000 target tokens, or fewer for small data."""
+    learning_rate: Annotated[float | None, _by_task("learning_rate")] = None
+    """AdamW's peak learning rate."""
+    dropout: Annotated[float | None, _by_task("dropout")] = None
+    """After the embeddings and after each layer."""
+    label_smoothing: float = 0.1
+    """The share of each target that is spread over the vocabulary."""
+
+    with_model = ("columns", "header", "beam_size", "length_penalty", "batch_size")
+
+    def idle(self) -> flags.Idle:
+        feeds, has_heads = self.attention in ("luong", "multi_head"), self.attention == "multi_head"
+        return {
+            **flags.unless(has_heads, "it is for --attention multi_head", "heads"),
+            **flags.unless(self.copy, "it is for --copy", "word_dropout"),
+            **flags.unless(feeds, f"--attention is {self.attention}", "input_feeding"),
+            **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
+            **super().idle(),
+        }
+
+    def check(self) -> None:
+        self.require_work("translate", needs_data=bool(self.input or self.test or self.validation))
+        super().check()
+        check_positive(beam_size=self.beam_size)
+        check_length_penalty(self.length_penalty)
+        for name in ("data", "validation", "test"):
+            if len(files := getattr(self, name)) > 2:
+                raise InputError(f"--{name} takes one file or two. Received: {len(files)}")
+        if self.columns and 1 not in map(len, (self.data, self.validation, self.test)):
+            raise InputError("--columns is for one file of pairs. To reverse two files, swap them.")
+        if self.attention == "none" and (self.score or self.alignment != "soft"):
+            raise InputError("--attention none has no --score and no --alignment.")
+        if self.attention == "bahdanau" and self.score not in (None, "concat"):
+            raise InputError("--attention bahdanau always has the score 'concat'.")
+        if not self.copy and (self.coverage or self.copy_mode != "shared"):
+            raise InputError("--copy-mode and --coverage need --copy.")
+        if self.coverage and self.copy_mode != "gate":
+            raise InputError("--coverage needs --copy-mode gate.")
+
+    def completed(self) -> Self:
+        defaults = _FOR_TEXT if self.data else _FOR_DATES
+        defaults = defaults | ({"tokens": "word"} if self.copy and self.data else {})
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+
+class Translate(TextRecipe):
+    name, model_class = "translate", ka.Seq2Seq
+    outputs = ("translations.txt", "alignment-*.png")
+    options: Options
+
+    @property
+    def writes_files(self) -> bool:
+        return bool(self.options.out or not self.options.model)
+
+    def read(self, files: tuple[str, ...], split: str) -> Examples:
+        options = self.options
+        if not files:
+            return [*zip(*ka.data.generate_dates(8000, options.seed), strict=True)]
+        found = ka.data.read_parallel(
+            *files,
+            columns=options.columns or None,
+            encoding=options.encoding,
+            split=split,
+            header=ANSWERS[options.header],
         )
-        training, validation = split(training, validation, options)
-        folder = open_folder("translate", options, TRAINING_OUTPUTS + RESULTS)
-        model = build(training, options)
-    for flag, texts in {"--test": test and test[0], "--input": inputs}.items():
-        check_lengths(map(len, map(model.source_tokenizer.encode, texts or ())), flag)
-    if folder and validation and not options.model:
-        validation = short_enough(model, validation, ka.limits.SOURCE_TOKENS)[0]
-        model = train(model, training, validation, folder, options)
+        pairs = [pair for pair in zip(*found, strict=True) if all(pair) or split != "train"]
+        if len(pairs) < len(found[0]):
+            say(f"leaving out {len(found[0]) - len(pairs):,} pairs with an empty side")
+        return pairs
 
-    sources, translations = [], []
-    if scored := test or validation:
-        sources, translations = scored[0], apply(model, scored[0], options)
-        metrics = measure(model, scored, translations)
-        if folder:
-            folder.write_json("metrics.json", metrics)
-        (print if inputs is None else say)(json.dumps(metrics))
-    if inputs is not None:
-        sources, translations = inputs, apply(model, inputs, options)
-        print("".join(f"{line}\n" for line in translations), end="")
-    if folder:
-        folder.write_text("translations.txt", "".join(f"{line}\n" for line in translations))
-        if inputs is None:  # a file is often sorted by length, and two words show little
-            sources = sorted(sources, key=lambda text: abs(len(text.split()) - 10))
-        draw_alignments(model, sources, folder, options)
-        say(f"wrote {folder.path}")
+    def prepare(self, examples: Any, split: str) -> Any:
+        if split in ("test", "input"):
+            texts = examples if split == "input" else [source for source, _ in examples]
+            check_lengths((len(self.model.source_tokenizer.encode(x)) for x in texts), f"--{split}")
+        elif split == "validation" and not self.options.model:
+            return self.short_enough(examples, ka.limits.SOURCE_TOKENS)[0]
+        return examples
 
+    def build(self, training: Examples) -> ka.Seq2Seq:
+        options = self.options
+        assert options.tokens and options.units and options.dropout is not None
+        attention = make_attention(options)
+        source, target = (
+            options.tokenizer(texts, options.tokens) for texts in columns_of(training)
+        )
+        score = ka.scores.General(scale=options.units**-0.5)
+        copy = options.copy and ka.CopyAttention(
+            len(target), score, options.copy_mode, options.coverage
+        )
+        return ka.Seq2Seq(
+            source,
+            target,
+            options.units,
+            attention,
+            copy,
+            input_feeding=options.input_feeding,
+            cell=options.cell,
+            num_layers=options.layers,
+            encoder_layers=options.encoder_layers,
+            output_layers=options.output_layers or 0,
+            bidirectional=options.bidirectional,
+            encoder_units=options.encoder_units,
+            residual=True,
+            dropout=options.dropout,
+            label_smoothing=options.label_smoothing,
+            seed=options.seed,
+        )
 
-def read(files: tuple[str, ...], split: str, options: Options) -> Pairs | None:
-    if not files:
-        return None
-    return ka.data.read_parallel(
-        *files,
-        columns=options.columns or None,
-        encoding=options.encoding,
-        split=split,
-        header=program.ANSWERS[options.header],
-    )
+    def train(self, training: Examples, validation: Examples) -> None:
+        options, batches = self.options, self.make_batches(training)
+        self.compile(options.epochs * len(batches))
+        say(f"{len(batches.sources):,} pairs to train on, {len(validation):,} to validate on")
+        say(f"such as {training[0][0][:60]!r} -> {training[0][1][:60]!r}")
+        self.fit(
+            batches,
+            self.in_order(validation),
+            {"data": columns_of(training), "validation": columns_of(validation)},
+            monitor=("val_bleu", "val_chrf", "val_loss"),
+            curves=("loss", "bleu", "chrf" if options.data else "exact_match"),
+            callbacks=[ka.callbacks.TranslationScores(*columns_of(validation))],
+        )
 
+    def evaluate(self, examples: Examples) -> dict[str, float]:
+        sources, references = columns_of(examples)
+        found, lowercase = self.translate(sources), self.model.target_tokenizer.lowercase
+        scores = ka.metrics.translation_scores(found, references, lowercase=lowercase)
+        if not self.model.compiled:
+            self.model.compile()
+        logs = self.model.evaluate(self.in_order(examples), return_dict=True, verbose=0)
+        if not self.options.input:  # a file is often sorted by length, and two words show little
+            self.write(sorted(sources, key=lambda text: abs(len(text.split()) - 10)), found)
+        return {**scores, "perplexity": float(logs["perplexity"])}
 
-def split(pairs: Pairs, validation: Pairs | None, options: Options) -> tuple[Pairs, Pairs]:
-    """Give the pairs to train on and those to validate on."""
-    rows = [row for row in zip(*pairs, strict=True) if all(row)]
-    if len(rows) < len(pairs[0]):
-        say(f"leaving out {len(pairs[0]) - len(rows):,} pairs with an empty side")
-    distinct = len({source for source, _ in rows})
-    if distinct < (1 if validation else 2):
-        raise ka.InputError(f"{options.data[0]} has too few pairs to train on: {distinct}.")
-    if validation is None:
-        count = min(1000, max(1, min(distinct, options.limit or distinct) // 10))
-        rest, validation = ka.data.hold_out(*unzip(rows), count, options.seed)
-        rows = list(zip(*rest, strict=True))
-    if options.limit and options.limit < len(rows):
-        rows = random.Random(options.seed).sample(rows, options.limit)
-    return unzip(rows), validation
+    def predict(self, inputs: list[str]) -> None:
+        print(as_lines(found := self.translate(inputs)), end="")
+        self.write(inputs, found)
 
+    def translate(self, texts: list[str]) -> list[str]:
+        beam_size, penalty = self.options.beam_size, self.options.length_penalty
+        size = self.inference_batch_size(32)
+        return self.model.translate(texts, beam_size, length_penalty=penalty, batch_size=size)
 
-def unzip(rows: list[tuple[str, str]]) -> Pairs:
-    return [row[0] for row in rows], [row[1] for row in rows]
+    def short_enough(self, pairs: Examples, most: int) -> tuple[Examples, int]:
+        """Return the pairs with at most so many tokens a side, and their target tokens' count."""
+        rows, tokens = [], 0
+        for source, target in pairs:
+            length = len(self.model.target_tokenizer.encode(target))
+            if max(length, len(self.model.source_tokenizer.encode(source))) <= most:
+                rows.append((source, target))
+                tokens += length + 1
+        if not rows:
+            raise ka.InputError(f"Every pair has more than {most} tokens. See --max-length.")
+        if len(rows) < len(pairs):
+            say(f"leaving out {len(pairs) - len(rows):,} pairs over {most} tokens")
+        return rows, tokens
+
+    def make_batches(self, pairs: Examples) -> ka.data.PairBatches:
+        options = self.options
+        pairs, tokens = self.short_enough(pairs, options.max_length)
+        buckets = min(7, 2 + tokens // 80_000)  # small data do not repay compiling many shapes
+        return self.model.batches(
+            *columns_of(pairs),
+            1 if options.batch_size is None else options.batch_size,
+            batch_tokens=min(1000, max(128, tokens // 100)) if options.batch_size is None else None,
+            buckets=buckets,
+            word_dropout=options.word_dropout if options.copy else 0.0,
+        )
+
+    def in_order(self, pairs: Examples) -> ka.data.PairBatches:
+        return self.model.batches(*columns_of(pairs), batch_tokens=2000, shuffle=False, buckets=2)
+
+    def write(self, texts: list[str], translations: list[str]) -> None:
+        """Write the translations, and draw the alignments of the first three texts."""
+        if not self.writes_files:
+            return
+        model, options, folder = self.model, self.options, self.folder
+        folder.write_text("translations.txt", as_lines(translations))
+        if model.attention is None:
+            return
+        lengths = ((text, len(model.source_tokenizer.encode(text))) for text in texts)
+        shown = [*islice((text for text, length in lengths if 0 < length <= _MOST_DRAWN), 3)]
+        if not shown:
+            return say(f"no alignment is drawn, since no text has from 1 to {_MOST_DRAWN} tokens")
+        found = model.n_best(
+            shown, options.beam_size, length_penalty=options.length_penalty, return_attention=True
+        )
+        for number, (best, *_) in enumerate(found, 1):
+            with folder.writing(f"alignment-{number}.png") as path:
+                ka.plotting.heat_map(
+                    best.attention,
+                    best.tokens,
+                    best.source_tokens,
+                    copied=best.copied,
+                    query_label="translation",
+                    key_label="source",
+                    path=path,
+                )
 
 
 def make_attention(options: Options) -> ka.Attention | None:
@@ -117,137 +330,7 @@ def make_attention(options: Options) -> ka.Attention | None:
     )
 
 
-def make_copying(size: int, options: Options) -> ka.CopyAttention | bool:
-    assert options.units
-    score = ka.scores.General(scale=options.units**-0.5)
-    return options.copy and ka.CopyAttention(size, score, options.copy_mode, options.coverage)
-
-
-def build(pairs: Pairs, options: Options) -> ka.Seq2Seq:
-    assert options.tokens and options.units and options.dropout is not None
-    attention = make_attention(options)
-    size = options.vocabulary_size or (4000 if options.tokens == "subword" else None)
-    source, target = (
-        ka.Tokenizer.from_texts(
-            texts,
-            options.tokens,
-            vocabulary_size=size,
-            min_count=options.min_count,
-            lowercase=options.lowercase,
-        )
-        for texts in pairs
-    )
-    return ka.Seq2Seq(
-        source,
-        target,
-        options.units,
-        attention,
-        make_copying(len(target), options),
-        input_feeding=options.input_feeding,
-        cell=options.cell,
-        num_layers=options.layers,
-        encoder_layers=options.encoder_layers,
-        output_layers=options.output_layers or 0,
-        bidirectional=options.bidirectional,
-        encoder_units=options.encoder_units,
-        residual=True,
-        dropout=options.dropout,
-        label_smoothing=options.label_smoothing,
-        seed=options.seed,
-    )
-
-
-def short_enough(model: ka.Seq2Seq, pairs: Pairs, most: int) -> tuple[Pairs, int]:
-    """Give the pairs that have at most so many tokens a side, and their count of target tokens."""
-    rows, tokens = [], 0
-    for source, target in zip(*pairs, strict=True):
-        length = len(model.target_tokenizer.encode(target))
-        if max(length, len(model.source_tokenizer.encode(source))) <= most:
-            rows.append((source, target))
-            tokens += length + 1
-    if not rows:
-        raise ka.InputError(f"Every pair has more than {most} tokens. See --max-length.")
-    if len(rows) < len(pairs[0]):
-        say(f"leaving out {len(pairs[0]) - len(rows):,} pairs over {most} tokens")
-    return unzip(rows), tokens
-
-
-def make_batches(model: ka.Seq2Seq, pairs: Pairs, options: Options) -> ka.data.PairBatches:
-    pairs, tokens = short_enough(model, pairs, options.max_length)
-    buckets = min(7, 2 + tokens // 80_000)  # small data does not repay compiling many shapes
-    return model.batches(
-        *pairs,
-        1 if options.batch_size is None else options.batch_size,
-        batch_tokens=min(1000, max(128, tokens // 100)) if options.batch_size is None else None,
-        buckets=buckets,
-        word_dropout=options.word_dropout * options.copy,
-    )
-
-
-def train(
-    model: ka.Seq2Seq, training: Pairs, validation: Pairs, folder: RunFolder, options: Options
-) -> ka.Seq2Seq:
-    """Train, and give the model of the epoch with the best validation BLEU."""
-    assert options.epochs and options.learning_rate
-    batches = make_batches(model, training, options)
-    model.compile(adamw(options.learning_rate, options.epochs * len(batches), options.weight_decay))
-
-    folder.keep_settings(settings_of(options, data=training, validation=validation))
-    record = Record(folder, lambda row: (row["val_bleu"], row["val_chrf"], -row["val_loss"]))
-    say(f"{len(batches.sources):,} pairs to train on, {len(validation[0]):,} to validate on")
-    say(f"such as {training[0][0][:60]!r} -> {training[1][0][:60]!r}")
-    scores = ka.callbacks.TranslationScores(*validation)
-    record.fit(model, batches, in_order(model, validation), options.epochs, [scores])
-    record.draw("loss", "bleu", "exact_match" if not options.data else "chrf")
-    return record.best_model(model)
-
-
-def in_order(model: ka.Seq2Seq, pairs: Pairs) -> ka.data.PairBatches:
-    return model.batches(*pairs, batch_tokens=2000, shuffle=False, buckets=2)
-
-
-def apply(model: ka.Seq2Seq, texts: list[str], options: Options) -> list[str]:
-    return model.translate(
-        texts,
-        options.beam_size,
-        length_penalty=options.length_penalty,
-        batch_size=flags.inference_batch_size(options, 32),
-    )
-
-
-def measure(model: ka.Seq2Seq, pairs: Pairs, translations: list[str]) -> dict[str, float]:
-    lowercase = model.target_tokenizer.lowercase
-    scores = ka.metrics.translation_scores(translations, pairs[1], lowercase=lowercase)
-    if not model.compiled:
-        model.compile()
-    logs = model.evaluate(in_order(model, pairs), return_dict=True, verbose=0)
-    return {**scores, "perplexity": float(logs["perplexity"])}
-
-
-def draw_alignments(
-    model: ka.Seq2Seq, texts: list[str], folder: RunFolder, options: Options
-) -> None:
-    if model.attention is None:
-        return
-    lengths = ((text, len(model.source_tokenizer.encode(text))) for text in texts)
-    shown = [*islice((text for text, length in lengths if 0 < length <= _MOST_DRAWN), 3)]
-    if not shown:
-        return say(f"no alignment is drawn, since no text has from 1 to {_MOST_DRAWN} tokens")
-    found = model.n_best(
-        shown, options.beam_size, length_penalty=options.length_penalty, return_attention=True
-    )
-    for number, (best, *_) in enumerate(found, 1):
-        with folder.writing(f"alignment-{number}.png") as path:
-            ka.plotting.heat_map(
-                best.attention,
-                best.tokens,
-                best.source_tokens,
-                copied=best.copied,
-                query_label="translation",
-                key_label="source",
-                path=path,
-            )
-
+main = Translate.main
 
 if __name__ == "__main__":
     main()

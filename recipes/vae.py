@@ -3,82 +3,92 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes import flags, program, training
-from keras_attn_recipes.folder import RunFolder
-from keras_attn_recipes.generating import samples, steps
-from keras_attn_recipes.generating.options import Samples
-from keras_attn_recipes.generating.sample_report import as_table, classes_of, values_of
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.samples import SampleOptions, SampleRecipe
 
 import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.io.table_files import as_csv
-from keras_attn.models.generative.variational import Variational
+from keras_attn.models.vae.base import BaseVAE
 
 
 @dataclass(frozen=True)
-class Options(Samples):
+class Options(SampleOptions):
     """Train a VAE on images or on a table of numbers, or generate with a saved one.
 
     With no --data it learns scikit-learn's small digits.
     """
 
     conditional: bool = False
-    """Tell both networks the class, as cgan does."""
+    """Condition both networks on the class, as cgan does."""
     input: str | None = None
     """Examples like --data to reconstruct."""
     latent_dim: int = 16
     learning_rate: float = 0.002
 
-    with_model = (*Samples.with_model, "conditional")
+    with_model = (*SampleOptions.with_model, "conditional")
+
+    def check(self) -> None:
+        super().check()
+        if self.input and self.count:
+            raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
 
 
-def main() -> None:
-    program.run(vae, Options)
+class VAE(SampleRecipe):
+    name, model_class = "vae", BaseVAE
+    options: Options
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.is_conditional = options.conditional
+
+    def check_model(self) -> None:
+        super().check_model()
+        flags.refuse_idle(
+            self.options, flags.unless(self.classes, "the model has no classes", "conditional")
+        )
+
+    def read_inputs(self) -> Any:
+        return self.read(self.options.input, "test") if self.options.input else []
+
+    def build(self, data: ka.data.Examples) -> BaseVAE:
+        options, shape = self.options, data.values.shape[1:]
+        condition = ka.networks.Classes(len(data.class_names)) if options.conditional else None
+        encoder = ka.networks.gaussian_encoder(
+            shape, options.latent_dim, condition, filters=options.filters
+        )
+        arguments = encoder, self.generator(data, condition), options.latent_dim, options.seed
+        if options.conditional:
+            return ka.CVAE(*arguments, classes=data.class_names, columns=self.columns(data))
+        return ka.VAE(*arguments, columns=self.columns(data))
+
+    def compile(self, batches: ka.data.SampleBatches) -> None:
+        self.model.compile(self.adam(self.options.epochs * len(batches), beta_1=0.9))
+
+    def predict(self, data: Any) -> None:
+        """Generate samples, and reconstruct any of --input."""
+        super().predict([])
+        if not data:
+            return
+        labels, size = data.labels if self.classes else None, self.inference_batch_size(256)
+        inputs = (x for x in (labels, self.values(data)[:]) if x is not None)
+        rebuilt = self.model.reconstruct(*inputs, batch_size=size)
+        if data.kind == "numbers":
+            # Rows with a missing value are left out, so each needs to say where it came from.
+            rows = zip(["line", *data.table.lines], self.as_table(rebuilt, labels), strict=True)
+            print(text := as_csv([line, *row] for line, row in rows), end="")
+            self.folder.write_text("reconstructions.csv", text)
+            return
+        with self.folder.writing("reconstructions.png") as path:
+            tiles = np.concatenate([data.values[:10], rebuilt[:10]])
+            ka.plotting.image_grid(
+                tiles, len(tiles) // 2, row_labels=("given", "rebuilt"), path=path
+            )
+        self.write_images(rebuilt)
 
 
-def vae(options: Options) -> None:
-    folder = training.begin("vae", options, steps.RESULTS)
-    model, data = samples.load_or_build(options, Variational, build, options.conditional)
-    flags.refuse_idle(
-        options, flags.unless(classes_of(model), "the model has no classes", "conditional")
-    )
-    if options.input and options.count:
-        raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
-    inputs = samples.read_like(model, options.input, "test", options)
-    model = samples.train_and_report(model, data, folder, options)
-    if inputs:
-        reconstruct(model, inputs, folder, flags.inference_batch_size(options, 256))
-
-
-def build(data: ka.data.Examples, options: Options) -> Variational:
-    classes = data.class_names if options.conditional else None
-    told = ka.networks.Classes(len(classes)) if classes else None
-    shape, latent_dim = data.values.shape[1:], options.latent_dim
-    networks = (
-        ka.networks.gaussian_encoder(shape, latent_dim, told, filters=options.filters),
-        samples.make_generator(data, options, told),
-    )
-    common: dict[str, Any] = {"seed": options.seed, "columns": samples.columns_of(data, options)}
-    if classes:
-        return ka.CVAE(*networks, latent_dim, classes=classes, **common)
-    return ka.VAE(*networks, latent_dim, **common)
-
-
-def reconstruct(model: Any, data: ka.data.Examples, folder: RunFolder, batch_size: int) -> None:
-    told = (data.labels,) if classes_of(model) else ()
-    rebuilt = model.reconstruct(*told, values_of(model, data)[:], batch_size=batch_size)
-    if data.kind == "numbers":
-        table = as_table(model, rebuilt, *told)
-        # Rows with a missing value are left out, so each needs to say where it came from.
-        text = as_csv([n, *row] for n, row in zip(["line", *data.table.lines], table, strict=True))
-        folder.write_text("reconstructions.csv", text)
-        return print(text, end="")
-    with folder.writing("reconstructions.png") as path:
-        tiles, labels = np.concatenate([data.values[:10], rebuilt[:10]]), ("given", "rebuilt")
-        ka.plotting.image_grid(tiles, len(tiles) // 2, row_labels=labels, path=path)
-    return steps.write_images(rebuilt, None, folder)
-
+main = VAE.main
 
 if __name__ == "__main__":
     main()

@@ -1,7 +1,10 @@
 """The modules of version 0.1.0 that held public names. Programs and pickles still import them."""
 
+import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
 
 MODULES = {
     "backend.replicas": "backend.distributed",
@@ -64,7 +67,11 @@ MODULES = {
     "plain": "_core.plugin",
     "types": "_core.types",
 }
-CLASSES = {"Doubling": "UpsamplingBlock", "Halving": "DownsamplingBlock", "HidingBatches": "WordDropoutBatches"}
+CLASSES = {
+    "Doubling": "UpsamplingBlock",
+    "Halving": "DownsamplingBlock",
+    "HidingBatches": "WordDropoutBatches",
+}
 
 
 class _OldPaths:

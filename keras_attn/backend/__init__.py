@@ -41,7 +41,7 @@ These are the same on every backend:
 """
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 import keras
 

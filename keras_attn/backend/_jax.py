@@ -1,6 +1,5 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import jax
 import keras
@@ -74,11 +73,10 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
     _assign(state, jax.lax.cond(condition, run, lambda values: values, _values(state)))
 
 
-
-
 def train_step(self: keras.Model, state: Nest, data: Nest) -> tuple[Nest, Nest]:
     groups = (self.trainable_variables, self.non_trainable_variables, self.optimizer.variables)
     return _step(self, (*groups, self.metrics_variables), state, data, True)
+
 
 def test_step(self: keras.Model, state: Nest, data: Nest) -> tuple[Nest, Nest]:
     groups = (self.trainable_variables, self.non_trainable_variables, self.metrics_variables)

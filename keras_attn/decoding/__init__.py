@@ -7,7 +7,7 @@ alone, since it is traced.
 """
 
 from keras_attn.decoding.beam import beam_search, greedy
+from keras_attn.decoding.hypotheses import Decoded, Step
 from keras_attn.decoding.sampling import sample
-from keras_attn.decoding.search import Decoded, Step
 
 __all__ = ["Decoded", "Step", "beam_search", "greedy", "sample"]

@@ -4,11 +4,26 @@ Each step extends every hypothesis by its likeliest tokens, and keeps the `beam_
 with the best score, log P(tokens) / length ** length_penalty.
 """
 
-from keras import ops
+from collections.abc import Callable
+from functools import partial
 
+from keras import ops, tree
+
+from keras_attn import backend
 from keras_attn._core.types import Nest, Tensor
+from keras_attn.decoding.continuous_batching import advance_continuously
+from keras_attn.decoding.hypotheses import (
+    Beams,
+    Candidates,
+    Decoded,
+    Step,
+    drop_beam_axis,
+    flatten_beams,
+    take_rows,
+    unflatten_beams,
+)
 from keras_attn.decoding.options import check_length_penalty
-from keras_attn.decoding.search import Decoded, Step, only_hypothesis, search
+from keras_attn.errors import InputError, check_positive
 
 _BLOCK = 32
 
@@ -214,4 +229,3 @@ def _top_k_indices(scores: Tensor, count: int) -> Tensor:
     chosen = ops.pad(chosen, ((0, 0), (0, 1)), constant_values=blocks)
     columns = ops.top_k(kept, count)[1]
     return ops.take_along_axis(chosen, columns // _BLOCK, axis=1) * _BLOCK + columns % _BLOCK
-

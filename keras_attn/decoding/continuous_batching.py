@@ -1,5 +1,12 @@
 """Continuous batching: a fixed number of slots, which the next rows take over as hypotheses end."""
 
+from collections.abc import Callable
+
+from keras import ops, tree
+
+from keras_attn._core.types import Nest, Tensor
+from keras_attn.decoding.hypotheses import Beams, Candidates, flatten_beams, take_rows
+
 
 def advance_continuously(
     beams: Beams,
@@ -51,4 +58,3 @@ def _first_true(wanted: Tensor, count: int) -> Tensor:
     """Return the first indices where a mask is true. If they are too few, others fill up."""
     size = ops.shape(wanted)[0]
     return ops.top_k(ops.where(wanted, 0.0, -size) - ops.arange(size, dtype="float32"), count)[1]
-

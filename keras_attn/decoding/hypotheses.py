@@ -1,8 +1,16 @@
 """What a search keeps of its hypotheses, and what it returns."""
 
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from keras import ops, tree
+
+from keras_attn._core.types import Nest, Tensor
+
 Step: TypeAlias = Callable[[Tensor, Nest], tuple[Tensor, Nest, Nest]]
 
 """`(ids, state) -> (log-probabilities, state, extras)`."""
+
 
 class Decoded(NamedTuple):
     """What decoding gives. From beam search, each has a beam axis after the batch, best first.
@@ -49,12 +57,13 @@ def flatten_beams(nest: Nest) -> Nest:
         lambda x: ops.reshape(x, (ops.shape(x)[0] * x.shape[1], *ops.shape(x)[2:])), nest
     )
 
+
 def unflatten_beams(nest: Nest, beam_size: int) -> Nest:
     """(B * K, ...) -> (B, K, ...)."""
     return tree.map_structure(
         lambda x: ops.reshape(x, (ops.shape(x)[0] // beam_size, beam_size, *ops.shape(x)[1:])), nest
     )
 
+
 def take_rows(nest: Nest, rows: Tensor) -> Nest:
     return tree.map_structure(lambda x: ops.take(x, rows, axis=0), nest)
-

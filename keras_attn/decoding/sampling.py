@@ -6,8 +6,9 @@ from keras import ops
 
 from keras_attn._core.random import draw_index, integer_seed, split_seed
 from keras_attn._core.types import Nest, Tensor
+from keras_attn.decoding.beam import search
+from keras_attn.decoding.hypotheses import Decoded, Step, drop_beam_axis
 from keras_attn.decoding.options import check_sampling
-from keras_attn.decoding.search import Decoded, Step, drop_beam_axis, search
 from keras_attn.errors import check_positive
 
 

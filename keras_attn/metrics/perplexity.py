@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_attn._core.types import Tensor
+from keras_attn._core.types import Config, Tensor
 
 
 def token_losses(
@@ -41,7 +41,6 @@ def token_losses(
             mean = ops.mean(log_probabilities, axis=-1)
         losses = (1 - smoothing) * losses - smoothing * mean
     return losses, weigh(ops.cast(ids > 0 if real is None else real, losses.dtype), sample_weight)
-
 
 
 def token_mask(ids: Tensor, pad_id: int) -> Tensor:

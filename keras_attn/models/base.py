@@ -1,5 +1,38 @@
 """What every model of the package shares: Keras' arguments, compiled inference and saving."""
 
+import warnings
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn import backend
+from keras_attn._core.compile_cache import CompileCache, Compiled
+from keras_attn._core.types import Config, FilePath, Nest, Shape, Tensor
+from keras_attn.backend import distributed, keras_internals
+from keras_attn.backend.distributed.whole import part
+from keras_attn.data.batching.buckets import LengthBatches
+from keras_attn.data.batching.views import InputBatches, WeightedBatches
+from keras_attn.distributing import adopt
+from keras_attn.errors import InputError
+from keras_attn.models.fit_arguments import (
+    BatchCheck,
+    Data,
+    as_array,
+    by_name,
+    check_data,
+    refuse,
+    refuse_strings,
+    set_monitor_modes,
+    weights_by_class,
+)
+from keras_attn.models.objective import CrossEntropyObjective
+from keras_attn.saving import as_float32, portable
+
 
 class Model(keras.Model):
     """Checks what `fit` is given, and saves its random state so that resumed training is exact."""
@@ -135,7 +168,6 @@ class Model(keras.Model):
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         return loss * part().count  # Keras has divided it among the replicas
 
-
     def _prepare_compile(self, options: Config) -> Config:
         """Check the arguments of `compile`, and adapt them to Keras."""
         return options if self._objective is None else self._objective.compile(options)
@@ -145,7 +177,9 @@ class Model(keras.Model):
         refuse_strings(x, self._text_hint)
         refuse_strings(y, self._text_hint)
         if isinstance(x, LengthBatches):  # whose ids the model made itself
-            return Data(x if sample_weight is None else WeightedBatches(x, as_array(sample_weight)), y)
+            return Data(
+                x if sample_weight is None else WeightedBatches(x, as_array(sample_weight)), y
+            )
         if self._check_batch is not None:
             x = check_data(self._check_batch, x, y, sample_weight)
         return Data(x, y, sample_weight)
@@ -228,7 +262,9 @@ class Model(keras.Model):
         Raises:
             InputError: On PyTorch, for a model that takes sequences of any length.
         """
-        is_mixed = any("mixed" in layer.dtype_policy.name for layer in (self, *keras_internals.sublayers(self)))
+        is_mixed = any(
+            "mixed" in layer.dtype_policy.name for layer in (self, *keras_internals.sublayers(self))
+        )
         model = as_float32(self) if format == "onnx" and is_mixed and self.built else self
         if input_signature is None and self.built:
             inputs = self._input_specs()
@@ -244,7 +280,6 @@ class Model(keras.Model):
     def _input_specs(self) -> list[keras.InputSpec]:
         """Describe what `call` takes. Keras would guess float32, and the first batch's lengths."""
         raise NotImplementedError
-
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -277,7 +312,6 @@ class Model(keras.Model):
         for index, state in enumerate(keras_internals.random_states(self)):
             if (key := f"random_state_{index}") in saved:
                 state.assign(store[key][...].astype(state.dtype))  # its dtype is the backend's
-
 
 
 def input_spec(name: str, shape: Shape, dtype: str = "float32") -> keras.InputSpec:

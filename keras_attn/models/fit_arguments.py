@@ -5,13 +5,12 @@ from inspect import signature
 from itertools import islice
 from numbers import Integral, Real
 from types import GeneratorType
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import ops, tree
 
-from keras_attn.data.batching.buckets import LengthBatches
 from keras_attn.errors import InputError
 
 BatchCheck = Callable[[Any, Any, Any], None]

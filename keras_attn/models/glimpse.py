@@ -1,7 +1,7 @@
 """Mnih, Heess, Graves and Kavukcuoglu (2014), "Recurrent Models of Visual Attention"."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,10 +13,10 @@ from keras_attn._core.types import Config, Logs, Shape, Tensor
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.dense import Dense
 from keras_attn.layers.vision.glimpse_network import GlimpseNetwork
-from keras_attn.models.classifying import Classifying
-from keras_attn.models.fit_arguments import as_array, check_class_ids, weights_by_class
-from keras_attn.models.model import input_spec, nan_if_any, with_own_losses
-from keras_attn.models.stock_losses import is_cross_entropy
+from keras_attn.models.base import Model, input_spec
+from keras_attn.models.fit_arguments import as_array, check_class_ids
+from keras_attn.models.objective import CrossEntropyObjective, gradient_only, nan_if_any, sum_losses
+from keras_attn.models.stock_losses import get_loss, is_cross_entropy
 from keras_attn.registry import register
 
 
@@ -257,10 +257,8 @@ class RecurrentAttentionModel(Model):
         self.accuracy.update_state(_last(y), y_pred, sample_weight)
         return super().compute_metrics(x, _last(y), y_pred, sample_weight)
 
-
     def _check_batch(self, x: Any, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
         check_class_ids(as_array(y), self.num_classes)
-
 
     def _prepare_compile(self, options: Config) -> Config:
         if options["loss"] is not None and not is_cross_entropy(get_loss(options["loss"])):
@@ -348,7 +346,6 @@ class RecurrentAttentionModel(Model):
         names = ["num_classes", "glimpses", "size", "scales", "reward", "discount", "units"]
         names += ["sigma", "policy_weight", "expected_reward", "classes", "seed"]
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
-
 
 
 def _last(labels: Tensor) -> Tensor:

@@ -1,5 +1,23 @@
 """The loss of the models that predict classes or tokens, and helpers for every model's loss."""
 
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops, tree
+
+from keras_attn._core.batch import batch_mean, mean_over
+from keras_attn._core.types import Config, Tensor
+from keras_attn.errors import InputError
+from keras_attn.models.fit_arguments import as_array, check_class_ids
+from keras_attn.models.stock_losses import (
+    adapt_metrics,
+    get_loss,
+    is_cross_entropy,
+    is_stock,
+    stock_arguments,
+)
+
 
 class CrossEntropyObjective:
     """Holds what `compile` and `fit` say about the loss. Keras does not look inside it.
@@ -11,7 +29,10 @@ class CrossEntropyObjective:
     """
 
     def __init__(
-        self, classes: Sequence[Any] | None = None, has_padding: bool = True, gives_logs: bool = True
+        self,
+        classes: Sequence[Any] | None = None,
+        has_padding: bool = True,
+        gives_logs: bool = True,
     ) -> None:
         self.classes, self.has_padding, self.gives_logs = classes, has_padding, gives_logs
         self.loss: Any = None
@@ -111,4 +132,3 @@ def nan_if_any(x: Tensor, is_unknown: Tensor) -> Tensor:
     A compiled step cannot raise, and the data of a long stream are not all checked beforehand.
     """
     return x + ops.where(ops.any(is_unknown), float("nan"), 0.0)
-

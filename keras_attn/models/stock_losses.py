@@ -10,6 +10,7 @@ import keras
 from keras import metrics, ops, tree
 
 from keras_attn._core.types import Tensor
+from keras_attn.backend import keras_internals
 from keras_attn.errors import InputError
 
 _RANKING = (metrics.SparseCategoricalAccuracy, metrics.SparseTopKCategoricalAccuracy)
@@ -127,5 +128,3 @@ def _binary_arguments(metric: keras.Metric, ids: Tensor, logs: Tensor) -> tuple[
 def _name(stock: Any) -> str:
     function = keras_internals.unwrap_metric(stock)
     return getattr(function, "__name__", type(stock).__name__).lower().replace("_", "")
-
-

@@ -141,7 +141,9 @@ def as_numbers(x: Any) -> np.ndarray:
         array = ops.convert_to_numpy(x) if ops.is_tensor(x) else np.asarray(x)
         return array if array.dtype.kind in "biuf" else array.astype("float64")
     except (TypeError, ValueError) as error:
-        raise InputError(f"Expected an array of numbers, with NaN for missing values: {error}") from error
+        raise InputError(
+            f"Expected an array of numbers, with NaN for missing values: {error}"
+        ) from error
 
 
 def _batches(dataset: keras.utils.PyDataset) -> Iterator[Any]:

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_attn._core.plugin import Plain
+from keras_attn.data.preprocessing.scaler import Scaler
 
 
 @keras.saving.register_keras_serializable("keras_attn")

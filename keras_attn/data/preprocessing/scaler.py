@@ -1,5 +1,9 @@
 """Centring and scaling columns of numbers."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 
 class Scaler(NamedTuple):
     """Each column's mean, in float64, and its scale, or `None` to centre only."""

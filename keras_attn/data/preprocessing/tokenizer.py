@@ -65,7 +65,9 @@ class Tokenizer:
         self.lowercase = lowercase
         self.reserved = list(reserved)
         self.subword_model = subword_model
-        self._ids = {token: i for i, token in enumerate(self.vocabulary) if i not in self.special_ids}
+        self._ids = {
+            token: i for i, token in enumerate(self.vocabulary) if i not in self.special_ids
+        }
         longest_first = sorted(self.reserved, key=len, reverse=True)
         self._reserved = "|".join(map(regex.escape, longest_first)) or "(?!)"
         # An entity such as `&apos;`, which Moses leaves in a text, is one mark.

@@ -35,9 +35,18 @@ class Captioned:
             The remaining images, and the held-out ones.
         """
         is_drawn = np.random.default_rng(seed).permutation(len(self.images)) < count
-        return self._take(~is_drawn), self._take(is_drawn)
+        return self.take(np.flatnonzero(~is_drawn)), self.take(np.flatnonzero(is_drawn))
 
-    def _take(self, is_kept: np.ndarray) -> "Captioned":
+    def take(self, indices: np.ndarray) -> "Captioned":
+        """Keep some of the images.
+
+        Args:
+            indices: Those of the images to keep.
+
+        Returns:
+            Those images in their own order, each with all its captions.
+        """
+        is_kept = np.isin(np.arange(len(self.images)), indices)
         rows = np.flatnonzero(is_kept[self.owners])
         owners = (np.cumsum(is_kept) - 1)[self.owners[rows]]
         images = self.images.take(np.flatnonzero(is_kept), axis=0)

@@ -3,19 +3,25 @@
 from typing import Any
 
 import keras
+import numpy as np
 
-from keras_attn import registry
+from keras_attn import backend, registry
 from keras_attn._core.plugin import add_counter
-from keras_attn._core.types import Nest, Tensor
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Logs, Nest, Tensor
+from keras_attn.data.preprocessing.columns import Columns
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.models.adversarial.game import Round, pack
-from keras_attn.models.adversarial.matching import FeatureMatching
-from keras_attn.models.adversarial.optimizers import OptimizerPair, get_optimizers
-from keras_attn.models.fit_arguments import refuse
+from keras_attn.models.base import Model
+from keras_attn.models.fit_arguments import Data, list_callbacks, refuse
+from keras_attn.models.gan import training_step
+from keras_attn.models.gan.feature_matching import FeatureMatching
+from keras_attn.models.gan.optimizers import OptimizerPair, get_optimizers
 from keras_attn.models.generative import checks
-from keras_attn.models.generative.means import RunningMeans
-from keras_attn.models.generative.model import Generative, join
+from keras_attn.models.generative.conditions import ConditionalSampler
 from keras_attn.models.generative.objective import KEPT, choose_objective
+from keras_attn.models.generative.sampler import NO_WEIGHTS, Sampler, join
+from keras_attn.models.generative.training import RunningMeans, step_variables
+from keras_attn.saving import portable
 
 _OBJECTIVE = {
     "loss": "non_saturating",
@@ -163,7 +169,6 @@ class BaseGAN(Model):
         if self.built:
             pair.build()
 
-
     def _prepare_fit(self, options: Config) -> None:
         for callback in list_callbacks(options["callbacks"]):
             self._check_callback(callback)
@@ -223,7 +228,6 @@ class BaseGAN(Model):
         values = [(v, averages.get(id(v), v)) for v in self.generator.variables]
         with keras.StatelessScope(values):
             return self.generator(inputs, training=False)
-
 
     def stateful_step(self, data: Nest, is_training: bool) -> Logs:
         """Take a step of `fit` or `evaluate`, by assigning to the variables.

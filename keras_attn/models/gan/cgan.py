@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
+from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import check_rate
-from keras_attn.models.adversarial.model import Adversarial
-from keras_attn.models.generative.conditional import Conditional
+from keras_attn.models.gan.base import BaseGAN
+from keras_attn.models.generative.conditions import ConditionalSampler
 from keras_attn.registry import register
 
 
@@ -63,12 +65,19 @@ class CGAN(BaseGAN):
         super().__init__(generator, discriminator, latent_dim, discriminator_steps, seed, **kwargs)
         check_rate(mismatch_weight=mismatch_weight)
         self.mismatch_weight = mismatch_weight
-        self._sampler = ConditionalSampler(self._sampler, self._build_networks, tokenizer, classes, unit_images)
+        self._sampler = ConditionalSampler(
+            self._sampler, self._build_networks, tokenizer, classes, unit_images
+        )
         self.tokenizer, self.classes = self._sampler.tokenizer, self._sampler.classes
         self._sampler.build_for_inputs(getattr(self.generator, "inputs", None))
 
     def generate(
-        self, conditions: Any, seed: int | None = None, *, latents: Any = None, batch_size: int = 256
+        self,
+        conditions: Any,
+        seed: int | None = None,
+        *,
+        latents: Any = None,
+        batch_size: int = 256,
     ) -> np.ndarray:
         """Generate a sample for each condition.
 
@@ -116,4 +125,8 @@ class CGAN(BaseGAN):
         self._sampler.build_for(**config)
 
     def get_config(self) -> Config:
-        return {**super().get_config(), **self._sampler.get_config(), "mismatch_weight": self.mismatch_weight}
+        return {
+            **super().get_config(),
+            **self._sampler.get_config(),
+            "mismatch_weight": self.mismatch_weight,
+        }

@@ -3,8 +3,8 @@
 import keras
 from keras import layers, ops
 
+from keras_attn._core.batch import batch_mean
 from keras_attn._core.types import Nest, Tensor
-from keras_attn.backend.distributed import part
 from keras_attn.errors import InputError
 
 _ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)

@@ -3,10 +3,11 @@
 from typing import Any
 
 import keras
+import numpy as np
 
+from keras_attn._core.types import Config, Shape
 from keras_attn.errors import InputError, check_positive
-from keras_attn.models.adversarial.model import Adversarial
-from keras_attn.models.generative.unconditional import Unconditional
+from keras_attn.models.gan.base import BaseGAN
 from keras_attn.registry import register
 
 
@@ -38,7 +39,6 @@ class GAN(BaseGAN):
             `augmentation=` is a differentiable layer for all that the discriminator sees.
             `columns=` is a `Columns`, to save a table's names and scales with the model.
     """
-
 
     def __init__(
         self,

@@ -6,7 +6,21 @@
 `gan_losses.py` has the pairs of losses, and `gan_penalties.py` the penalties.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_attn import backend
+from keras_attn._core.batch import roll_rows, run_if
+from keras_attn._core.random import draw_normal
+from keras_attn._core.types import Logs, Tensor
+from keras_attn.models.generative.sampler import join
+from keras_attn.models.generative.training import compute_gradients
+from keras_attn.models.objective import sum_losses
 
 if TYPE_CHECKING:
     from keras_attn.models.gan.base import BaseGAN
@@ -132,11 +146,13 @@ def pack(samples: Tensor, count: int) -> Tensor:
         return samples
     return ops.concatenate([roll_rows(samples, shift) for shift in range(count)], axis=-1)
 
+
 def _added_losses(network: keras.Layer) -> tuple[Tensor, Tensor]:
     """Return what `add_loss` asked for in a network's last call, and what its weights cost."""
     losses = network.losses  # Keras lists those of the weights last
     added = len(losses) - sum(w.regularizer is not None for w in network.trainable_weights)
     return sum_losses(losses[:added]), sum_losses(losses[added:])
+
 
 @contextmanager
 def _keeping_statistics(network: keras.Layer) -> Iterator[None]:
@@ -146,4 +162,3 @@ def _keeping_statistics(network: keras.Layer) -> Iterator[None]:
     yield
     for weight, value in zip(statistics, before, strict=True):
         weight.assign(value)
-

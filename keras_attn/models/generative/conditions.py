@@ -1,5 +1,23 @@
 """The conditions of a generator: classes, vectors, images or sentences."""
 
+from collections.abc import Callable, Iterator, Sequence
+from types import GeneratorType
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from keras_attn._core.types import Config, Nest, Shape, Tensor
+from keras_attn.data.batching.tokens import pad
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.errors import InputError
+from keras_attn.models.base import input_spec
+from keras_attn.models.fit_arguments import Data, as_array, check_data
+from keras_attn.models.generative import checks
+from keras_attn.models.generative.sampler import Sampler, join
+from keras_attn.models.objective import nan_if_any
+
 _ORDER = "`fit` takes the conditions first, and then the samples."
 
 
@@ -58,7 +76,6 @@ class ConditionalSampler(Sampler):
             raise InputError(f"There are {len(conditions)} conditions and {len(latents)} latents.")
         return join(latents, conditions)
 
-
     def prepare_data(self, x: Any, y: Any) -> Data:
         if y is not None:
             y = np.asarray(y) if isinstance(y, list) else y
@@ -85,9 +102,7 @@ class ConditionalSampler(Sampler):
             raise InputError("Expected class numbers or token ids, and received fractions.")
         count = self._count_ids()
         if count and is_whole and (unknown := values[(values < 0) | (values >= count)]).size:
-            raise InputError(
-                f"Unknown class {unknown[0]}: the {self.role} knows 0 to {count - 1}."
-            )
+            raise InputError(f"Unknown class {unknown[0]}: the {self.role} knows 0 to {count - 1}.")
         return values
 
     def _count_ids(self) -> int:
@@ -99,9 +114,7 @@ class ConditionalSampler(Sampler):
 
     def _scale_pixels(self, conditions: Any) -> Any:
         """Divide uint8 images by 255, for a network that takes values from 0 to 1."""
-        takes_unit_images = (
-            self.unit_images or self.network.name == "unet"
-        )
+        takes_unit_images = self.unit_images or self.network.name == "unet"
         is_bytes = (
             conditions.ndim > 2 and keras.backend.standardize_dtype(conditions.dtype) == "uint8"
         )
@@ -130,7 +143,9 @@ class ConditionalSampler(Sampler):
                 "Give a class by its number, or give the model the names as `classes`. "
                 "For sentences, give it a `tokenizer`."
             )
-        rows = [self.tokenizer.encode(text) or [self.tokenizer.unknown_id] for text in as_texts(texts)]
+        rows = [
+            self.tokenizer.encode(text) or [self.tokenizer.unknown_id] for text in as_texts(texts)
+        ]
         self.build_for((None,), "int32")
         length = self.shape[0] or max(map(len, rows))
         return pad([row[:length] for row in rows], length, len(rows))
@@ -145,8 +160,7 @@ class ConditionalSampler(Sampler):
         if not (is_column or checks.fits(tuple(shape), self.shape)):
             hint = "" if self.shape else ", which is a class's number and not one-hot"
             raise InputError(
-                f"Expected conditions of shape {self.shape}{hint}. "
-                f"Received: {tuple(shape)}"
+                f"Expected conditions of shape {self.shape}{hint}. Received: {tuple(shape)}"
             )
 
     def unpack(self, x: Nest, y: Nest) -> tuple[Tensor, Tensor]:
@@ -167,7 +181,7 @@ def _embeddings(layer: keras.Layer) -> Iterator[keras.layers.Embedding]:
     for inner in getattr(layer, "layers", ()):
         yield from _embeddings(inner)
 
+
 def _put_back(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
     yield first
     yield from rest
-

@@ -1,5 +1,20 @@
 """A generator's inputs and outputs: latents in, samples out, and the data that it is to imitate."""
 
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Nest, Tensor
+from keras_attn.callbacks import StopOnNaN
+from keras_attn.errors import InputError, check_positive
+from keras_attn.models.base import input_spec
+from keras_attn.models.fit_arguments import Data, list_callbacks
+from keras_attn.models.generative import checks
+
 NO_WEIGHTS = (
     "it learns the distribution of the data, with no sample weights. "
     "To make some samples commoner, repeat them."
@@ -45,7 +60,6 @@ class Sampler:
             )
         return latents
 
-
     def inputs(self, count: Any, seed: int | None, latents: Any) -> Nest:
         """Return the network's inputs for a call of `generate`."""
         if (count is None) == (latents is None):
@@ -76,4 +90,3 @@ def join(*inputs: Any) -> Any:
     """Return a network's inputs: a list of those that exist, or the only one."""
     given = [x for x in inputs if x is not None]
     return given if len(given) > 1 else given[0]
-

@@ -1,10 +1,11 @@
 """What the training steps of GANs and VAEs both need: gradients, and the logs of an epoch."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import keras
 
-from keras_attn._core.types import Logs, Tensor
+from keras_attn import backend
+from keras_attn._core.types import Logs, Tensor, Variables
 
 
 class RunningMeans:

@@ -1,5 +1,31 @@
 """What `Seq2Seq` and `Captioner` share: teacher forcing, the loss and the step of decoding."""
 
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn._core.batch import flatten_rows
+from keras_attn._core.types import Logs, Nest, Tensor
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, get_tokenizer
+from keras_attn.decoding.hypotheses import take_rows
+from keras_attn.layers.protocols import Decoder, Encoded
+from keras_attn.layers.text.token_embedding import TokenEmbedding
+from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
+from keras_attn.models.base import Model
+from keras_attn.models.fit_arguments import as_array
+from keras_attn.models.objective import (
+    CrossEntropyObjective,
+    LossTerms,
+    gradient_only,
+    require_targets,
+)
+from keras_attn.models.seq2seq.copying import CopyMechanism, in_vocabulary
+from keras_attn.models.stock_losses import is_stock
+from keras_attn.models.text.generation import RowStep
+from keras_attn.reinforce import Handover, HardAttentionLoss
+
 
 class EncoderDecoder(Model):
     """Generates a text while it attends to an encoded source. A subclass makes the layers."""

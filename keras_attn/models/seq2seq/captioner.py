@@ -1,29 +1,34 @@
 """Xu et al. (2015), "Show, Attend and Tell"."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from os import PathLike
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from keras_attn import backend, registry
+from keras_attn import registry
+from keras_attn._core.batch import mean_over
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Hard
-from keras_attn.backend.distributed import part
 from keras_attn.data.batching.tokens import CaptionBatches
-from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.data.io.images import as_floats, read_stretched
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.attention.bahdanau import BahdanauAttention
 from keras_attn.layers.attention.gated import GatedAttention
 from keras_attn.layers.dense import Dense
+from keras_attn.layers.protocols import Encoded
 from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import input_spec
-from keras_attn.models.writing.captioning import Captioning
-from keras_attn.models.writing.writer import Writer
+from keras_attn.metrics.perplexity import token_mask
+from keras_attn.models.base import input_spec
+from keras_attn.models.seq2seq.base import EncoderDecoder
+from keras_attn.models.text.generation import Job, generate, until_end
+from keras_attn.models.text.inputs import require_attention, shape_budget
 
 _ONE_IMAGE = "Expected a list of images. For one, give `[image]`."
 
@@ -202,7 +207,6 @@ class Captioner(EncoderDecoder):
         grid = (None, None, self.feature_projection.kernel.shape[0])
         return [input_spec("features", grid), input_spec("ids", [None], "int32")]
 
-
     def _encode_source(self, features: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
         places = ops.reshape(features, (ops.shape(features)[0], -1, features.shape[-1]))
         memory = self.feature_normalization(self.feature_projection(places))
@@ -237,7 +241,9 @@ class Captioner(EncoderDecoder):
         start, end = self.tokenizer.start_id, self.tokenizer.end_id
         texts = (as_texts([own] if isinstance(own, str) else own) for own in captions)
         ids = [[[start, *self.tokenizer.encode(text), end] for text in own] for own in texts]
-        batches = CaptionBatches(features, ids, batch_size, shape_budget(buckets), shuffle, self.seed)
+        batches = CaptionBatches(
+            features, ids, batch_size, shape_budget(buckets), shuffle, self.seed
+        )
         batches.pad_ids = 0, self.tokenizer.pad_id
         return batches
 
@@ -316,7 +322,9 @@ class Captioner(EncoderDecoder):
         options = {"beam_size": beam_size, "length_penalty": length_penalty}
         texts: list[str] = [""] * count
         gazes: list[Gaze | None] = [None] * count
-        for row, decoded in generate(self, self._start_decoding, tokenizer, job, options, batch_size, return_attention):
+        for row, decoded in generate(
+            self, self._start_decoding, tokenizer, job, options, batch_size, return_attention
+        ):
             ids = until_end(decoded.ids[0], tokenizer)
             texts[row] = tokenizer.decode(ids)
             if return_attention:

@@ -14,9 +14,9 @@ from keras_attn._core.types import Shape, Tensor
 from keras_attn.data.batching.tokens import PairBatches
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError
-from keras_attn.layers.attention.copy_attention import CopyAttention
+from keras_attn.layers.attention.copy_attention import UNUSED, CopyAttention, Source
 from keras_attn.layers.dense import Dense
-
+from keras_attn.models.text.generation import is_among
 
 
 class CopyMechanism(keras.Layer):

@@ -1,5 +1,16 @@
 """What a translator returns: decoded ids, turned back into texts."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_attn import decoding, limits
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
+from keras_attn.errors import InputError
+from keras_attn.models.text.generation import until_end
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -49,6 +60,7 @@ def best_texts(found: list[list[Hypothesis]], return_attention: bool) -> Any:
     texts = [hypotheses[0].text for hypotheses in found]
     return (texts, [hypotheses[0].attention for hypotheses in found]) if return_attention else texts
 
+
 def check_lengths(lengths: Iterable[int], source: object) -> None:
     """Refuse a text that has too many tokens to translate."""
     for number, length in enumerate(lengths, 1):
@@ -57,4 +69,3 @@ def check_lengths(lengths: Iterable[int], source: object) -> None:
                 f"{source}: text {number} has {length:,} tokens, and the limit is "
                 f"{limits.SOURCE_TOKENS:,}. Split it into sentences."
             )
-

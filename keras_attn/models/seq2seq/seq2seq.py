@@ -7,23 +7,31 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn import backend, registry
+from keras_attn import registry
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
-from keras_attn.data.batching.tokens import PairBatches, check_pairs
+from keras_attn.data.batching.tokens import PairBatches, check_pairs, pad
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.layers.attention.bahdanau import BahdanauAttention
 from keras_attn.layers.attention.copy_attention import CopyAttention
 from keras_attn.layers.attention.lookup import get_attention
 from keras_attn.layers.dense import Dense
+from keras_attn.layers.protocols import Encoded
 from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.model import input_spec
-from keras_attn.models.translation import Translating, Translator
-from keras_attn.models.writing.copying import Copier, HidingBatches, known
-from keras_attn.models.writing.writer import Writer
+from keras_attn.models.base import input_spec
+from keras_attn.models.seq2seq.base import EncoderDecoder
+from keras_attn.models.seq2seq.copying import CopyMechanism, WordDropoutBatches, in_vocabulary
+from keras_attn.models.seq2seq.hypothesis import (
+    Hypothesis,
+    best_texts,
+    check_lengths,
+    to_hypotheses,
+)
+from keras_attn.models.text.generation import Job, generate
+from keras_attn.models.text.inputs import require_attention, shape_budget
 from keras_attn.scores import General
 
 
@@ -160,7 +168,9 @@ class Seq2Seq(EncoderDecoder):
         if copy:
             given = CopyAttention(sizes[1], General(scale), **options) if copy is True else copy
             tokenizers = self.source_tokenizer, self.target_tokenizer
-            self.copier = CopyMechanism(registry.get("layer", given), *tokenizers, name="copy", **options)
+            self.copier = CopyMechanism(
+                registry.get("layer", given), *tokenizers, name="copy", **options
+            )
         wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
         self.decoder = RecurrentDecoder(
             units,
@@ -221,11 +231,12 @@ class Seq2Seq(EncoderDecoder):
     def _input_specs(self) -> list[keras.InputSpec]:
         return [input_spec(name, [None], "int32") for name in ("source", "target")]
 
-
     def _encode_source(self, source: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
         mask = ops.not_equal(source, self.source_tokenizer.pad_id)
         source = source if self.copier is None else in_vocabulary(source, self.source_tokenizer)
-        return self.encoder(self.source_embedding(source, training=training), mask, training=training)
+        return self.encoder(
+            self.source_embedding(source, training=training), mask, training=training
+        )
 
     def encode(self, source: str, target: str = "") -> tuple[list[int], list[int]]:
         """Turn a pair of texts into token ids.
@@ -386,7 +397,6 @@ class Seq2Seq(EncoderDecoder):
         )
         return best_texts(found, return_attention)
 
-
     def _decode(
         self,
         texts: Iterable[str],
@@ -411,12 +421,26 @@ class Seq2Seq(EncoderDecoder):
 
         job = Job(lengths, [longest(n - 1) if n > 1 else 0 for n in lengths], longest, batch)
         found: list[list[Hypothesis]] = [[] for _ in texts]
-        for row, decoded in generate(self, self._start_decoding, self.target_tokenizer, job, options, batch_size, return_attention, seed):
-            source_tokens = [*tokenizer.tokenize(texts[row]), tokenizer.vocabulary[tokenizer.end_id]]
+        for row, decoded in generate(
+            self,
+            self._start_decoding,
+            self.target_tokenizer,
+            job,
+            options,
+            batch_size,
+            return_attention,
+            seed,
+        ):
+            source_tokens = [
+                *tokenizer.tokenize(texts[row]),
+                tokenizer.vocabulary[tokenizer.end_id],
+            ]
             found[row] = to_hypotheses(decoded, source_tokens, self.target_tokenizer)
         return found
 
     def get_config(self) -> Config:
         parts = self._serialize("source_tokenizer", "target_tokenizer", "attention")
-        copy = self.copier is not None and keras.saving.serialize_keras_object(self.copier.attention)
+        copy = self.copier is not None and keras.saving.serialize_keras_object(
+            self.copier.attention
+        )
         return {**super().get_config(), **self._settings, **parts, "copy": copy}

@@ -1,5 +1,15 @@
 """What can be read off trained prototypes and their lattice, as functions of arrays."""
 
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_attn.errors import InputError, check_choice
+from keras_attn.lattices import Lattice
+from keras_attn.layers.som import SOMLayer
+
 _SLACK = 1e-3
 
 
@@ -51,7 +61,9 @@ def ward_clusters(layer: SOMLayer, k: int, connectivity: Any) -> np.ndarray:
     return AgglomerativeClustering(k, connectivity=connectivity).fit_predict(points)
 
 
-def top_words(weights: np.ndarray, words: list[str], regions: Any, count: int) -> dict[int, list[str]]:
+def top_words(
+    weights: np.ndarray, words: list[str], regions: Any, count: int
+) -> dict[int, list[str]]:
     """Find the words whose (cells, words) weights are furthest above their mean in each region."""
     regions = np.arange(len(weights)) if regions is None else np.ravel(regions)
     usual, found = weights.mean(axis=0), {}
@@ -90,4 +102,3 @@ def fit_lengths(directions: np.ndarray, rows: np.ndarray) -> np.ndarray:
     overlap = np.nansum(directions * rows, axes, keepdims=True)
     length = np.sum(np.square(directions) * ~np.isnan(rows), axes, keepdims=True)
     return directions * overlap / np.maximum(length, 1e-30)
-

@@ -1,5 +1,33 @@
 """What every map can do once it is trained, and how it scales its data."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn import registry
+from keras_attn._core.types import Config, Nest, Shape, Tensor
+from keras_attn.data.batching.rows import Rows, as_numbers
+from keras_attn.data.preprocessing.scaler import Scaler
+from keras_attn.data.preprocessing.tfidf import TfIdf
+from keras_attn.errors import InputError
+from keras_attn.lattices import Grid, Lattice
+from keras_attn.layers.som import SOMLayer, add_array
+from keras_attn.models.base import Model, input_spec
+from keras_attn.models.fit_arguments import list_callbacks, refuse
+from keras_attn.models.som import analysis, search
+from keras_attn.models.som.initialization import (
+    ColumnStatistics,
+    column_statistics,
+    distinct_rows,
+    principal_plane,
+)
+from keras_attn.models.som.inputs import flatten, refuse_overflow, scale_blocks, select_columns
+
 _SAMPLE_SIZE = 4000
 
 
@@ -78,7 +106,6 @@ class PrototypeModel(Model):
             self.adapt(flat)
         codes = self._encode(ops.convert_to_tensor(self._scale(flat)))
         self.map.codebook.assign(ops.reshape(codes, self.map.codebook.shape))
-
 
     def call(self, x: Tensor) -> Tensor:
         """Find the BMUs inside a graph, in float32.
@@ -209,7 +236,11 @@ class PrototypeModel(Model):
             filled = analysis.fit_lengths(filled, values)
         mean = self.codebook.reshape(self.map.cells, *values.shape[1:]).mean(axis=0)
         filled = np.where(np.isnan(values), np.where(np.isnan(filled), mean, filled), values)
-        return analysis.fill_frame(x, self.columns, values, filled) if hasattr(x, "columns") else filled
+        return (
+            analysis.fill_frame(x, self.columns, values, filled)
+            if hasattr(x, "columns")
+            else filled
+        )
 
     def hits(self, x: Any) -> np.ndarray:
         """Count the rows of which each cell is the BMU.
@@ -285,7 +316,6 @@ class PrototypeModel(Model):
         classes = np.array([self.labels[cell] for cell in cells])[nearest]
         return np.where(nearest < 0, np.array(None), classes) if (nearest < 0).any() else classes
 
-
     def cluster(self, k: int) -> np.ndarray:
         """Group the prototypes by Ward's method. On a lattice, each group is connected.
 
@@ -315,7 +345,6 @@ class PrototypeModel(Model):
     def positions(self) -> np.ndarray:
         """Where each cell lies, (rows, columns, 2), as (down, across)."""
         return self.lattice.positions(self.shape)
-
 
     def topographic_error(self, x: Any, neighbors: int | None = None) -> float:
         """Measure how well the lattice preserves the data's neighbourhoods.
@@ -392,7 +421,6 @@ class PrototypeModel(Model):
 
     def _input_specs(self) -> list[keras.InputSpec]:
         return [input_spec("rows", self.row_shape)]
-
 
     # What `DeepSOM` changes.
 
@@ -490,7 +518,10 @@ class PrototypeModel(Model):
         rows, parts = x if isinstance(x, Rows) else self._rows(x), []
         blocks = scale_blocks(rows.blocks(self._block_size), self._scaler(), self.columns)
         for block, scaled, has_missing in blocks:
-            key, bound = (function.__name__, has_missing), partial(function, self.map, self._encode, has_missing)
+            key, bound = (
+                (function.__name__, has_missing),
+                partial(function, self.map, self._encode, has_missing),
+            )
             found = self._compiled(key, bound)(scaled.values)
             parts.append([ops.convert_to_numpy(part)[: len(block.weights)] for part in found])
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
@@ -511,11 +542,15 @@ class PrototypeModel(Model):
 
     def get_config(self) -> Config:
         config, layer = super().get_config(), self.map.get_config()
-        names = ["distance", "shape", "lattice", "neighborhood"] if self._has_lattice else ["distance"]
+        names = (
+            ["distance", "shape", "lattice", "neighborhood"] if self._has_lattice else ["distance"]
+        )
         return {
             **{name: config[name] for name in ("name", "trainable")},
             **{name: layer[name] for name in names},
-            **self._serialize("standardize", "columns", "table_width", "vectorizer", "seed", "labels"),
+            **self._serialize(
+                "standardize", "columns", "table_width", "vectorizer", "seed", "labels"
+            ),
         }
 
     @classmethod
@@ -525,4 +560,3 @@ class PrototypeModel(Model):
             for name, value in config.items()
         }
         return cls(**config)
-

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from keras import ops
 
-from keras_attn._core.types import Config, Tensor
-from keras_attn.data.batching.rows import Block
+from keras_attn._core.types import Config
 from keras_attn.errors import check_positive
 from keras_attn.layers.som import SOMLayer
-from keras_attn.models.maps.competition import Competition
+from keras_attn.models.som import training
+from keras_attn.models.som.base import PrototypeModel
 from keras_attn.registry import register
 
 

@@ -6,14 +6,17 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn._core.batch import batch_mean
 from keras_attn._core.types import Config, Tensor
-from keras_attn.backend.distributed import part
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som import SOMLayer, add_array, split_missing
-from keras_attn.models.fit_arguments import refuse
-from keras_attn.models.maps.survey import Survey, principal_plane
-from keras_attn.models.maps.topology import Topology
+from keras_attn.models.base import Model
+from keras_attn.models.fit_arguments import Data, refuse
+from keras_attn.models.objective import sum_losses
+from keras_attn.models.som import search
+from keras_attn.models.som.base import PrototypeModel
+from keras_attn.models.som.initialization import ColumnStatistics, principal_plane
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
 
@@ -128,7 +131,9 @@ class DeepSOM(PrototypeModel):
         if training and self.trainable:
             length = ops.mean(ops.norm(ops.stop_gradient(ops.cast(codes, "float32")), axis=-1))
             self.code_length.assign(0.9 * self.code_length + 0.1 * batch_mean(length))
-        return search.coordinates(self.map(codes, training=training), ops.max(seen, axis=-1) < 1, self.shape)
+        return search.coordinates(
+            self.map(codes, training=training), ops.max(seen, axis=-1) < 1, self.shape
+        )
 
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         refuse(self, _NO_WEIGHTS, sample_weight=sample_weight)

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_attn.data.batching.rows import Block
 from keras_attn.errors import InputError
-
+from keras_attn.models.som.inputs import refuse_huge
 
 
 class ColumnStatistics(NamedTuple):
@@ -58,8 +58,6 @@ def _smallest_keys(parts: list[tuple[np.ndarray, ...]], size: int) -> tuple[np.n
     joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = np.argsort(joined[0])[:size]
     return tuple(column[order] for column in joined)
-
-
 
 
 def principal_plane(

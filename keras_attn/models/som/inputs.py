@@ -1,5 +1,15 @@
 """From a user's rows to the scaled, padded blocks that a map computes on."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from keras_attn.data.batching.buckets import power_of_two
+from keras_attn.data.batching.rows import Block
+from keras_attn.data.preprocessing.scaler import Scaler
+from keras_attn.errors import InputError
+
 _FLOAT32_MAX = float(np.finfo("float32").max)
 
 
@@ -55,4 +65,3 @@ def refuse_huge(x: np.ndarray, names: list[str] | None, limit: float = _FLOAT32_
             f"Column {names[column] if names else column!r} holds an infinite value, or one "
             "too large for distances in float32. Use NaN for a missing one, or rescale the column."
         )
-

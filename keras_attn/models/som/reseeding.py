@@ -1,5 +1,13 @@
 """Moving dead units, which are no row's best matching unit, to the rows that are served worst."""
 
+from collections.abc import Callable
+
+import numpy as np
+from keras import ops
+
+from keras_attn._core.types import Tensor
+from keras_attn.layers.som import SOMLayer
+
 
 class Reseeder:
     """Collects the rows with the greatest errors in an epoch."""

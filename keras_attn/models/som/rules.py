@@ -8,6 +8,16 @@ With prototypes W, a row's best matching unit (BMU) c(x), and the neighbourhood 
 A row of weight 0 changes nothing. With `normalize`, rows are first scaled to length 1.
 """
 
+from functools import partial
+from typing import NamedTuple
+
+from keras import ops
+
+from keras_attn import backend
+from keras_attn._core.batch import all_rows, batch_sum
+from keras_attn._core.types import Nest, Tensor
+from keras_attn.layers.som import SOMLayer, best_matching_units, inverse_root, split_missing
+
 _STRIDE = 32
 
 
@@ -67,7 +77,9 @@ def online_update(
     return codebook, *_count(layer, statistics, units, costs, weights)
 
 
-def _online_step(layer: SOMLayer, normalize: bool, has_missing: bool, prototypes: Tensor, inputs: Nest) -> Nest:
+def _online_step(
+    layer: SOMLayer, normalize: bool, has_missing: bool, prototypes: Tensor, inputs: Nest
+) -> Nest:
     row, alpha, sigma = inputs
     row, seen = split_missing(row[None]) if has_missing else (row[None], None)
     row = _unit_length(row) if normalize else row
@@ -82,6 +94,7 @@ def _online_step(layer: SOMLayer, normalize: bool, has_missing: bool, prototypes
         low, high = ops.min(prototypes, axis=0), ops.max(prototypes, axis=0)
         moved = ops.minimum(ops.maximum(moved, ops.minimum(low, row)), ops.maximum(high, row))
     return moved, (unit, cost)
+
 
 def _online_steps_at_once(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> Nest:
     """Take the steps of several wide rows, with the prototypes read and written just once.
@@ -110,14 +123,17 @@ def _online_steps_at_once(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> 
     left = 1 - ops.sum(shares, axis=0)
     return left[:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows), found
 
+
 def _count(
     layer: SOMLayer, statistics: EpochStatistics, units: Tensor, costs: Tensor, weights: Tensor
 ) -> tuple[EpochStatistics, Tensor]:
-    """Add a block to the statistics. Also returns each row's error, which is 0 if it has no weight."""
+    """Add a block to the statistics. Also returns each row's error, or 0 without weight."""
     errors = ops.where(weights > 0, layer.to_distances(ops.relu(costs)), 0)
     hits = statistics.hits + ops.segment_sum(weights, units, layer.cells)
     change = ops.sum(weights * (errors - statistics.error))
-    return EpochStatistics(hits, statistics.error + change / ops.maximum(ops.sum(hits), 1e-30)), errors
+    return EpochStatistics(
+        hits, statistics.error + change / ops.maximum(ops.sum(hits), 1e-30)
+    ), errors
 
 
 def _unit_length(x: Tensor) -> Tensor:

@@ -1,5 +1,13 @@
 """Finding the best matching unit (BMU) of each scaled row. `encode` gives what the map compares."""
 
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from keras import ops
+
+from keras_attn._core.types import Nest, Tensor
+from keras_attn.layers.som import SOMLayer, best_matching_units, split_missing
+
 Encode: TypeAlias = Callable[[Tensor], Tensor]
 
 

@@ -3,15 +3,14 @@
 import warnings
 from typing import Any
 
-import keras
 import numpy as np
 
 from keras_attn._core.types import Config
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som import SOMLayer
-from keras_attn.models.maps.competition import Competition
-from keras_attn.models.maps.decay import check_decay, decayed
-from keras_attn.models.maps.topology import Topology
+from keras_attn.models.som import training
+from keras_attn.models.som.base import PrototypeModel
+from keras_attn.models.som.decay import check_decay, decayed
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
 
@@ -89,7 +88,9 @@ class SOM(PrototypeModel):
 
     def _sample_size(self, count: int, step: int) -> int | None:
         """Return how many rows a step of the batch rule should see, if not all."""
-        share = np.interp((step + 1e-9) / max(1e-9, (self.schedule_steps or 1) - 1), _PROGRESS, _SHARE)
+        share = np.interp(
+            (step + 1e-9) / max(1e-9, (self.schedule_steps or 1) - 1), _PROGRESS, _SHARE
+        )
         wanted = max(int(share * count), 10 * self.map.cells, 5000)
         return wanted if self.subsample and wanted < count else None
 

@@ -4,7 +4,26 @@ It is a loop of its own, with Keras' callbacks: the batch rule updates once an e
 differ in length, and the rows must be centred before they are rounded to float32.
 """
 
-from typing import TYPE_CHECKING, TypeAlias
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from math import ceil
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn._core.types import Logs, Tensor
+from keras_attn.backend import distributed, keras_internals
+from keras_attn.data.batching.rows import Block, Rows
+from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.models.fit_arguments import list_callbacks, refuse, set_monitor_modes
+from keras_attn.models.som import rules
+from keras_attn.models.som.decay import check_decay, decayed
+from keras_attn.models.som.inputs import scale_blocks
+from keras_attn.models.som.reseeding import Reseeder
 
 if TYPE_CHECKING:
     from keras_attn.models.som.competitive_learning import CompetitiveLearning
@@ -22,6 +41,7 @@ _FOR_OPTIMIZERS = (
     keras.callbacks.ReduceLROnPlateau,
     keras.callbacks.SwapEMAWeights,
 )
+
 
 class _Stopped(Exception):
     """A callback has set `stop_training` within an epoch."""
@@ -138,7 +158,11 @@ def fit(
 
 
 def _train_epoch(
-    model: "CompetitiveModel", rows: Rows, size: int, shuffle: bool, hooks: keras.callbacks.CallbackList
+    model: "CompetitiveModel",
+    rows: Rows,
+    size: int,
+    shuffle: bool,
+    hooks: keras.callbacks.CallbackList,
 ) -> dict[str, float]:
     step = int(ops.convert_to_numpy(model.map.step))
     generator = np.random.default_rng([model.seed, step])  # so that a resumed run repeats it
@@ -174,7 +198,11 @@ def _train_epoch(
 
 
 def _batch_epoch(
-    model: "CompetitiveModel", blocks: Iterator[Block], step: int, statistics: rules.EpochStatistics, report: Report
+    model: "CompetitiveModel",
+    blocks: Iterator[Block],
+    step: int,
+    statistics: rules.EpochStatistics,
+    report: Report,
 ) -> rules.EpochStatistics:
     layer = model.map
     sums = [np.zeros((layer.cells, model.width), "float32")] * 2
@@ -194,14 +222,20 @@ def _batch_epoch(
 
 
 def _online_epoch(
-    model: "CompetitiveModel", blocks: Iterator[Block], step: int, statistics: rules.EpochStatistics, report: Report
+    model: "CompetitiveModel",
+    blocks: Iterator[Block],
+    step: int,
+    statistics: rules.EpochStatistics,
+    report: Report,
 ) -> rules.EpochStatistics:
     for block, scaled, has_missing in scale_blocks(blocks, model._scaler(), model.columns):
         steps = step + np.arange(len(scaled.weights))
         alphas = scaled.weights * decayed(model.alpha, _ALPHA, steps, model.schedule_steps or 1)
         update = partial(rules.online_update, model.map, model._learns_directions, has_missing)
         update = model._compiled(("online", has_missing), update, loops=True)
-        codebook, statistics, errors = update(scaled, np.minimum(1, alphas), model._sigmas(steps), statistics)
+        codebook, statistics, errors = update(
+            scaled, np.minimum(1, alphas), model._sigmas(steps), statistics
+        )
         step += len(block.weights)
         model.map.codebook.assign(codebook)
         model.map.step.assign(step)

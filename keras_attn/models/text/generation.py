@@ -1,5 +1,22 @@
 """The generation driver: compiled and batched decoding, for every model that generates text."""
 
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from keras import ops, tree
+
+from keras_attn import decoding
+from keras_attn._core.types import Config, Nest, Tensor
+from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.tokens import pad
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
+from keras_attn.decoding.options import split_options
+from keras_attn.errors import check_positive
+from keras_attn.models.base import Model
+
 RowStep: TypeAlias = Callable[[Tensor, Nest, Tensor], tuple[Tensor, Nest, Nest]]
 """A step function for `decoding` that also gets the row of the batch that each hypothesis is of."""
 

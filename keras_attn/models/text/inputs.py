@@ -1,5 +1,22 @@
 """What the text models do alike with their inputs: embed them, batch them and check them."""
 
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from keras import ops, tree
+
+from keras_attn import backend
+from keras_attn._core.compile_cache import Compiled
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Nest
+from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.tokens import length_of, stack
+from keras_attn.data.preprocessing.tokenizer import Tokenizer
+from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
+
 
 def make_embedding(
     tokenizer: Tokenizer, settings: Config, vectors: Any, dtype: Any
@@ -12,7 +29,12 @@ def make_embedding(
         settings["units"] if vectors is None else vector_width(vectors)
     )
     embedding = TokenEmbedding(
-        len(tokenizer), width, settings["dropout"], sublayer_seed(seed, 0), name="embedding", dtype=dtype
+        len(tokenizer),
+        width,
+        settings["dropout"],
+        sublayer_seed(seed, 0),
+        name="embedding",
+        dtype=dtype,
     )
     if vectors is not None:
         embedding.load(vectors, tokenizer.vocabulary)

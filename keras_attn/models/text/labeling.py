@@ -1,5 +1,38 @@
 """What the classifier and the tagger share: from a text's tokens to labels."""
 
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from keras_attn import backend
+from keras_attn._core.batch import batch_mean, mean_over
+from keras_attn._core.compile_cache import Compiled
+from keras_attn._core.random import draw_uniform
+from keras_attn._core.stored_names import stored_as
+from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
+from keras_attn.data.batching.tokens import TextBatches, length_of, stack
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, get_tokenizer, without_marks
+from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.recurrent.encoder import RecurrentEncoder
+from keras_attn.layers.text.character_cnn import CharacterCNN, spell
+from keras_attn.layers.text.tagging_head import SoftmaxHead
+from keras_attn.metrics.perplexity import weigh
+from keras_attn.models.base import Model, input_spec
+from keras_attn.models.fit_arguments import as_array
+from keras_attn.models.objective import (
+    CrossEntropyObjective,
+    LossTerms,
+    gradient_only,
+    require_targets,
+)
+from keras_attn.models.text.inputs import make_embedding, run_by_length, shape_budget, sublayer_seed
+from keras_attn.reinforce import Handover
+
 _ENCODER = ("units", "cell", "num_layers", "bidirectional", "residual", "dropout")
 
 
@@ -19,7 +52,9 @@ class LabelingModel(Model):
     ) -> None:
         super().__init__(**kwargs)
         self.tokenizer = get_tokenizer(tokenizer)
-        self.embedding, settings = make_embedding(self.tokenizer, settings, embeddings, self.dtype_policy)
+        self.embedding, settings = make_embedding(
+            self.tokenizer, settings, embeddings, self.dtype_policy
+        )
         self._settings, self.seed = settings, settings["seed"]
         self.units, self.embedding_dim = settings["units"], settings["embedding_dim"]
         seed_of = partial(sublayer_seed, self.seed)
@@ -39,7 +74,9 @@ class LabelingModel(Model):
             name="encoder",
             **options,
         )
-        self.character_cnn = settings["character_units"] and CharacterCNN(settings["character_units"], settings["dropout"], seed_of(3), name="spelling", **options        )
+        self.character_cnn = settings["character_units"] and CharacterCNN(
+            settings["character_units"], settings["dropout"], seed_of(3), name="spelling", **options
+        )
         self._objective = CrossEntropyObjective(self._names)
         self._embedding_handover = Handover()
         self.head = SoftmaxHead(len(self._names), name="output", dtype="float32")
@@ -81,7 +118,9 @@ class LabelingModel(Model):
             The padded `ids`, (B, T), and for a model with a character CNN its `spellings`.
         """
         rows = self._encode(texts)
-        arrays = tree.flatten(stack(rows, max([1, *map(length_of, rows)]), len(rows), self.tokenizer.pad_id))
+        arrays = tree.flatten(
+            stack(rows, max([1, *map(length_of, rows)]), len(rows), self.tokenizer.pad_id)
+        )
         return {spec.name: x for spec, x in zip(self._input_specs(), arrays, strict=False)}
 
     def _input_specs(self) -> list[keras.InputSpec]:
@@ -106,9 +145,13 @@ class LabelingModel(Model):
             spellings = ops.take(table, ops.cast(ids, "int32"), axis=0)
         else:  # Keras exports the two lengths as unrelated, and this says that they are one
             spellings = ops.take(spellings, ops.arange(ops.shape(ids)[1]), axis=1)
-        return ops.concatenate([vectors, self.character_cnn(spellings, training=training)], -1), mask
+        return ops.concatenate(
+            [vectors, self.character_cnn(spellings, training=training)], -1
+        ), mask
 
-    def _predict_labels(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
+    def _predict_labels(
+        self, vectors: Tensor, mask: Tensor, training: bool | None
+    ) -> tuple[Tensor, ...]:
         """Return the log-probabilities, and any attention weights."""
         raise NotImplementedError
 
@@ -177,7 +220,6 @@ class LabelingModel(Model):
             new = next(name for name in names if name not in self._names)
             known = ", ".join(map(repr, self._names[:30]))
             raise InputError(f"The model has no class {new!r}, only {known}.") from None
-
 
     def _batches(
         self, inputs: Sequence[Nest], targets: Any, batch_size: int, shuffle: bool, buckets: int

@@ -1,5 +1,7 @@
 """A model of the next token: recurrent layers, a causal Transformer, or both."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import keras
@@ -7,18 +9,22 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
-from keras_attn._core.types import Logs, Nest, Shape, Tensor
-from keras_attn.backend.distributed import part
-from keras_attn.data.preprocessing.tokenizer import Tokenizer
-from keras_attn.errors import InputError, check_positive
+from keras_attn._core.batch import flatten_rows
+from keras_attn._core.random import integer_seed
+from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
+from keras_attn.data.batching.tokens import TextBatches, check_pairs, pad
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.attention.lookup import get_self_attention
 from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.transformer.causal_block import CausalBlock, sinusoids
-from keras_attn.metrics.perplexity import Perplexity, token_losses
+from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
+from keras_attn.models.base import Model, input_spec
 from keras_attn.models.fit_arguments import as_array
-from keras_attn.models.texts.generating import Generating
-from keras_attn.models.texts.scoring import Scoring
+from keras_attn.models.objective import CrossEntropyObjective, LossTerms, require_targets
+from keras_attn.models.text.generation import Job, RowStep, generate, until_end
+from keras_attn.models.text.inputs import make_embedding, run_by_length, shape_budget, sublayer_seed
 
 Piece = tuple[np.ndarray, np.ndarray]
 """Ids, and the next id of each, which is padding within a prompt."""
@@ -93,14 +99,28 @@ class LanguageModel(Model):
         super().__init__(**kwargs)
         check_positive(context=context)
         self.tokenizer = get_tokenizer(tokenizer)
-        self.embedding, settings = make_embedding(self.tokenizer, settings, embeddings, self.dtype_policy)
-        self.units, self.seed, self.embedding_dim = units, settings["seed"], settings["embedding_dim"]
+        self.embedding, settings = make_embedding(
+            self.tokenizer, settings, embeddings, self.dtype_policy
+        )
+        self.units, self.seed, self.embedding_dim = (
+            units,
+            settings["seed"],
+            settings["embedding_dim"],
+        )
         self._settings, self._objective = settings, CrossEntropyObjective()
         seed_of = partial(sublayer_seed, self.seed)
         self.context, self.tie_embeddings = context, tie_embeddings
         options = {"dtype": self.dtype_policy}
         self.recurrent = cell and RecurrentEncoder(
-            units, cell, num_layers, False, residual, dropout, seed_of(1), name="recurrent", **options
+            units,
+            cell,
+            num_layers,
+            False,
+            residual,
+            dropout,
+            seed_of(1),
+            name="recurrent",
+            **options,
         )
         if not cell and self.embedding_dim != units:
             raise InputError(f"With no cell, the embeddings must be as wide as the {units} units.")
@@ -150,7 +170,9 @@ class LanguageModel(Model):
             Log-probabilities, (B, T, vocabulary).
         """
         states = flatten_rows(self._states(inputs, training))
-        return ops.reshape(self._next_token_log_probabilities(states), (*ops.shape(inputs), len(self.tokenizer)))
+        return ops.reshape(
+            self._next_token_log_probabilities(states), (*ops.shape(inputs), len(self.tokenizer))
+        )
 
     def _states(self, ids: Tensor, training: bool | None = None) -> Tensor:
         mask = ops.not_equal(ids, self.tokenizer.pad_id)
@@ -265,10 +287,14 @@ class LanguageModel(Model):
         job = Job(lengths, limits, lambda length: length + max_length, batch, is_prompt=True)
         options = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
         texts = [""] * len(ids)
-        for row, decoded in generate(self, self._start_decoding, tokenizer, job, options, batch_size, seed=seed):
+        for row, decoded in generate(
+            self, self._start_decoding, tokenizer, job, options, batch_size, seed=seed
+        ):
             new = until_end(decoded.ids[0], tokenizer)[lengths[row] :]
             words = [tokenizer.vocabulary[i] for i in new if i not in tokenizer.special_ids]
-            texts[row] = tokenizer.detokenize(tokens[row] + words if include_prompt else words).strip()
+            texts[row] = tokenizer.detokenize(
+                tokens[row] + words if include_prompt else words
+            ).strip()
         return texts
 
     def _start_decoding(self, prompts: Tensor, steps: int) -> tuple[RowStep, Nest]:
@@ -378,7 +404,10 @@ class LanguageModel(Model):
     def _by_token(
         self, method: Any, texts: list[list[Piece]], batch_size: int = 64
     ) -> list[np.ndarray]:
-        pieces, compiled = [x for own in texts for x in own], self._compiled(method.__name__, method)
+        pieces, compiled = (
+            [x for own in texts for x in own],
+            self._compiled(method.__name__, method),
+        )
         found = iter(run_by_length(compiled, pieces, self.tokenizer.pad_id, batch_size))
         return [np.concatenate([next(found)[: len(ids)] for ids, _ in own]) for own in texts]
 

@@ -5,15 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import regex
-from keras import ops
 
 from keras_attn import registry
-from keras_attn._core.types import Config, Tensor
+from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.batching.tokens import TextBatches, check_pairs
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.errors import InputError
 from keras_attn.layers.text.character_cnn import spell
-from keras_attn.models.texts.labeller import Labeller
+from keras_attn.models.text.labeling import LabelingModel
 
 Sentences: TypeAlias = Iterable[str | Sequence[str]]
 
@@ -102,7 +101,9 @@ class Tagger(LabelingModel):
         self.tags = self._names
         self.build()
 
-    def _predict_labels(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
+    def _predict_labels(
+        self, vectors: Tensor, mask: Tensor, training: bool | None
+    ) -> tuple[Tensor, ...]:
         memory, _ = self.encoder(vectors, mask=mask, training=training)
         return (self.head.log_probabilities(memory.sequence),)
 

@@ -12,11 +12,12 @@ from keras_attn import registry
 from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.batching.tokens import TextBatches, length_of
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, without_marks
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import check_positive
 from keras_attn.layers.attention.lookup import get_self_attention
 from keras_attn.layers.attention.pooling import AttentionPooling
 from keras_attn.layers.text.character_cnn import spell
-from keras_attn.models.texts.labeller import Labeller
+from keras_attn.models.text.inputs import require_attention
+from keras_attn.models.text.labeling import LabelingModel
 
 
 @registry.register("model", "text_classifier")
@@ -119,7 +120,9 @@ class TextClassifier(LabelingModel):
     def _predict_with_weights(self, inputs: Nest) -> tuple[Tensor, ...]:
         return self._predict_labels(*self._embed(inputs), False)
 
-    def _predict_labels(self, vectors: Tensor, mask: Tensor, training: bool | None) -> tuple[Tensor, ...]:
+    def _predict_labels(
+        self, vectors: Tensor, mask: Tensor, training: bool | None
+    ) -> tuple[Tensor, ...]:
         """Return the log-probabilities, and any attention's weight for each token."""
         (states, summary), _ = self.encoder(vectors, mask=mask, training=training)
         if not self.attention:
@@ -195,7 +198,10 @@ class TextClassifier(LabelingModel):
         Returns:
             (texts, labels), in the order of `labels`.
         """
-        found = [row[0] for row in self._infer(self._predict_with_weights, self._encode(texts), batch_size)]
+        found = [
+            row[0]
+            for row in self._infer(self._predict_with_weights, self._encode(texts), batch_size)
+        ]
         return np.exp(np.reshape(found, (-1, len(self.labels))))
 
     def _encode(self, texts: Iterable[str]) -> list[Nest]:

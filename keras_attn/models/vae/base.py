@@ -1,5 +1,27 @@
 """What `VAE` and `CVAE` share: an encoder and a decoder, trained on the ELBO."""
 
+from functools import partial
+from math import prod
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attn import backend, registry
+from keras_attn._core.random import draw_normal, integer_seed
+from keras_attn._core.types import Config, Logs, Nest, Tensor
+from keras_attn.data.preprocessing.columns import Columns
+from keras_attn.errors import InputError
+from keras_attn.models.base import Model
+from keras_attn.models.fit_arguments import Data, refuse
+from keras_attn.models.generative import checks
+from keras_attn.models.generative.objective import KEPT, choose_objective
+from keras_attn.models.generative.sampler import NO_WEIGHTS, Sampler, join
+from keras_attn.models.generative.training import RunningMeans, compute_gradients, step_variables
+from keras_attn.models.objective import sum_losses
+from keras_attn.saving import portable
+
 
 class BaseVAE(Model):
     """Holds the networks and the objective. Calling it runs the decoder."""
@@ -32,7 +54,9 @@ class BaseVAE(Model):
     def _build_networks(self, conditions: keras.KerasTensor | None) -> None:
         inputs = join(self._sampler.build(conditions), conditions)
         self.sample_shape = self._sampler.sample_shape
-        outputs = checks.try_network("encoder", self.encoder, inputs, "the decoder's samples", False)
+        outputs = checks.try_network(
+            "encoder", self.encoder, inputs, "the decoder's samples", False
+        )
         shapes = [tuple(part.shape[1:]) for part in keras.tree.flatten(outputs)]
         if shapes != [(self.latent_dim,)] * 2:
             raise InputError(
@@ -79,7 +103,6 @@ class BaseVAE(Model):
         if self.built and not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
 
-
     def _negative_elbo(
         self, samples: Tensor, conditions: Tensor, training: bool, noise: Any
     ) -> tuple[Tensor, Logs]:
@@ -116,7 +139,9 @@ class BaseVAE(Model):
         noise = self._training_noise if is_training else self._test_noise
         loss = partial(self._negative_elbo, samples, conditions, is_training, noise)
         if is_training:
-            logs, gradients = compute_gradients(self, loss, self.trainable_variables, self.optimizer)
+            logs, gradients = compute_gradients(
+                self, loss, self.trainable_variables, self.optimizer
+            )
             backend.apply_gradients(self.optimizer, gradients, self.trainable_variables)
         else:
             logs = loss()[1]
@@ -142,7 +167,9 @@ class BaseVAE(Model):
         means = []
         for start in range(0, len(samples), batch_size):
             rows = slice(start, start + batch_size)
-            x, y = (samples[rows], None) if conditions is None else (conditions[rows], samples[rows])
+            x, y = (
+                (samples[rows], None) if conditions is None else (conditions[rows], samples[rows])
+            )
             inputs = join(*reversed(self._sampler.unpack(x, y)))
             means.append(ops.convert_to_numpy(self.encoder(inputs, training=False)[0]))
         return np.concatenate(means).astype("float32")
@@ -193,7 +220,10 @@ class BaseVAE(Model):
         if not self.compiled:
             return {}
         config = self._serialize("optimizer", "loss", "kl_weight", "steps_per_execution")
-        return {**portable(config), "metrics": keras.saving.serialize_keras_object(self.means.others)}
+        return {
+            **portable(config),
+            "metrics": keras.saving.serialize_keras_object(self.means.others),
+        }
 
 
 def _get_metric(identifier: Any) -> keras.Metric:
@@ -208,4 +238,3 @@ def _get_metric(identifier: Any) -> keras.Metric:
         metric = keras.metrics.MeanMetricWrapper(metric)
     metric.name = name or metric.name
     return metric
-

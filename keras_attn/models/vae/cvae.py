@@ -6,10 +6,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError
-from keras_attn.models.generative.conditional import Conditional
-from keras_attn.models.generative.variational import Variational
+from keras_attn.models.generative.conditions import ConditionalSampler
+from keras_attn.models.vae.base import BaseVAE
 from keras_attn.registry import register
 
 
@@ -54,12 +55,19 @@ class CVAE(BaseVAE):
     ) -> None:
         unit_images = kwargs.pop("unit_images", False)  # from a saved file
         super().__init__(encoder, decoder, latent_dim, seed, **kwargs)
-        self._sampler = ConditionalSampler(self._sampler, self._build_networks, tokenizer, classes, unit_images)
+        self._sampler = ConditionalSampler(
+            self._sampler, self._build_networks, tokenizer, classes, unit_images
+        )
         self.tokenizer, self.classes = self._sampler.tokenizer, self._sampler.classes
         self._sampler.build_for_inputs(getattr(self.decoder, "inputs", None))
 
     def generate(
-        self, conditions: Any, seed: int | None = None, *, latents: Any = None, batch_size: int = 256
+        self,
+        conditions: Any,
+        seed: int | None = None,
+        *,
+        latents: Any = None,
+        batch_size: int = 256,
     ) -> np.ndarray:
         """Generate a sample for each condition.
 

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_attn.models.generative.unconditional import Unconditional
-from keras_attn.models.generative.variational import Variational
+from keras_attn._core.types import Shape
+from keras_attn.models.vae.base import BaseVAE
 from keras_attn.registry import register
 
 

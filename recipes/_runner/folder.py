@@ -1,35 +1,29 @@
-"""The folder that a run writes to. It replaces only its own files, and never by halves."""
+"""The folder of a recipe's run: its lock, its settings, and whether it can be resumed."""
 
-import csv
 import json
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
-from keras_attn_recipes.ownership import Ownership
-
 from filelock import FileLock, Timeout
 
 from keras_attn import InputError
+from keras_attn._core.owned_folder import CHECKPOINT, PARTIAL, OwnedFolder, Ownership
 from keras_attn.distributing import check_same, is_first
 
-Row = dict[str, float]
 CHECKSUM = "crc32:"  # starts a setting that stands for data
 # A resumed run may change these, but then no longer ends as an unbroken one would.
 _MAY_CHANGE = ("epochs", "backend")
 # These belong to the run whatever their checksums, since resuming checks them as it reads them.
 _RECORDS = ("settings.json", "history.csv")
-_PARTIAL = ".partial-keras-attn-"
-_CHECKPOINT = re.compile(r"checkpoint-(\d+)\.keras")
 
 
-class RunFolder:
+class RunFolder(OwnedFolder):
     """Where one run's files go. Nothing is made until the first is written.
 
     Args:
@@ -41,7 +35,8 @@ class RunFolder:
 
     Attributes:
         in_use: The folder that this process has begun to write to.
-        recorded: Under `resume`, the settings of the run that is resumed.
+        recorded: Under `resume`, the settings in the folder.
+        resumed: The same, if their run has a checkpoint to go on from, and so must keep to them.
     """
 
     in_use: ClassVar["RunFolder | None"] = None
@@ -65,9 +60,10 @@ class RunFolder:
         self._refuse_inputs(inputs)
         self._survey()
         self.recorded = (resume and self._settings()) or {}
+        self.resumed = self.recorded if self.checkpoints() else {}
 
     def _free_path(self) -> Path:
-        names = (Path("runs", self.name + f"-{n}" * (n > 1)) for n in count(1))
+        names = (Path("runs", f"{self.name}-{n}" if n > 1 else self.name) for n in count(1))
         return next(folder for folder in names if not folder.exists())
 
     def _refuse_inputs(self, inputs: Iterable[str]) -> None:
@@ -93,9 +89,10 @@ class RunFolder:
             raise self._foreign(".lock")  # taking the lock would empty it
         if earlier and not (self.resume and is_run):
             may_resume = "model.keras" in self.outputs and is_run and not self.resume
+            whose = " from another run" if is_run else ""
+            advice = ", or add --resume to go on with it" if may_resume else ""
             raise InputError(
-                f"{self.path} already holds {earlier[0]}{' from another run' * is_run}. "
-                f"Give another --out{', or add --resume to go on with it' * may_resume}."
+                f"{self.path} already holds {earlier[0]}{whose}. Give another --out{advice}."
             )
         if is_run and not self._ownership.has_log:
             self._ownership.adopt(self._written_without_log(earlier))
@@ -110,11 +107,11 @@ class RunFolder:
 
     def _written_without_log(self, names: list[str]) -> list[str]:
         """Tell a run's files by their names, in a folder of version 0.1.0, which kept no log."""
-        epochs, has_finished = self.count_epochs(), "curves.png" in names
+        epochs, has_finished = self._count_epochs(), "curves.png" in names
 
         def is_own(name: str) -> bool:
             if name.startswith("checkpoint-"):
-                found = _CHECKPOINT.fullmatch(name)
+                found = CHECKPOINT.fullmatch(name)
                 return found is not None and int(found[1]) <= epochs
             is_of_training = name in ("model.keras", "history.csv") and epochs > 0
             return has_finished or is_of_training or bool(re.fullmatch(r"epochs/\d+\.png", name))
@@ -122,7 +119,7 @@ class RunFolder:
         return [*filter(is_own, names)]
 
     def _settings(self) -> dict[str, Any] | None:
-        """Give the contents of `settings.json`, if it is a recipe's."""
+        """Return the contents of `settings.json`, if it is a recipe's."""
         try:
             found = json.loads((self.path / "settings.json").read_bytes())
         except (OSError, ValueError):
@@ -130,23 +127,11 @@ class RunFolder:
         return found if isinstance(found, dict) and {"recipe", "backend"} <= {*found} else None
 
     def _may_replace(self, name: str) -> bool:
-        if not os.path.lexists(self.path / name):
-            return True
-        if name in _RECORDS:
-            return self._settings() is not None
-        return self._ownership.owns(name)
+        return (name in _RECORDS and self._settings() is not None) or super()._may_replace(name)
 
-    def _foreign(self, name: str) -> InputError:
-        how = "has changed since this run wrote it" if self._ownership.has_written(name) else None
-        return InputError(
-            f"{self.path / name} {how or 'was not written by this run'}, and the run would replace "
-            "it. Move it away, or give another --out."
-        )
-
-    def _damaged(self, name: str) -> InputError:
-        return InputError(
-            f"Cannot resume the run in {self.path}: its {name} is missing or damaged."
-        )
+    def _log(self, name: str, contents: Path) -> None:
+        if not (name in _RECORDS and self._ownership.has_written(name)):
+            super()._log(name, contents)
 
     def _claim(self) -> None:
         """Keep other runs out. One may have come here while this one read its data."""
@@ -163,7 +148,7 @@ class RunFolder:
             ) from error
         RunFolder.in_use = self
         self._survey()
-        for left_by_a_kill in self.path.glob(f"{_PARTIAL}*"):
+        for left_by_a_kill in self.path.glob(f"{PARTIAL}*"):
             left_by_a_kill.unlink()
 
     @classmethod
@@ -172,45 +157,15 @@ class RunFolder:
             cls.in_use._lock.release()
             cls.in_use = None
 
-    @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
-        """Give a path to write to, which takes the place of `name` once it is whole."""
-        self._claim()
-        whole, partial = self.path / name, self.path / f"{_PARTIAL}{Path(name).name}"
-        try:
-            whole.parent.mkdir(parents=True, exist_ok=True)
-            yield partial
-            with partial.open("r+b") as file:
-                os.fsync(file)  # or a power cut could leave the new name without its bytes
-            if not self._may_replace(name):
-                raise self._foreign(name)
-            if not (name in _RECORDS and self._ownership.has_written(name)):
-                self._ownership.add(name, partial)
-            partial.replace(whole)
-        except OSError as error:
-            raise OSError(f"{whole} cannot be written: {error.strerror or error}.") from error
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def remove(self, name: str) -> None:
-        """Delete a file, if it is as this run wrote it."""
-        if self._ownership.owns(name):
-            (self.path / name).unlink()
-
-    def checkpoints(self) -> dict[int, str]:
-        """Give the names of the run's own checkpoints, by epoch."""
-        found = (_CHECKPOINT.fullmatch(file.name) for file in self.path.glob("checkpoint-*"))
-        return {int(x[1]): x[0] for x in found if x and self._ownership.has_written(x[0])}
-
-    def count_epochs(self) -> int:
-        """Give the number of rows in `history.csv`."""
+    def _count_epochs(self) -> int:
+        """Return the number of rows in `history.csv`."""
         history = self.path / "history.csv"
         return max(0, len(history.read_bytes().splitlines()) - 1) if history.is_file() else 0
 
     def _refuse_to_start_again(self) -> None:
         """With no checkpoint a run starts anew, which only one cut off in its first save may do."""
         has_finished = self._ownership.has_written("curves.png")
-        if (self.path / "model.keras").exists() and (has_finished or self.count_epochs() != 1):
+        if (self.path / "model.keras").exists() and (has_finished or self._count_epochs() != 1):
             raise InputError(
                 f"Cannot resume the run in {self.path}: its checkpoint is missing, and starting "
                 "again would replace model.keras. Use that with --model, or give another --out."
@@ -228,7 +183,7 @@ class RunFolder:
         settings = json.loads(json.dumps({"recipe": self.name, **settings}, default=str))
         for name, value in settings.items():
             check_same(value, f"differ in --{name.replace('_', '-')}.")
-        if self.recorded and self.checkpoints():
+        if self.resumed:
             self._compare(settings)
         elif self.recorded:
             self._refuse_to_start_again()
@@ -248,26 +203,6 @@ class RunFolder:
             raise InputError(f"Cannot resume the run in {self.path}: {shown}.")
         for change in changes.values():
             warnings.warn(f"{change}, so the result is not that of an unbroken run.", stacklevel=2)
-
-    @contextmanager
-    def resuming_from(self, name: str) -> Iterator[Path]:
-        """Give a file of the earlier run, and name it if reading it fails."""
-        try:
-            yield self.path / name
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise self._damaged(name) from error
-
-    def write_history(self, rows: Sequence[Row]) -> None:
-        with self.writing("history.csv") as path, path.open("w", newline="") as file:
-            writer = csv.DictWriter(file, list(rows[0]))
-            writer.writeheader()
-            writer.writerows(rows)
-
-    def read_history(self, epochs: int) -> list[Row]:
-        with self.resuming_from("history.csv") as path, path.open(newline="") as file:
-            rows = [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]
-            by_epoch = {row["epoch"]: row for row in rows}
-            return [{**by_epoch[epoch], "epoch": epoch} for epoch in range(1, epochs + 1)]
 
 
 def _describe(name: str, before: Any, now: Any) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from keras_attn_recipes.backend_noise import redirected
+from keras_attn_recipes._runner.backend_noise import redirected
 
 import keras_attn as ka
 
@@ -53,5 +53,5 @@ def leave() -> bool:
 def describe() -> str:
     """Give where training runs, in words."""
     (devices, processes, process), name = ka.backend.distributed.cluster(), ka.backend.device_name()
-    shared = f", in {processes} processes, of which this is number {process}" * (processes > 1)
-    return name if devices == 1 else f"{devices} devices ({name}){shared}"
+    shared = f", in {processes} processes, of which this is number {process}"
+    return name if devices == 1 else f"{devices} devices ({name}){shared if processes > 1 else ''}"

@@ -1,5 +1,6 @@
-"""Making sure that every flag on the command line acts."""
+"""Making sure that every flag acts, and naming flags in messages."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -17,6 +18,12 @@ _EVERY_MODEL_RUN = {*_SOURCES, "out", "model", "seed", "encoding", "distribute",
 # Programs written for version 0.1.0 pass these with --model, and get a warning instead.
 WARNED_UNDER_MODEL = {"epochs", "learning_rate", "limit", "units", "cell", "dropout", "tokens"}
 WARNED_UNDER_MODEL |= {"attention", "score", "alignment", "copy", "loss", "lattice", "shape"}
+
+ANSWERS = {"auto": None, "yes": True, "no": False}
+DECIMALS = {"auto": None, "point": ".", "comma": ","}
+# Where a flag and its values have other names than the library's argument.
+_ARGUMENTS = {"num_layers": "layers", "num_heads": "heads", "column": "label", "folder": "out"}
+_VALUES = {"True": "yes", "False": "no", '"."': "point", '","': "comma"}
 
 _typed: set[str] = set()
 
@@ -38,13 +45,12 @@ def is_changed(options: Any, name: str) -> bool:
     return any(x.name == name and getattr(options, name) != x.default for x in fields(options))
 
 
+def was_typed(name: str) -> bool:
+    return name in _typed
+
+
 def is_given(options: Any, name: str) -> bool:
-    return name in _typed or is_changed(options, name)
-
-
-def inference_batch_size(options: Any, default: int) -> int:
-    """Give the examples to predict at once. Under `--model`, `--batch-size` says how many."""
-    return options.batch_size if options.model and is_given(options, "batch_size") else default
+    return was_typed(name) or is_changed(options, name)
 
 
 def sources(options: Any, names: Iterable[str] = _SOURCES) -> list[str]:
@@ -91,3 +97,16 @@ def refuse_idle(options: Any, idle: Mapping[str, str]) -> None:
         if is_changed(options, name) and not (options.model and name in WARNED_UNDER_MODEL):
             flag = spell(f"no_{name}" if getattr(options, name) is False else name)
             raise InputError(f"{flag} would do nothing, because {reason}. Leave it out.")
+
+
+def name_flags(message: object, options: Any) -> str:
+    """Turn the Python arguments in a message of the library, such as `header=False`, into flags."""
+    known = {field.name for field in fields(options)}
+
+    def as_flag(found: re.Match[str]) -> str:
+        name = found[1] if found[1] in known else _ARGUMENTS.get(found[1], "")
+        if name not in known:
+            return found[0]
+        return f"{spell(name)} {_VALUES.get(found[2], found[2])}" if found[2] else spell(name)
+
+    return re.sub(r"`(\w+)(?:=([^`]+))?`", as_flag, str(message))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from keras_attn_recipes import flags
+from keras_attn_recipes._runner import flags
 
 from keras_attn import InputError
 from keras_attn.errors import check_positive, check_seed
@@ -28,7 +28,7 @@ class Run:
     batch_size: int = 64
     """Examples in a batch."""
     learning_rate: float = 0.001
-    """Adam's highest rate. It falls to 0 by the end of training."""
+    """Adam's peak learning rate. It falls to 0 by the end of training."""
     precision: Precision = "float32"
     """Keras' dtype policy."""
     seed: int = 0
@@ -37,6 +37,10 @@ class Run:
     with_model: ClassVar[tuple[str, ...] | None] = None
     """The recipe's own options that act under --model. It refuses the others."""
 
+    def completed(self) -> Self:
+        """Fill in the defaults that depend on other flags."""
+        return self
+
     def idle(self) -> flags.Idle:
         """Name the options that would do nothing beside the others' values."""
         return flags.idle_in_any_recipe(self, self.with_model)
@@ -44,7 +48,7 @@ class Run:
     def check(self) -> None:
         check_positive(epochs=self.epochs, batch_size=self.batch_size)
         check_seed(self.seed)
-        if not self.learning_rate > 0:
+        if self.learning_rate is not None and not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
         if self.model and (getattr(self, "data", None) or self.resume):
             raise InputError("--model skips training, so it goes with neither --data nor --resume.")
@@ -67,3 +71,11 @@ class Training(Run, _Files):
     def check(self) -> None:
         check_positive(limit=self.limit)
         super().check()
+
+    def require_work(self, verb: str, needs_data: bool = False) -> None:
+        """Refuse a saved model with nothing to do, and files to score the generated demo on."""
+        has_work = self.test or self.validation or getattr(self, "input", None)
+        if self.model and not has_work:
+            raise InputError(f"--model needs --input to {verb}, or --test to be scored on.")
+        if needs_data and not (self.model or self.data):
+            raise InputError("Give --data to train on, or a saved --model.")

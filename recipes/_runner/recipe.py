@@ -1,0 +1,276 @@
+"""The course of every run: read, build or load, train, evaluate and predict."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, get_type_hints
+
+from keras_attn_recipes._runner import cluster, flags, program
+from keras_attn_recipes._runner.first_splits import FIRST_SPLITS
+from keras_attn_recipes._runner.folder import RunFolder
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.splits import split_rows
+from keras_attn_recipes._runner.training import Progress, RunCheckpoint, settings_of
+
+import keras
+import numpy as np
+
+import keras_attn as ka
+from keras_attn._core.types import Config
+from keras_attn.data.io.splits import find_split
+from keras_attn.distributing import check_same
+
+FOLDER_FORMAT = 2
+_TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
+_READ = ("data", "validation", "test", "input", "images", "model", "backbone", "features")
+
+
+class Recipe:
+    """A subclass has its `Options`, and defines `read`, `build`, `train`, `evaluate` and `predict`.
+
+    Attributes:
+        name: The recipe's name on the command line.
+        model_class: What `--model` must hold.
+        outputs: Patterns of the recipe's own files in `--out`.
+        model: The model, once it is built or loaded.
+        training: The examples that it trains on, or `None` under `--model`.
+    """
+
+    name: ClassVar[str]
+    model_class: ClassVar[type]
+    outputs: tuple[str, ...] = ()
+    most_held_out = 1000
+
+    def __init__(self, options: Any) -> None:
+        self.options = options.completed()
+        self.options.check()
+        flags.refuse_idle(options, options.idle())
+        self.model: Any = None
+        self.training: Any = None
+        self.skipped: set[str] = set()
+
+    @classmethod
+    def main(cls) -> None:
+        """Parse the command line, and run."""
+        program.run(lambda options: cls(options).run(), get_type_hints(cls)["options"])
+
+    def run(self) -> None:
+        options = self.options
+        keras.utils.set_random_seed(options.seed)
+        keras.config.set_dtype_policy(options.precision)
+        folder = self.folder if self.writes_files else None  # which may refuse --out at once
+        sets: dict[str, Any] = {}
+        if options.model:
+            self.model = program.load_model(options.model, self.model_class)
+            self.check_model()
+        else:
+            examples = self.read(getattr(options, "data", None), "train")
+            sets["train"], sets["validation"] = self.split(examples)
+            self.model = self.build(sets["train"])
+        # Everything is read before training, so that a bad file costs no time.
+        for split in ("validation", "test"):
+            if source := self.source(split):
+                sets[split] = self.read(source, split)
+        sets["input"] = self.read_inputs()
+        sets = {name: self.prepare(x, name) for name, x in sets.items() if x is not None}
+
+        self.training = sets.get("train")
+        if self.training is not None:
+            self.train(self.training, sets.get("validation"))
+        if scored := sets.get("test") or sets.get("validation") or self.training:
+            metrics = self.evaluate(scored)
+            if folder:
+                folder.write_json("metrics.json", metrics)
+            (say if self.prints_results else print)(json.dumps(metrics))
+        if "input" in sets:
+            self.predict(sets["input"])
+        if folder:
+            say(f"wrote {folder.path}")
+        if count := len(self.skipped):
+            say(f"skipped {count:,} missing or unreadable {'photos' if count > 1 else 'photo'}")
+
+    # What each recipe defines.
+
+    def read(self, source: Any, split: str) -> Any:
+        """Read examples. For `"train"` there is no model yet, and perhaps no source."""
+        raise NotImplementedError
+
+    def build(self, training: Any) -> keras.Model:
+        raise NotImplementedError
+
+    def train(self, training: Any, validation: Any) -> None:
+        """Compile the model, and call `fit`."""
+        raise NotImplementedError
+
+    def evaluate(self, examples: Any) -> dict[str, float]:
+        """Return the metrics. Without `--input`, also write what the model makes of these."""
+        raise NotImplementedError
+
+    def predict(self, inputs: Any) -> None:
+        """Print and write the results for `--input`."""
+        raise NotImplementedError
+
+    # What a recipe may change.
+
+    def check_model(self) -> None:
+        """Refuse a saved model that does not suit the recipe, and take over its settings."""
+
+    def source(self, split: str) -> Any:
+        """Return a split's own flag, or else where `--data` holds that split."""
+        return getattr(self.options, split) or find_split(self.options.data, split)
+
+    def read_inputs(self) -> Any:
+        return self.read(self.options.input, "test") if self.options.input else None
+
+    def prepare(self, examples: Any, split: str) -> Any:
+        """Finish reading, where that needs the model."""
+        return examples
+
+    def keys(self, examples: Any) -> Sequence[Any]:
+        """Return a key for each example. Equal keys stay on one side of the split."""
+        return range(len(examples if type(examples) is list else examples.values))
+
+    def take(self, examples: Any, rows: np.ndarray) -> Any:
+        return [examples[row] for row in rows] if type(examples) is list else examples.take(rows)
+
+    def held_count(self, distinct: int) -> int:
+        """Return how many keys to hold out, if no validation set is given."""
+        return min(self.most_held_out, max(1, min(distinct, self.options.limit or distinct) // 10))
+
+    @property
+    def writes_files(self) -> bool:
+        return True
+
+    @property
+    def prints_results(self) -> bool:
+        """Whether results go to standard output, so that the metrics go to standard error."""
+        return bool(getattr(self.options, "input", None))
+
+    # What the runner does for every recipe.
+
+    @cached_property
+    def folder(self) -> RunFolder:
+        options, outputs = self.options, (*_TRAINING_OUTPUTS, *self.outputs)
+        if options.model:
+            is_scored = self.source("test") or self.source("validation")
+            outputs = ("metrics.json", *self.outputs) if is_scored else self.outputs
+        inputs = flags.sources(options, _READ)
+        return RunFolder(options.out, self.name, outputs, options.resume, inputs)
+
+    @property
+    def _folder_format(self) -> int:
+        return self.folder.resumed.get("format", 1) if self.folder.resumed else FOLDER_FORMAT
+
+    def split(self, examples: Any) -> tuple[Any, Any]:
+        """Return the examples to train on, and any that are held out."""
+        keys = self.keys(examples)
+        distinct = len(set(keys))
+        count = 0 if self.source("validation") else self.held_count(distinct)
+        if count >= distinct:
+            raise ka.InputError(
+                f"--data has too few examples to train on: {distinct} distinct, "
+                f"and {count} to hold out."
+            )
+        draw = FIRST_SPLITS.get(self.name, split_rows) if self._folder_format == 1 else split_rows
+        rows, held = draw(keys, count, self.options.limit, self.options.seed)
+        return self.take(examples, rows), self.take(examples, held) if count else None
+
+    def adapt_to_small_data(self, examples: int, updates: int) -> None:
+        """Fit the default batch size and epochs to small data, to give enough updates.
+
+        Batches shrink until an epoch has 25, but not below 8 examples. Then the epochs grow until
+        there are `updates` in all, but at most fivefold. A resumed run keeps its sizes.
+        """
+        options, resumed = self.options, self.folder.resumed
+        defaults = {name for name in ("batch_size", "epochs") if not flags.is_given(options, name)}
+        if resumed:
+            self.options = replace(options, **{name: resumed[name] for name in defaults})
+            return
+        size, epochs = options.batch_size, options.epochs
+        if "batch_size" in defaults:
+            size = min(size, max(8, examples // 25))
+        if "epochs" in defaults:
+            epochs = min(5 * epochs, max(epochs, math.ceil(updates / max(1, examples // size))))
+        if (size, epochs) != (options.batch_size, options.epochs):
+            say(f"the data are small, so training takes {epochs} epochs in batches of {size}")
+        self.options = replace(options, batch_size=size, epochs=epochs)
+
+    def fit(
+        self,
+        batches: Any,
+        validation: Any,
+        data: Mapping[str, Any],
+        *,
+        monitor: Sequence[str] = (),
+        curves: Sequence[str] = (),
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+        settings: Config | None = None,
+        **fit_options: Any,
+    ) -> None:
+        """Train for the epochs that are left, and keep the best model as `self.model`.
+
+        Args:
+            batches: The training data, for Keras' `fit`.
+            validation: The validation data, for Keras' `fit`.
+            data: By flag, the parts of the examples whose checksum a resumed run must match.
+            monitor: The logs that rank the epochs. By default the latest is the best.
+            curves: The logs to draw. By default all.
+            callbacks: They run before the checkpoint, and may add logs.
+            settings: Whatever else a resumed run must match, or may need.
+            **fit_options: For Keras' `fit`.
+        """
+        model, folder = self.model, self.folder
+        settings = {**settings_of(self.options, data), **(settings or {})}
+        folder.keep_settings({**settings, "format": self._folder_format})
+        # The batches shuffle themselves, in a way that can be resumed.
+        fit_options = {"epochs": self.options.epochs, "shuffle": False, **fit_options}
+        steps = len(batches) if isinstance(batches, keras.utils.PyDataset) else None
+        check_same(
+            [fit_options["epochs"], steps], "differ in their --epochs, or in the batches of one."
+        )
+        done = max(folder.checkpoints(), default=0)
+        check_same(
+            done,
+            f"would start from different epochs. Here {done} are done, in {folder.path}. "
+            "Give each --resume, and process 0's --out folder or a copy of it.",
+        )
+        checkpoint = RunCheckpoint(folder, monitor)
+        if checkpoint.restore(model, batches):
+            say(f"resuming after epoch {done}")
+        elif folder.resume:
+            say(f"{folder.path} holds no finished epoch to resume, so starting from the first")
+        frozen = getattr(model, "backbone", None)
+        count = model.count_params() - (frozen.count_params() if frozen else 0)
+        say(f"training {count:,} parameters with {keras.backend.backend()} on {cluster.describe()}")
+        if done < fit_options["epochs"]:
+            callbacks = [*callbacks, Progress(), checkpoint]
+            fit_options |= {"initial_epoch": done, "callbacks": callbacks, "verbose": 0}
+            model.fit(batches, validation_data=validation, **fit_options)
+        self._finish_training(checkpoint, bool(monitor), curves)
+
+    def _finish_training(
+        self, checkpoint: RunCheckpoint, is_ranked: bool, curves: Sequence[str]
+    ) -> None:
+        was_distributed, rows = cluster.leave(), checkpoint.history
+        history = {name: [row[name] for row in rows] for name in rows[0] if name != "epoch"}
+        with self.folder.writing("curves.png") as path:
+            ka.plotting.learning_curves(history, curves, path=path)
+        if is_ranked:
+            say(f"keeping the model of epoch {checkpoint.best['epoch']}")
+        if was_distributed or checkpoint.best is not rows[-1]:
+            self.model = ka.load_model(self.folder.path / "model.keras", compile=not is_ranked)
+
+    def inference_batch_size(self, default: int) -> int:
+        """Return how many examples to predict at once. Under `--model`, `--batch-size` says."""
+        is_given = self.options.model and flags.is_given(self.options, "batch_size")
+        return self.options.batch_size if is_given else default
+
+    def say_notes(self, examples: ka.data.Examples) -> None:
+        for note in examples.notes:
+            say(flags.name_flags(note, self.options))
+
+    def skip_photo(self, problem: str) -> None:
+        say(f"skipping a photo: {problem}")
+        self.skipped.add(problem)

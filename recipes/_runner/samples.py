@@ -1,0 +1,269 @@
+"""The recipe that `gan`, `cgan` and `vae` extend: images or rows, with classes or without."""
+
+import textwrap
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, Literal
+
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.flags import ANSWERS, DECIMALS
+from keras_attn_recipes._runner.generating import (
+    GANOptions,
+    GeneratingOptions,
+    GeneratingRecipe,
+    compare,
+)
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.splits import rows_in_memory
+
+import keras
+import numpy as np
+
+import keras_attn as ka
+from keras_attn._core.types import Config, FilePath
+from keras_attn.data.io.table_files import as_csv
+from keras_attn.data.readers.examples import Examples, Reader
+
+_MOST_COMPARED = 10_000
+
+
+@dataclass(frozen=True)
+class SampleOptions(GeneratingOptions):
+    label: str | None = None
+    """A table's class column: a name, or a number from 1."""
+    drop: tuple[str, ...] = ()
+    """Columns to leave out."""
+    header: Literal["auto", "yes", "no"] = "auto"
+    """Whether a table's first row names its columns."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """A table's decimal mark, where its cells do not show what 1,234 means."""
+    latent_dim: int = 64
+    """Width of a latent."""
+    count: int | None = None
+    """Write this many samples, or so many for each class."""
+
+    with_model = ("label", "drop", "header", "decimal", "count", "features", "batch_size")
+
+
+@dataclass(frozen=True)
+class SampleGANOptions(GANOptions, SampleOptions):
+    augment: Literal["auto", "yes", "no"] = "auto"
+    """Disturb the images that the discriminator sees. By default, if there are under 10,000."""
+
+
+class SampleRecipe(GeneratingRecipe):
+    is_conditional = False
+
+    @property
+    def classes(self) -> list[str]:
+        return getattr(self.model, "classes", None) or []
+
+    @property
+    def prints_samples(self) -> bool:
+        options = self.options
+        has_other_work = not options.model or options.test or options.validation
+        return bool(options.count or not (has_other_work or super().prints_results))
+
+    @property
+    def prints_results(self) -> bool:
+        return self.prints_samples or super().prints_results
+
+    def check_model(self) -> None:
+        if hasattr(self.model, "condition_shape") and not self.classes:
+            raise ka.InputError(
+                f"{self.options.model} has no named classes: it is for another recipe."
+            )
+
+    def read(self, source: FilePath | None, split: str) -> Examples:
+        options, model = self.options, self.model
+        header, decimal = ANSWERS[options.header], DECIMALS[options.decimal]
+        reader = Reader(options.label, options.drop, None, header, options.encoding)
+        reader = replace(reader, longest=options.size, decimal=decimal, stream=True)
+        if split == "train":
+            return self._check_training(reader(source) if source else ka.data.read_small_digits())
+        if len(model.sample_shape) == 3:
+            reader = replace(reader, kind="images", image_shape=model.sample_shape)
+        else:
+            reader = replace(reader, kind="numbers", columns=model.columns and model.columns.names)
+            if model.columns and self.classes:
+                reader = replace(reader, label=options.label or model.columns.label)
+        data = reader(str(source), split)
+        if self.classes and data.labels is None:
+            raise ka.InputError(f"{source} has no classes, and the model needs them.")
+        data = complete_rows(data, bool(self.classes))
+        if self.classes:
+            model.encode_conditions(data.labels)
+        return data
+
+    def _check_training(self, data: Examples) -> Examples:
+        options = self.options
+        if data.kind == "documents":
+            raise ka.InputError(
+                f"{options.data} holds documents, not images or numbers. "
+                f"In a table, --drop the texts."
+            )
+        if self.is_conditional and data.labels is None:
+            raise ka.InputError(
+                f"{options.data} has no classes. Give a folder for each, or a table's --label."
+            )
+        reads_images = data.kind == "images" and options.data
+        flags.refuse_idle(options, flags.unless(reads_images, "no image file is read", "size"))
+        self.say_notes(data)
+        return complete_rows(data, self.is_conditional)
+
+    def read_inputs(self) -> Any:
+        return []  # samples are generated whether or not any are asked for
+
+    def columns(self, data: Examples) -> ka.data.Columns | None:
+        if data.kind != "numbers":
+            return None
+        label = self.options.label and data.table.columns[data.table.find(self.options.label)]
+        return ka.data.Columns.from_rows(data.values, data.columns, label)
+
+    def generator(self, data: Examples, condition: Any) -> keras.Model:
+        shape, latent_dim, filters = (
+            data.values.shape[1:],
+            self.options.latent_dim,
+            self.options.filters,
+        )
+        if data.kind == "images":
+            return ka.networks.dcgan_generator(shape, latent_dim, condition, filters=filters)
+        return ka.networks.mlp_generator(shape, latent_dim, condition, widths=[4 * filters] * 3)
+
+    def gan_arguments(self, data: Examples, condition: Any = None, packing: int = 1) -> Config:
+        options = self.options
+        shape = (*data.values.shape[1:-1], packing * data.values.shape[-1])
+        augment = ANSWERS[options.augment]
+        if data.kind == "images":
+            discriminator = ka.networks.dcgan_discriminator(
+                shape, condition, filters=options.filters
+            )
+            augment = len(data.values) < 10_000 if augment is None else augment
+        else:
+            discriminator = ka.networks.mlp_discriminator(
+                shape, condition, widths=[4 * options.filters] * 3
+            )
+        return {
+            "generator": self.generator(data, condition),
+            "discriminator": discriminator,
+            "latent_dim": options.latent_dim,
+            "augmentation": ka.DiffAugment() if augment else None,
+            "columns": self.columns(data),
+            **options.model_arguments(),
+        }
+
+    def train(self, training: Examples, validation: Examples | None) -> None:
+        if self.classes:
+            say(f"classes: {textwrap.shorten(', '.join(self.classes), 200)}")
+        batches = self.make_batches(self.values(training), self.conditions(training))
+        self.compile(batches)
+        held = None
+        if validation:
+            some = in_memory(validation, self.options.seed)
+            held = tuple(x for x in (self.conditions(some), self.values(some)) if x is not None)
+        self.fit_samples(batches, held, self.classes[:20] or None)
+
+    def compile(self, batches: ka.data.SampleBatches) -> None:
+        # Without R1, a discriminator of images wins in the end, and the samples lose variety. Too
+        # much of it flattens the discriminator, the sooner where images are tiny and so are close.
+        shape = self.model.sample_shape
+        self.compile_gan(batches, min(0.2, prod(shape) / 4000) if len(shape) == 3 else None)
+
+    def evaluate(self, examples: Examples) -> dict[str, float]:
+        """Compare the examples with as many generated samples."""
+        model, features, seed = self.model, self.features, self.options.seed
+        training = self.training or examples
+        is_held_out = training is not examples
+        real = in_memory(examples, seed, limit=_MOST_COMPARED)
+        x, metrics = self.values(real), {}
+        fake = model.generate(
+            real.labels if self.classes else len(x), seed, batch_size=self.inference_batch_size(256)
+        )
+        if training.labels is not None and (self.classes or features is None):
+            some = in_memory(training, 0, megabytes=192)
+            names, numbers = np.unique(np.asarray(some.labels, str), return_inverse=True)
+            keras.utils.set_random_seed(0)  # one classifier for every run on this data
+            classifier = ka.networks.trained_classifier(self.values(some), numbers)
+            features = features or (classifier.layers[0] if real.kind == "images" else None)
+            if self.classes:
+                for name, samples in {
+                    "accuracy": fake,
+                    **({"real_accuracy": x} if is_held_out else {}),
+                }.items():
+                    found = classifier.predict(samples, batch_size=256, verbose=0).argmax(axis=1)
+                    metrics[name] = float(np.mean(names[found] == real.labels))
+        if features is not None or real.kind == "numbers":  # distances between pixels favour blur
+            metrics |= compare(x, fake, features)
+            if is_held_out:
+                floor = compare(x, self.values(in_memory(training, seed, limit=len(x))), features)
+                metrics |= {f"real_{name}": value for name, value in floor.items()}
+        else:
+            say("images without classes are compared with real ones only under --features")
+        return metrics | (self.losses(real.labels, x) if self.classes else self.losses(x))
+
+    def predict(self, requests: Any) -> None:
+        """Write a table or a grid of samples, of the classes that are requested or of all."""
+        model, folder, count, seed = self.model, self.folder, self.options.count, self.options.seed
+        names, is_table = requests or self.classes, len(model.sample_shape) != 3
+        prints_all, size = requests or self.prints_samples, self.inference_batch_size(256)
+        if names:
+            each = count or (1 if requests else 100 if is_table else 10)
+            labels = np.repeat(names, each)
+            samples = model.generate(labels, seed, batch_size=size)
+        else:
+            count = count or (1000 if is_table else 64)
+            labels, samples = None, model.generate(count, seed, batch_size=size)
+        if is_table:
+            folder.write_text("samples.csv", text := as_csv(self.as_table(samples, labels)))
+            print(text if prints_all else "", end="")
+            return
+        with folder.writing("samples.png") as path:
+            if names:
+                shown = samples.reshape(len(names), each, *model.sample_shape)[:20, :10]
+                tiles, columns = np.concatenate(shown), shown.shape[1]
+                ka.plotting.image_grid(tiles, columns, row_labels=names[:20], path=path)
+            else:
+                ka.plotting.image_grid(samples[:100], path=path)
+        if not names:
+            with folder.writing("interpolation.png") as path:
+                ends = model.sample_latents(12, seed).reshape(2, 6, -1)
+                ka.plotting.latent_interpolation(model, *ends, path=path)
+        if prints_all:
+            self.write_images(samples)
+
+    def values(self, data: Examples) -> np.ndarray:
+        return self.model.columns.standardize(data.values) if self.model.columns else data.values
+
+    def conditions(self, data: Examples) -> np.ndarray | None:
+        return self.model.encode_conditions(data.labels) if self.classes else None
+
+    def as_table(self, samples: np.ndarray, labels: Any) -> list[list[Any]]:
+        """Return a header and rows, in the units of the table that the model learned."""
+        columns = self.model.columns
+        rows = columns.restore(samples) if columns else samples.reshape(len(samples), -1)
+        table = [columns.names if columns else [*range(1, rows.shape[1] + 1)]]
+        table += [[np.format_float_positional(x, trim="-") for x in row] for row in rows]
+        if labels is not None:
+            name = (columns and columns.label) or "class"
+            table = [[*row, label] for row, label in zip(table, [name, *labels], strict=True)]
+        return table
+
+
+def complete_rows(data: Examples, needs_class: bool) -> Examples:
+    is_table = data.kind == "numbers"
+    is_incomplete = (
+        np.isnan(data.values).any(axis=1) if is_table else np.zeros(len(data.values), bool)
+    )
+    if needs_class:
+        is_incomplete |= np.equal(data.labels, None)  # type: ignore[call-overload]
+    if is_incomplete.all():
+        raise ka.InputError(f"Every row of {data.table.source} has a missing value.")
+    if count := is_incomplete.sum():
+        say(f"leaving out the rows of {data.table.source} with a missing value: {count:,}")
+    return data.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else data
+
+
+def in_memory(data: Examples, seed: int, **bounds: Any) -> Examples:
+    """Return the examples in an array, or a sample of them if they are many."""
+    some = data.take(rows_in_memory(data.values, seed, **bounds))
+    return replace(some, values=some.values[:])

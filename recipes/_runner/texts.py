@@ -1,0 +1,146 @@
+"""What the recipes for texts share: their flags and their training."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.flags import ANSWERS
+from keras_attn_recipes._runner.options import Training
+from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.training import schedule
+
+import keras
+
+import keras_attn as ka
+
+
+@dataclass(frozen=True)
+class TextOptions(Training):
+    validation: str | None = None
+    """Examples that choose the best epoch. By default a few are held out of --data."""
+    test: str | None = None
+    """Examples to score the best model on."""
+    input: str | None = None
+    """What to apply the model to. - is standard input."""
+    encoding: str | None = None
+    """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
+    vocabulary_size: int | None = None
+    """The most tokens. By default 4,000 subwords, or all words or characters."""
+    min_count: int = 1
+    """Words or characters seen fewer times are unknown."""
+    lowercase: bool = False
+    """Fold case."""
+    cell: Literal["lstm", "gru", "rnn"] = "lstm"
+    """The recurrent cell."""
+    units: int = 128
+    """Width of the embeddings, and of each direction of a layer."""
+    layers: int = 2
+    """How many layers."""
+    dropout: float = 0.3
+    """After the embeddings and after each layer."""
+    weight_decay: float = 0.1
+    """AdamW's weight decay."""
+    batch_size: int = 32
+    """Examples in a batch. By default there are fewer of small data, and more epochs."""
+    learning_rate: float = 0.003
+
+    def idle(self) -> flags.Idle:
+        has_counts = getattr(self.completed(), "tokens", None) != "subword"
+        return flags.unless(has_counts, "subwords are not counted", "min_count") | super().idle()
+
+    def check(self) -> None:
+        super().check()
+        if not self.weight_decay >= 0:
+            raise ka.InputError(f"--weight-decay must not be negative: {self.weight_decay}")
+        self.require_work("work on", needs_data=bool(self.test or self.validation))
+
+    def tokenizer(self, texts: Sequence[str], tokens: str, *reserved: str) -> ka.Tokenizer:
+        return ka.Tokenizer.from_texts(
+            texts,
+            tokens,
+            vocabulary_size=self.vocabulary_size or (4000 if tokens == "subword" else None),
+            min_count=self.min_count,
+            lowercase=self.lowercase,
+            reserved=reserved,
+        )
+
+    def sizes(self) -> dict[str, Any]:
+        """Give the arguments that every text model takes."""
+        names = ("units", "cell", "dropout", "seed")
+        return {"num_layers": self.layers, **{name: getattr(self, name) for name in names}}
+
+
+class TextRecipe(Recipe):
+    """Its examples are a list of tuples, each of which starts with a text."""
+
+    def source(self, split: str) -> Any:
+        return getattr(self.options, split)
+
+    def read_inputs(self) -> Any:
+        """Read a file's lines, a table's column or a folder's files."""
+        options = self.options
+        if not options.input:
+            return None
+        text, header = getattr(options, "text", None), ANSWERS[getattr(options, "header", "auto")]
+        return ka.data.read_corpus(
+            options.input, None, text=text, header=header, encoding=options.encoding
+        )
+
+    def keys(self, examples: Any) -> Sequence[str]:
+        return [str(example[0]) for example in examples]
+
+    @property
+    def writes_files(self) -> bool:
+        """A saved model that only answers --input needs no folder."""
+        options = self.options
+        return bool(options.out or options.test or options.validation or not options.model)
+
+    def compile(self, steps: int) -> None:
+        rate = schedule(self.options.learning_rate, steps, warmup=0.1, decay=0.7, most_warmup=200)
+        optimizer = keras.optimizers.AdamW(
+            rate, self.options.weight_decay, beta_2=0.98, global_clipnorm=1.0
+        )
+        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+        self.model.compile(optimizer)
+
+    def fit_texts(
+        self, make_batches: Callable[..., Any], training: Any, validation: Any, **fit_options: Any
+    ) -> None:
+        if not validation:
+            raise ka.InputError(
+                f"{self.options.validation or self.options.data} has nothing to validate on."
+            )
+        self.adapt_to_small_data(len(training), updates=200)
+        size = self.options.batch_size
+        buckets = min(5, 1 + len(training) // 2500)  # small data do not repay compiling many shapes
+        batches = make_batches(*columns_of(training), size, buckets=buckets)
+        held = make_batches(*columns_of(validation), size, shuffle=False, buckets=min(2, buckets))
+        self.compile(steps := self.options.epochs * len(batches))
+        say(f"{len(training):,} examples to train on, {len(validation):,} to validate on")
+        say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part)}")
+        if steps < 200:
+            say("that makes few steps: it may need more --epochs or a lower --batch-size")
+        self.fit(batches, held, {"data": [training], "validation": [validation]}, **fit_options)
+
+    def note_new_classes(self, found: set[Any], known: Sequence[Any]) -> None:
+        if new := sorted(found - set(known)):
+            names = ", ".join(map(repr, new[:5])) + (", ..." if len(new) > 5 else "")
+            source = self.options.test or self.options.validation or "the held-out part"
+            say(f"{source} has {names}, which training has not: counted as wrong")
+            if 2 * len(new) > len(found):
+                say("if training had a --label, give the same one")
+
+
+def as_lines(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def check_heads(width: int, heads: int) -> None:
+    if heads > 0 and width % heads:
+        raise ka.InputError(f"--heads {heads} must divide the states' width, which is {width}.")
+
+
+def columns_of(examples: Sequence[tuple[Any, ...]]) -> list[list[Any]]:
+    return [[*column] for column in zip(*examples, strict=True)]

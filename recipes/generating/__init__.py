@@ -1,1 +1,0 @@
-"""What the recipes for GANs and VAEs share."""
