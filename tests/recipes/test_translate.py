@@ -85,6 +85,12 @@ def test_an_earlier_run_is_left_alone(keras_attn):
     assert contents("run") == {"model.keras": b"precious"}
 
 
+@pytest.mark.slow
+def test_a_message_is_all_that_standard_error_holds():
+    done = python("-m", "keras_attn_recipes", "tag", "--data", "none", KERAS_BACKEND="tensorflow")
+    assert done.stderr == "error: none does not exist: no such file.\n"
+
+
 def test_help_does_not_import_keras(keras_attn):
     done = succeeds("-X", "importtime", "-m", "keras_attn_recipes", "--help")
     assert "Train a translator" in done.stdout
