@@ -6,7 +6,7 @@ from keras_attn_recipes import training
 import pytest
 
 import keras_attn as ka
-from helpers import close, succeeds
+from helpers import close, python, succeeds
 
 pytestmark = [pytest.mark.once, pytest.mark.recipe]
 
