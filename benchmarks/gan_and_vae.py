@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import gan, training, vae
-from keras_attn_recipes.generating import samples, steps
+from keras_attn_recipes import gan, vae
+from keras_attn_recipes._runner.generating import compare
+from keras_attn_recipes._runner.splits import sample_rows
 
 import keras
 import numpy as np
@@ -32,25 +33,25 @@ class Options:
 
 def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int]:
     keras.utils.set_random_seed(0)
-    options = recipe.Options()
-    model = recipe.build(data, options)
+    options = recipe.options
+    model = recipe.model = recipe.build(data)
     adam = partial(keras.optimizers.Adam, options.learning_rate / 100, beta_2=0.99)
-    if recipe is gan:
-        penalty = steps.make_penalty(options, samples.r1_weight(data))
+    if isinstance(model, ka.GAN):
+        penalty = options.make_penalty(recipe.r1_weight)
         model.compile(adam(beta_1=0.5), adam(beta_1=0.5), penalty=penalty)
     else:
         model.compile(adam())
-    batches = steps.make_batches(data.values, None, options)
+    batches = recipe.make_batches(data.values, None)
     clock = Clock(options.learning_rate, seconds)
     model.fit(batches, epochs=10_000, shuffle=False, callbacks=[clock], verbose=0)
     return model, clock.batches
 
 
-def draw_arithmetic(model: ka.GAN, judge: keras.Model, path: Path) -> None:
-    """Bold 0 - thin 0 + thin 7, where the judge names the digits and their ink makes them bold."""
+def draw_arithmetic(model: ka.GAN, classifier: keras.Model, path: Path) -> None:
+    """Bold 0 - thin 0 + thin 7, where the classifier names the digits and their ink makes them bold."""
     latents = model.sample_latents(10_000, seed=1)
     images = model.generate(latents=latents)
-    logits, ink = judge.predict(images, verbose=0), images.sum(axis=(1, 2, 3))
+    logits, ink = classifier.predict(images, verbose=0), images.sum(axis=(1, 2, 3))
 
     def by_ink(digit: int) -> np.ndarray:
         margins = logits[:, digit] - np.delete(logits, digit, axis=1).max(axis=1)
@@ -66,23 +67,23 @@ def main(options: Options) -> None:
     data, test = (ka.data.Reader()(options.data, split) for split in ("train", "test"))
     assert data.labels is not None
     keras.utils.set_random_seed(0)
-    judge = ka.networks.trained_classifier(data.values, data.labels.astype(int))
+    classifier = ka.networks.trained_classifier(data.values, data.labels.astype(int))
     count = len(test.values)
-    sets = {"real": ("", data.values[training.chosen_rows(len(data.values), count, 0)])}
-    for name, recipe in (("DCGAN", gan), ("VAE", vae)):
+    sets = {"real": ("", data.values[sample_rows(len(data.values), count, 0)])}
+    for name, recipe in (("DCGAN", gan.GAN(gan.Options())), ("VAE", vae.VAE(vae.Options()))):
         model, batches = train(recipe, data, options.seconds)
         model.save(options.out / f"{name}.keras")
         sets[name] = (f"{batches:,}", model.generate(count, seed=0))
-        if recipe is gan:
+        if isinstance(model, ka.GAN):
             ends = model.sample_latents(8, seed=0).reshape(2, 4, -1)
             ka.plotting.latent_interpolation(model, *ends, path=options.out / "interpolation.png")
-            draw_arithmetic(model, judge, options.out / "arithmetic.png")
+            draw_arithmetic(model, classifier, options.out / "arithmetic.png")
     tiles = np.concatenate([images[:14] for _, images in sets.values()])
     ka.plotting.image_grid(tiles, 14, row_labels=[*sets], path=options.out / "samples.png")
     print("| samples | batches | Fréchet distance | precision | recall |")
     print("| --- | --- | --- | --- | --- |")
     for name, (trained, images) in sets.items():
-        found = steps.compare(test.values, images, judge.layers[0])
+        found = compare(test.values, images, classifier.layers[0])
         figures = "{frechet_distance:.2f} | {precision:.3f} | {recall:.3f}".format(**found)
         print(f"| {name} | {trained} | {figures} |")
 

@@ -12,7 +12,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes import program, text_to_image
+from keras_attn_recipes import text_to_image
 
 import numpy as np
 import tyro
@@ -57,9 +57,8 @@ def shows(images: np.ndarray, colours: np.ndarray) -> np.ndarray:
 
 
 def main(options: Options) -> None:
-    model = program.load_model(options.model, ka.CGAN)
-    _, held = text_to_image.read_training(text_to_image.Options(data=options.data))
-    assert held
+    model = ka.load_model(options.model, compile=False)
+    held = text_to_image.TextToImage(text_to_image.Options(data=options.data)).load()["validation"]
     rows = [row for row, caption in enumerate(held.captions) if only_colour(caption)]
     captions = np.array(held.captions)[rows]
     colours = np.array([*map(only_colour, captions)])

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from keras_attn_recipes import pix2pix, program
-from keras_attn_recipes.generating import steps
+from keras_attn_recipes import pix2pix
+from keras_attn_recipes._runner.generating import compare
 
 import keras
 import numpy as np
@@ -33,10 +33,11 @@ class Options:
     picture: Path = Path("facades.png")
 
 
-def train_with_l1(data: ka.data.ImagePairs, options: pix2pix.Options) -> keras.Model:
-    keras.utils.set_random_seed(options.seed)
-    unet, batches = pix2pix.build(data, options).generator, pix2pix.make_batches(data, options)
-    config = steps.adam(options, options.epochs * len(batches)).get_config()
+def train_with_l1(folder: Path) -> keras.Model:
+    recipe = pix2pix.Pix2Pix(options := pix2pix.Options(data=(str(folder),)))
+    data, unet = recipe.load()["train"], recipe.model.generator
+    batches = recipe.make_batches(data.samples, data.conditions, jitter=options.jitter)
+    config = recipe.adam(options.epochs * len(batches)).get_config()
     averaging = {"use_ema": True, "ema_momentum": options.average_decay}
     unet.compile(keras.optimizers.Adam.from_config(config | averaging), "mae")
     unet.fit(batches, epochs=options.epochs, shuffle=False, verbose=0)
@@ -55,7 +56,7 @@ def report(real: ka.data.ImagePairs, others: np.ndarray, made: dict, picture: Pa
     print("| images | Fréchet | kernel | L1 | window contrast, chance | door contrast, chance |")
     print("| --- | --- | --- | --- | --- | --- |")
     for name, images in {**made, "real": photos}.items():
-        found = steps.compare(photos, others if name == "real" else images, features)
+        found = compare(photos, others if name == "real" else images, features)
         error = np.abs(images - photos).mean()
         contrasts = " | ".join(
             f"{contrast(images, maps, part):.3f}, {contrast(images, np.roll(maps, 1, 0), part):.3f}"
@@ -69,9 +70,9 @@ def report(real: ka.data.ImagePairs, others: np.ndarray, made: dict, picture: Pa
 
 
 def main(options: Options) -> None:
-    model = program.load_model(options.model, ka.CGAN)
+    model = ka.load_model(options.model, compile=False)
     data, real = (ka.data.read_image_pairs(options.data, split=s) for s in ("train", options.split))
-    networks = {"L1 alone": train_with_l1(data, pix2pix.Options()), "pix2pix": model}
+    networks = {"L1 alone": train_with_l1(options.data), "pix2pix": model}
     made = {name: net.predict(real.conditions, 16, verbose=0) for name, net in networks.items()}
     report(real, data.samples[: len(real.samples)], made, options.picture)
 

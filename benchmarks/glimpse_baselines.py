@@ -52,23 +52,18 @@ def convolutional(side: int) -> keras.Model:
 
 
 def main(options: Options) -> None:
-    keras.utils.set_random_seed(0)
-    recipe = glimpse.Options(task="cluttered", canvas=60)
-    data, test = (ka.data.Reader()(options.data, split) for split in ("train", "test"))
-    ours = glimpse.build(data, recipe)
-    training = glimpse.split(glimpse.labelled(data, ours), True, recipe)[0]
-    images, labels = glimpse.scenes(glimpse.labelled(test, ours), recipe)
+    recipe = glimpse.Glimpse(glimpse.Options(data=str(options.data), task="cluttered"))
+    sets, rate = recipe.load(), recipe.options.learning_rate
+    ours, (images, labels) = recipe.model, sets["test"]
     blind = RandomGlimpses.from_config(ours.get_config() | {"policy_weight": 0.0})
     print("| model | batches | test error |")
     print("| --- | --- | --- |")
     for name, model in {"convolutional": convolutional(60), "random glimpses": blind}.items():
         loss = None if model is blind else "sparse_categorical_crossentropy"
         compiled = ka.backend.HAS_XLA if model is blind else "auto"  # the faster, for each
-        model.compile(
-            glimpse.make_optimizer(recipe.learning_rate / 100), loss, jit_compile=compiled
-        )
-        clock = Clock(recipe.learning_rate, options.seconds, falling=1)
-        batches = glimpse.make_batches(training, recipe)
+        model.compile(glimpse.make_optimizer(rate / 100), loss, jit_compile=compiled)
+        clock = Clock(rate, options.seconds, falling=1)
+        batches = recipe.make_batches(sets["train"])
         model.fit(batches, epochs=100_000, shuffle=False, callbacks=[clock], verbose=0)
         found = model.predict(images, 256, verbose=0).argmax(axis=1)
         print(f"| {name} | {clock.batches:,} | {np.mean(found != labels):.2%} |")

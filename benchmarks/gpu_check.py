@@ -16,6 +16,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest.mock import patch
 
 import tyro
@@ -32,12 +33,13 @@ class Trained(BaseException):
 
 def train(recipe: str) -> None:
     """Run one recipe in each precision, in the current folder."""
-    from keras_attn_recipes import command, training
+    from keras_attn_recipes import command
+    from keras_attn_recipes._runner.recipe import Recipe
 
     import keras
 
-    def leave(record: training.Record) -> None:
-        assert all(map(math.isfinite, record.rows[0].values())), record.rows
+    def leave(recipe: Recipe, checkpoint: Any, *_: object) -> None:
+        assert all(map(math.isfinite, checkpoint.history[0].values())), checkpoint.history
         raise Trained
 
     # Of a flag that is given twice, the later counts.
@@ -50,7 +52,7 @@ def train(recipe: str) -> None:
         flags += f" --epochs 1 --precision {precision}"
         flags += f" --out {keras.backend.backend()}-{recipe}-{precision}"
         try:
-            with patch.object(training.Record, "finish", leave):
+            with patch.object(Recipe, "_finish_training", leave):
                 command.main([recipe, *flags.split()])
         except Trained:
             continue

@@ -54,7 +54,8 @@ RUNS = {
 
 def run(folder: str, data: str, name: str, kind: str) -> float:
     """Train, and give the epoch's loss, which of a GAN is the generator's."""
-    from keras_attn_recipes import command, training
+    from keras_attn_recipes import command
+    from keras_attn_recipes._runner.recipe import Recipe
 
     import tensorflow as tf
 
@@ -69,16 +70,18 @@ def run(folder: str, data: str, name: str, kind: str) -> float:
         [word.replace("DATA", data) for word in flags.split()] for flags in RUNS[name]
     )
 
-    def finish(record: training.Record) -> None:
+    def finish(recipe: Recipe, *_: object) -> None:
         if kind == "plain":
             raise Trained
         # Keras leaves XLA off for a model that holds a layer which it cannot compile.
-        allows_xla = all(layer.supports_jit for layer in record.model._flatten_layers())
-        assert isinstance(record.model, ka.SOM) or record.model.jit_compile == allows_xla
+        allows_xla = all(
+            layer.supports_jit for layer in ka.backend.keras_internals.sublayers(recipe.model)
+        )
+        assert isinstance(recipe.model, ka.SOM) or recipe.model.jit_compile == allows_xla
         print(f"{name}: XLA is {'on' if allows_xla else 'off'}", file=sys.stderr)
 
     ka.backend.compiles_each_shape = lambda: True  # so that both runs have the same batches
-    training.Record.finish = finish  # type: ignore[method-assign, assignment]
+    Recipe._finish_training = finish  # type: ignore[method-assign, assignment]
     conditions = nullcontext() if kind == "plain" else ka.testing.gpu_conditions()
     with conditions, ka.backend.comparable_noise(), suppress(Trained):
         command.main([*name.split(), *training_flags, "--epochs", "1", "--out", str(out)])

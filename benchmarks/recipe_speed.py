@@ -60,7 +60,8 @@ def watch(folder: str, recipe: str) -> None:
     import jax
     import keras
 
-    from keras_attn.models.maps.competition import Competition
+    from keras_attn import SOM
+    from keras_attn.models.som.inputs import scale_blocks
 
     marks: dict[str, float] = {}
     compilations, counts = [], []
@@ -98,8 +99,9 @@ def watch(folder: str, recipe: str) -> None:
         return run
 
     keras.Model.fit = watched(keras.Model.fit, lambda model, x: iter(x))
-    Competition.fit = watched(  # type: ignore[method-assign]
-        Competition.fit, lambda som, x: som._padded(som._rows(x).blocks(som._block_size))
+    SOM.fit = watched(  # type: ignore[method-assign]
+        SOM.fit,
+        lambda som, x: scale_blocks(som._rows(x).blocks(som._block_size), som._scaler(), None),
     )
     os.chdir(folder)
     command.main([recipe, *FLAGS[recipe].split(), "--epochs", "2"])

@@ -97,7 +97,7 @@ class Glimpse(Recipe):
             kind="images", longest=options.image_size, on_unreadable=self.skip_photo, stream=True
         )
         if split != "train":
-            return replace(reader, image_shape=self.image_shape)(source, split)
+            return replace(reader, image_shape=self.image_shape)(str(source), split)
         data = reader(source) if source else ka.data.read_small_digits()
         self.classes, self.image_shape = data.class_names, data.values.shape[1:]
         self.options = replace(
@@ -159,12 +159,10 @@ class Glimpse(Recipe):
     def train(self, training: Labelled, validation: Labelled) -> None:
         self.adapt_to_small_data(len(training[0]), updates=3000)
         options = self.options
-        shift = min(training[0].shape[1:3]) // 14 if options.shift is None else options.shift
-        batches = ka.data.SceneBatches(
-            *training, options.batch_size, *self.placing, shift=shift, seed=options.seed
+        batches = self.make_batches(training)
+        optimizer = make_optimizer(
+            schedule(options.learning_rate, options.epochs * len(batches), decay=1)
         )
-        rate = schedule(options.learning_rate, options.epochs * len(batches), decay=1)
-        optimizer = keras.optimizers.AdamW(rate, weight_decay=0.05)
         self.model.compile(optimizer, jit_compile=ka.backend.HAS_XLA)  # twice as fast on a CPU
         say(f"{len(training[0]):,} images of {len(self.classes)} classes")
         rows = rows_in_memory(validation[0], options.seed)
@@ -196,6 +194,13 @@ class Glimpse(Recipe):
         task = self.options.task
         return None if task == "plain" else self.options.canvas, 4 if task == "cluttered" else 0
 
+    def make_batches(self, data: Labelled) -> ka.data.SceneBatches:
+        options = self.options
+        shift = min(data[0].shape[1:3]) // 14 if options.shift is None else options.shift
+        return ka.data.SceneBatches(
+            *data, options.batch_size, *self.placing, shift=shift, seed=options.seed
+        )
+
     def scenes(self, images: Images) -> Images:
         side, pieces = self.placing
         return ka.data.scatter(images[:], side, pieces, seed=0) if side else images
@@ -216,7 +221,13 @@ class Glimpse(Recipe):
     def draw(self, images: Images, labels: Any) -> None:
         rows = sample_rows(len(images), 6, self.options.seed)
         with self.folder.writing("glimpses.png") as path:
-            ka.plotting.glimpse_paths(self.model, images[rows], np.take(labels, rows), path=path)
+            ka.plotting.glimpse_paths(
+                self.model, images[rows], [labels[i] for i in rows], path=path
+            )
+
+
+def make_optimizer(learning_rate: Any) -> keras.Optimizer:
+    return keras.optimizers.AdamW(learning_rate, weight_decay=0.05)
 
 
 main = Glimpse.main

@@ -17,6 +17,7 @@ from keras_attn_recipes._runner.texts import (
 import tyro
 
 import keras_attn as ka
+from keras_attn._core.types import Config
 from keras_attn.decoding.options import check_sampling
 from keras_attn.errors import InputError, check_positive
 
@@ -108,7 +109,6 @@ class Options(TextOptions):
         whole = self.completed()
         return {
             **flags.unless(whole.attention != "none", "the model has no attention", *of_attention),
-            **flags.unless(whole.tokens != "subword", "subwords are not counted", "min_count"),
             **({} if self.model else whole.idle_for_task()),
             **super().idle(),
         }
@@ -195,7 +195,7 @@ class LanguageModeling(TextRecipe):
         if options.attention != "none":
             check_heads(options.units or 0, options.heads)
             attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
-        sizes = options.sizes() | ({"cell": None} if options.cell == "none" else {})
+        sizes: Config = options.sizes() | ({"cell": None} if options.cell == "none" else {})
         return ka.LanguageModel(
             tokenizer, attention=attention, residual=True, context=options.context, **sizes
         )

@@ -225,16 +225,18 @@ class Translate(TextRecipe):
 
     def train(self, training: Examples, validation: Examples) -> None:
         options, batches = self.options, self.make_batches(training)
+        assert options.epochs
         self.compile(options.epochs * len(batches))
         say(f"{len(batches.sources):,} pairs to train on, {len(validation):,} to validate on")
         say(f"such as {training[0][0][:60]!r} -> {training[0][1][:60]!r}")
+        sources, targets = columns_of(validation)
         self.fit(
             batches,
             self.in_order(validation),
-            {"data": columns_of(training), "validation": columns_of(validation)},
+            {"data": columns_of(training), "validation": (sources, targets)},
             monitor=("val_bleu", "val_chrf", "val_loss"),
             curves=("loss", "bleu", "chrf" if options.data else "exact_match"),
-            callbacks=[ka.callbacks.TranslationScores(*columns_of(validation))],
+            callbacks=[ka.callbacks.TranslationScores(sources, targets)],
         )
 
     def evaluate(self, examples: Examples) -> dict[str, float]:

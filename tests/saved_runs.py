@@ -16,7 +16,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from keras_attn_recipes import command, training
+from keras_attn_recipes import command
+from keras_attn_recipes._runner import training
 
 import keras
 import numpy as np
@@ -93,7 +94,10 @@ def save_run(folder, files, line):
     line += " --epochs 2"
     with TemporaryDirectory() as scratch, chdir(shutil.copytree(files, Path(scratch, "files"))):
         command.main(f"{line} --out whole".split())
-        with patch.object(training.Record, "on_epoch_begin", interrupt), suppress(SystemExit):
+        with (
+            patch.object(training.RunCheckpoint, "on_epoch_begin", interrupt),
+            suppress(SystemExit),
+        ):
             command.main(f"{line} --out stopped".split())
         shutil.copytree("stopped", folder / "stopped")
         for name in ("model.keras", "history.csv"):

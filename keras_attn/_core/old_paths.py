@@ -88,7 +88,7 @@ class _OldPaths:
 
     def exec_module(self, module: ModuleType) -> None:
         new = import_module(f"keras_attn.{MODULES[module.__name__.partition('.')[2]]}")
-        vars(module)["__getattr__"] = lambda name: getattr(new, CLASSES.get(name, name))
+        vars(module)["__getattr__"] = lambda name: getattr(new, CLASSES.get(name) or name)
 
 
 def install() -> None:

@@ -18,7 +18,7 @@ def stored_as(class_name: str | None = None, **attributes: str) -> Callable[[Cla
         **attributes: For each stored name of an attribute, its name in the code.
     """
 
-    def keep_names(cls: Any) -> Class:
+    def keep_names(cls: Any) -> Any:
         cls.__name__ = class_name or cls.__name__
         for stored, current in attributes.items():
             setattr(cls, stored, property(attrgetter(current)))

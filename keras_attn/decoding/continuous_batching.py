@@ -35,7 +35,8 @@ def advance_continuously(
     chosen = ops.where(ops.take(is_live, chosen), chosen, chosen[0])
     found = expand(*take_rows(flatten_beams((active.tokens, active.state)), chosen))
     slots = ops.maximum(ops.cumsum(ops.cast(is_live, "int32")) - 1, 0)
-    new = prune(active, Candidates(*take_rows(found[:2], slots), found.state, found.extras, slots))
+    tokens, gains = take_rows(found[:2], slots)
+    new = prune(active, Candidates(tokens, gains, found.state, found.extras, slots))
 
     if beams.history is None:  # the rows that wait start with a history of zeros
         zeros = tree.map_structure(lambda x: ops.zeros((batch, *x.shape[1:]), x.dtype), new.history)

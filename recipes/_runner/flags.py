@@ -6,8 +6,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from keras_attn_recipes import backend_noise  # noqa: F401 (before any import of Keras)
-
 from keras_attn import InputError
 from keras_attn.data.io.tfds import is_tfds
 

@@ -23,6 +23,9 @@ from keras_attn._core.types import Config
 from keras_attn.distributing import outside
 from keras_attn.errors import check_positive, check_rate
 
+_OUTPUTS: tuple[str, ...] = ("samples.png", "samples.csv", "generated", "epochs")
+_OUTPUTS += ("interpolation.png", "reconstructions.png", "reconstructions.csv")
+
 
 @dataclass(frozen=True)
 class GeneratingOptions(Training):
@@ -102,8 +105,7 @@ class EpochGrids(ka.callbacks.SampleGrid):
 
 
 class GeneratingRecipe(Recipe):
-    outputs = ("samples.png", "samples.csv", "generated", "epochs", "interpolation.png")
-    outputs += ("reconstructions.png", "reconstructions.csv")
+    outputs = _OUTPUTS
 
     def held_count(self, distinct: int) -> int:
         return 0

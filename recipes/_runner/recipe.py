@@ -40,7 +40,7 @@ class Recipe:
 
     name: ClassVar[str]
     model_class: ClassVar[type]
-    outputs: tuple[str, ...] = ()
+    outputs: Sequence[str] = ()
     most_held_out = 1000
 
     def __init__(self, options: Any) -> None:
@@ -56,11 +56,11 @@ class Recipe:
         """Parse the command line, and run."""
         program.run(lambda options: cls(options).run(), get_type_hints(cls)["options"])
 
-    def run(self) -> None:
+    def load(self) -> dict[str, Any]:
+        """Build or load the model, and return the sets of examples that there are, by split."""
         options = self.options
         keras.utils.set_random_seed(options.seed)
         keras.config.set_dtype_policy(options.precision)
-        folder = self.folder if self.writes_files else None  # which may refuse --out at once
         sets: dict[str, Any] = {}
         if options.model:
             self.model = program.load_model(options.model, self.model_class)
@@ -69,13 +69,16 @@ class Recipe:
             examples = self.read(getattr(options, "data", None), "train")
             sets["train"], sets["validation"] = self.split(examples)
             self.model = self.build(sets["train"])
-        # Everything is read before training, so that a bad file costs no time.
         for split in ("validation", "test"):
             if source := self.source(split):
                 sets[split] = self.read(source, split)
         sets["input"] = self.read_inputs()
-        sets = {name: self.prepare(x, name) for name, x in sets.items() if x is not None}
+        return {name: self.prepare(x, name) for name, x in sets.items() if x is not None}
 
+    def run(self) -> None:
+        # A bad --out, and any bad file, is refused before time is spent on training.
+        folder = self.folder if self.writes_files else None
+        sets = self.load()
         self.training = sets.get("train")
         if self.training is not None:
             self.train(self.training, sets.get("validation"))

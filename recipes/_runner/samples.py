@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from keras_attn_recipes._runner import flags
 from keras_attn_recipes._runner.flags import ANSWERS, DECIMALS
@@ -42,7 +42,8 @@ class SampleOptions(GeneratingOptions):
     count: int | None = None
     """Write this many samples, or so many for each class."""
 
-    with_model = ("label", "drop", "header", "decimal", "count", "features", "batch_size")
+    with_model: ClassVar[tuple[str, ...]] = ("label", "drop", "header", "decimal", "count")
+    with_model += ("features", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -164,10 +165,14 @@ class SampleRecipe(GeneratingRecipe):
         self.fit_samples(batches, held, self.classes[:20] or None)
 
     def compile(self, batches: ka.data.SampleBatches) -> None:
+        self.compile_gan(batches, self.r1_weight)
+
+    @property
+    def r1_weight(self) -> float | None:
         # Without R1, a discriminator of images wins in the end, and the samples lose variety. Too
         # much of it flattens the discriminator, the sooner where images are tiny and so are close.
         shape = self.model.sample_shape
-        self.compile_gan(batches, min(0.2, prod(shape) / 4000) if len(shape) == 3 else None)
+        return min(0.2, prod(shape) / 4000) if len(shape) == 3 else None
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         """Compare the examples with as many generated samples."""

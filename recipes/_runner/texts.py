@@ -47,7 +47,7 @@ class TextOptions(Training):
     learning_rate: float = 0.003
 
     def idle(self) -> flags.Idle:
-        has_counts = getattr(self.completed(), "tokens", None) != "subword"
+        has_counts = getattr(self.completed(), "tokens", None) != "subword" or self.min_count == 1
         return flags.unless(has_counts, "subwords are not counted", "min_count") | super().idle()
 
     def check(self) -> None:

@@ -12,7 +12,8 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from keras_attn_recipes import command, training
+from keras_attn_recipes import command
+from keras_attn_recipes._runner import training
 
 import keras
 import numpy as np

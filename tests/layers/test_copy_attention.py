@@ -43,7 +43,7 @@ def test_shared_mode_is_one_softmax_whose_shares_add():
 def test_gate_mode_with_coverage_follows_the_paper():
     layer = ka.CopyAttention(5, "dot", "gate", coverage=2.0)
     layer.build(QUERY.shape, VALUE.shape)
-    layer.boredom.assign(-1.5)
+    layer.coverage_weight.assign(-1.5)
     found = call(layer, QUERY, VALUE, IDS, MASK)
     scores = np.where(MASK[:, None], QUERY @ VALUE.swapaxes(1, 2), -np.inf)
     weights, overlap = np.zeros_like(scores), 0

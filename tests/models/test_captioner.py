@@ -64,7 +64,7 @@ def test_the_gate_scales_the_context():
 def test_the_loss_has_the_penalty_and_ignores_padding():
     model, ((features, ids), targets) = make(doubly_stochastic=0.5)
     logs, weights = numpy(
-        model._write(*map(ops.convert_to_tensor, (features, ids)), False, True)[:2]
+        model._teacher_force(*map(ops.convert_to_tensor, (features, ids)), False, True)[:2]
     )
     real = targets > 0
     penalty = ((1 - (weights * real[..., None]).sum(1)) ** 2).sum()

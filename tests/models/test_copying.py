@@ -33,7 +33,7 @@ def test_it_writes_words_that_it_never_saw_and_reloads(tmp_path):
 def test_a_hypothesis_scores_what_teacher_forcing_gives(options):
     model, text = make(**options), "Xi meets Ada Xi"
     if options:
-        model.copier.attention.boredom.assign(-2.0)
+        model.copier.attention.coverage_weight.assign(-2.0)
     for found in model.n_best([text], 3, length_penalty=0, max_length=3)[0]:
         source, target = (np.array([ids]) for ids in model.encode(text, found.text))
         logs = numpy(model([source, target[:, :-1]]))[0]

@@ -10,7 +10,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from keras_attn_recipes import command, training
+from keras_attn_recipes import command
+from keras_attn_recipes._runner import training
+from keras_attn_recipes._runner.recipe import Recipe
 
 from tiny_runs import RUNS
 
@@ -46,7 +48,7 @@ def while_saving(name):
 
 def run(line, arrange=None):
     if not (child := os.fork()):
-        training.Record.finish = lambda self: os._exit(0)  # the report is not at stake
+        Recipe._finish_training = lambda *_: os._exit(0)  # the report is not at stake
         if arrange:
             arrange()
         command.main(line.split())

@@ -8,7 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from keras_attn_recipes import training
+from keras_attn_recipes._runner import training
 
 import h5py
 import pytest
@@ -49,7 +49,7 @@ def half_done(keras_attn, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(training.Record, "on_epoch_begin", interrupt)
+        patch.setattr(training.RunCheckpoint, "on_epoch_begin", interrupt)
         assert keras_attn(f"{SOM} --out run").status == 130
 
 

@@ -6,7 +6,8 @@ from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
-from keras_attn_recipes import flags, training
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.recipe import Recipe
 
 import keras
 import pytest
@@ -142,9 +143,9 @@ def test_every_flag_of_training_changes_the_model_or_is_refused(keras_attn, monk
         import_module(f"keras_attn_recipes.{RUNS[name].split()[0].replace('-', '_')}"),
     )
 
-    def finish(record):
-        numbers = [keras.ops.convert_to_numpy(x).tobytes() for x in record.model.weights]
-        outcomes.append((numbers, record.rows))
+    def finish(recipe, checkpoint, *_):
+        numbers = [keras.ops.convert_to_numpy(x).tobytes() for x in recipe.model.weights]
+        outcomes.append((numbers, checkpoint.history))
         raise Trained
 
     def outcome(words, out):
@@ -155,7 +156,7 @@ def test_every_flag_of_training_changes_the_model_or_is_refused(keras_attn, monk
         assert done.status == 2 and "error" in done.stderr, (words, done.stderr)
         return None
 
-    monkeypatch.setattr(training.Record, "finish", finish)
+    monkeypatch.setattr(Recipe, "_finish_training", finish)
     usual, ignored = outcome("", "usual"), []
     assert usual == outcome("", "again")
     settings = json.loads(Path("usual/settings.json").read_text())

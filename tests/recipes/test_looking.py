@@ -2,6 +2,8 @@ import json
 import sys
 from pathlib import Path
 
+from keras_attn_recipes._runner.recipe import Recipe
+
 import keras
 import numpy as np
 import pytest
@@ -148,11 +150,11 @@ def test_each_glimpse_is_drawn_from_its_own_frame():
     [("", (8, 125)), ("--epochs 3", (8, 3)), ("--batch-size 256", (256, 150))],
 )
 def test_small_data_get_smaller_batches_and_more_epochs(keras_attn, monkeypatch, flags, expected):
-    def stop(self, model, batches, validation, epochs, **options):
-        assert (batches.batch_size, epochs) == expected
+    def stop(self, batches, *args, **options):
+        assert (batches.batch_size, self.options.epochs) == expected
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("keras_attn_recipes.training.Record.fit", stop)
+    monkeypatch.setattr(Recipe, "fit", stop)
     assert keras_attn(f"glimpse --limit 193 {flags}").status == 130
 
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from keras_attn_recipes import training
+from keras_attn_recipes._runner import training
 
 import keras
 import pytest
@@ -126,7 +126,7 @@ def test_running_out_of_memory_gives_one_message_and_lets_a_smaller_batch_go_on(
         keras.ops.convert_to_numpy(keras.ops.sum(keras.random.normal((2**24, 2**24))))
 
     with monkeypatch.context() as patch:
-        patch.setattr(training.Record, "on_epoch_begin", ask_for_a_petabyte)
+        patch.setattr(training.RunCheckpoint, "on_epoch_begin", ask_for_a_petabyte)
         done = keras_attn(SOM)
     assert done.status == 1 and "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith(

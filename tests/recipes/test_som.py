@@ -3,7 +3,7 @@ import io
 import json
 from pathlib import Path
 
-from keras_attn_recipes import training
+from keras_attn_recipes._runner import training
 
 import keras
 import numpy as np
@@ -96,7 +96,7 @@ def test_a_resumed_run_equals_an_unbroken_one(keras_attn, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(training.Record, "on_epoch_begin", interrupt)
+        patch.setattr(training.RunCheckpoint, "on_epoch_begin", interrupt)
         keras_attn(f"{command} broken")
     assert "resuming after epoch 1" in keras_attn(f"{command} broken --resume").stderr
     for name in ("assignments.csv", "history.csv", "metrics.json"):

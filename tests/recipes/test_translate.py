@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from keras_attn_recipes import training
+from keras_attn_recipes import command
 
 import pytest
 
@@ -27,7 +27,7 @@ def contents(folder):
 
 @pytest.mark.slow
 def test_the_demo_learns_and_a_new_process_translates(keras_attn):
-    script = Path(training.__file__).with_name("translate.py")
+    script = Path(command.__file__).with_name("translate.py")
     done = succeeds(script, KERAS_BACKEND="tensorflow")  # as after a plain install
     written = contents("runs/translate")
     assert json.loads(done.stdout) == json.loads(written["metrics.json"])

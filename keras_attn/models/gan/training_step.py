@@ -106,8 +106,8 @@ def discriminator_loss(gan: "BaseGAN", batch: Batch, fake: Tensor) -> tuple[Tens
 def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tensor, Logs]:
     fake, logs = _generate(gan, batch, latents), {}
     if gan.matching is not None:  # without augmentation, since the pairs must line up
-        pairs = ([samples, batch.conditions] for samples in (fake, batch.real))
-        logits, logs["feature_loss"] = gan.matching(*pairs, training=batch.training)
+        fake_pair, real_pair = [fake, batch.conditions], [batch.real, batch.conditions]
+        logits, logs["feature_loss"] = gan.matching(fake_pair, real_pair, batch.training)
     if gan.matching is None or gan.augmentation is not None:
         logits = _discriminate(gan, _augment(gan, batch, fake), batch.conditions, batch.training)
     loss = gan.loss.during(ops.cast(gan.step, "int32")).generator(logits)

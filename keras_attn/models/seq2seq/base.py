@@ -140,7 +140,8 @@ class EncoderDecoder(Model):
         memory, mask = self._encode_source(source, False)
         # A row's hypotheses share its memory, so that stays out of the state that is reordered.
         constant, changing = self.decoder.split_state(self.decoder.start(memory, mask))
-        copier, copy_source, coverage = self.copier, (), ()
+        copier, coverage = self.copier, ()
+        copy_source: Nest = ()
         if copier is not None:
             copy_source = copier.attention.prepare(memory.sequence, copier.target_ids(source), mask)
             coverage = ops.zeros_like(mask, "float32")

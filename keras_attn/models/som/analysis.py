@@ -1,6 +1,7 @@
 """What can be read off trained prototypes and their lattice, as functions of arrays."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,9 @@ def top_words(
     return found
 
 
-def count_classes(units: np.ndarray, errors: np.ndarray, y: Any) -> dict[int, Counter]:
+def count_classes(nearest: Sequence[np.ndarray], y: Any) -> dict[int, Counter]:
     """Count the classes of the rows of each best matching unit."""
+    units, errors = nearest
     y = ops.convert_to_numpy(y) if ops.is_tensor(y) else np.asarray(y, dtype=object)
     if y.shape not in ((len(units),), (len(units), 1)):
         raise InputError(f"Expected a class for each of {len(units)} rows: {y.shape}")

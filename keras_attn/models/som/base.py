@@ -266,7 +266,7 @@ class PrototypeModel(Model):
             The classes, shaped like the map, with None for a cell that has no row.
         """
         labels = np.full(self.map.cells, None)
-        for cell, counts in analysis.count_classes(*self._apply(search.nearest, x), y).items():
+        for cell, counts in analysis.count_classes(self._apply(search.nearest, x), y).items():
             labels[cell] = counts.most_common(1)[0][0]
         return labels.reshape(self._cell_axes)
 
@@ -280,7 +280,7 @@ class PrototypeModel(Model):
         Returns:
             The share of rows that have the commonest class of their cell.
         """
-        cells = analysis.count_classes(*self._apply(search.nearest, x), y).values()
+        cells = analysis.count_classes(self._apply(search.nearest, x), y).values()
         return sum(max(counts.values()) for counts in cells) / sum(c.total() for c in cells)
 
     def calibrate(self, x: Any, y: Any) -> None:

@@ -207,8 +207,8 @@ def _batch_epoch(
     layer = model.map
     sums = [np.zeros((layer.cells, model.width), "float32")] * 2
     for block, scaled, has_missing in scale_blocks(blocks, model._scaler(), model.columns):
-        add = partial(rules.batch_sums, layer, model._learns_directions, has_missing)
-        add = model._compiled(("sums", has_missing), add, is_divided=True)
+        rule = partial(rules.batch_sums, layer, model._learns_directions, has_missing)
+        add = model._compiled(("sums", has_missing), rule, is_divided=True)
         sums, statistics, errors = add(scaled, sums, statistics)
         report(block, statistics, errors)
     # A few cells at a time: a table of all pairs is 400 MB for a map of 100x100.
@@ -231,8 +231,8 @@ def _online_epoch(
     for block, scaled, has_missing in scale_blocks(blocks, model._scaler(), model.columns):
         steps = step + np.arange(len(scaled.weights))
         alphas = scaled.weights * decayed(model.alpha, _ALPHA, steps, model.schedule_steps or 1)
-        update = partial(rules.online_update, model.map, model._learns_directions, has_missing)
-        update = model._compiled(("online", has_missing), update, loops=True)
+        rule = partial(rules.online_update, model.map, model._learns_directions, has_missing)
+        update = model._compiled(("online", has_missing), rule, loops=True)
         codebook, statistics, errors = update(
             scaled, np.minimum(1, alphas), model._sigmas(steps), statistics
         )

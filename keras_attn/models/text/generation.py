@@ -78,10 +78,10 @@ def generate(
             rows.reverse()  # the longest start first, so that few are left at the end
         steps = job.longest(length) + 1
         search = partial(_search, start, tokenizer, job.is_prompt, steps, return_extras, static)
-        search = model._compiled((*static.items(), *traced, steps, return_extras), search)
+        run = model._compiled((*static.items(), *traced, steps, return_extras), search)
         limits = pad([[job.limits[row] for row in rows]], count)[0]  # a filler row ends at once
         batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2, dtype="int32")
-        found = search(traced, job.batch(rows, length, count), limits, batch_seed)
+        found = run(traced, job.batch(rows, length, count), limits, batch_seed)
         found = tree.map_structure(ops.convert_to_numpy, found)
         for place, row in enumerate(rows):
             yield row, tree.map_structure(itemgetter(place), found)

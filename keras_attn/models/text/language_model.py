@@ -85,7 +85,7 @@ class LanguageModel(Model):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        settings = {
+        settings: Config = {
             "units": units,
             "cell": cell,
             "num_layers": num_layers,
