@@ -48,7 +48,7 @@ def train(recipe: Any, data: ka.data.Examples, seconds: float) -> tuple[Any, int
 
 
 def draw_arithmetic(model: ka.GAN, classifier: keras.Model, path: Path) -> None:
-    """Bold 0 - thin 0 + thin 7, where the classifier names the digits and their ink makes them bold."""
+    """Draw bold 0 - thin 0 + thin 7. The classifier names the digits, and ink measures boldness."""
     latents = model.sample_latents(10_000, seed=1)
     images = model.generate(latents=latents)
     logits, ink = classifier.predict(images, verbose=0), images.sum(axis=(1, 2, 3))

@@ -28,34 +28,30 @@ from keras_attn._core import old_paths
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.distributing import distribute
 from keras_attn.errors import InputError
-from keras_attn.layers.attention.bahdanau import BahdanauAttention
+from keras_attn.layers.attention.bahdanau import AttentionPooling, BahdanauAttention, GatedAttention
 from keras_attn.layers.attention.base import Attention
 from keras_attn.layers.attention.copy_attention import CopyAttention
-from keras_attn.layers.attention.gated import GatedAttention
 from keras_attn.layers.attention.inspection import attention_weights
 from keras_attn.layers.attention.luong import LuongAttention
-from keras_attn.layers.attention.multi_head import MultiHead
-from keras_attn.layers.attention.pooling import AttentionPooling
-from keras_attn.layers.attention.self_attention import SelfAttention
+from keras_attn.layers.attention.multi_head import MultiHead, SelfAttention
 from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
 from keras_attn.layers.recurrent.ntm_cell import NTMCell
 from keras_attn.layers.som import SOMLayer
 from keras_attn.layers.vision.augmentation import DiffAugment
-from keras_attn.layers.vision.glimpse_network import GlimpseNetwork
-from keras_attn.layers.vision.glimpse_sensor import GlimpseSensor
+from keras_attn.layers.vision.glimpse import GlimpseNetwork, GlimpseSensor
 from keras_attn.models.gan import GAN
-from keras_attn.models.gan.cgan import CGAN
+from keras_attn.models.gan.gan import CGAN
 from keras_attn.models.glimpse import RecurrentAttentionModel
 from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.models.seq2seq.captioner import Captioner
 from keras_attn.models.som import SOM
-from keras_attn.models.som.competitive_learning import CompetitiveLearning
 from keras_attn.models.som.deep_som import DeepSOM
+from keras_attn.models.som.som import CompetitiveLearning
 from keras_attn.models.text.language_model import LanguageModel
 from keras_attn.models.text.tagger import Tagger
 from keras_attn.models.text.text_classifier import TextClassifier
 from keras_attn.models.vae import VAE
-from keras_attn.models.vae.cvae import CVAE
+from keras_attn.models.vae.vae import CVAE
 from keras_attn.registry import available, get, register
 from keras_attn.saving import as_float32, load_model
 

@@ -98,9 +98,9 @@ class Checkpoint(keras.callbacks.Callback):
                 check_whole(path)
                 model.load_weights(path)
             with self.folder.resuming_from("history.csv") as path, path.open(newline="") as file:
-                rows = [
+                rows = (
                     {k: float(v) for k, v in x.items() if v != ""} for x in csv.DictReader(file)
-                ]
+                )
                 by_epoch = {row["epoch"]: row for row in rows}
                 self.history = [{**by_epoch[n], "epoch": n} for n in range(1, epoch + 1)]
         if hasattr(batches, "epoch"):

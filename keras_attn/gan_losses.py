@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_attn import registry
-from keras_attn._core.plugin import Plain
+from keras_attn._core.plugin import Plain, config_of
 from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import check_positive
 from keras_attn.registry import contract, register
@@ -136,8 +136,7 @@ class Switch(GANLoss):
         return _Either(step < self.at_step, self.first.during(step), self.second.during(step))
 
     def get_config(self) -> Config:
-        save = keras.saving.serialize_keras_object
-        return {"first": save(self.first), "second": save(self.second), "at_step": self.at_step}
+        return config_of(self, "first", "second", "at_step")
 
 
 class _Either(GANLoss):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import keras
 from keras import ops
 
+from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError, check_positive
 
@@ -41,8 +42,7 @@ class Trapezoid(keras.optimizers.schedules.LearningRateSchedule):
         return self.peak * ops.clip(ops.minimum(rise, fall), 0, 1)
 
     def get_config(self) -> Config:
-        names = ("peak", "total_steps", "warmup_steps", "decay_steps")
-        return {name: getattr(self, name) for name in names}
+        return config_of(self, "peak", "total_steps", "warmup_steps", "decay_steps")
 
 
 def check_schedule(name: str, schedule: Callable[[int], Tensor]) -> None:

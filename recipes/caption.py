@@ -5,12 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from keras_attn_recipes._runner import flags, program
-from keras_attn_recipes._runner.options import Training
-from keras_attn_recipes._runner.program import say
-from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner import Recipe, Training, flags, program, say, schedule
 from keras_attn_recipes._runner.splits import sample_rows
-from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
@@ -18,8 +14,8 @@ from tqdm import tqdm
 
 import keras_attn as ka
 from keras_attn.data.io.images import find_images
-from keras_attn.data.readers.caption_files import has_split
-from keras_attn.errors import check_positive
+from keras_attn.data.readers.captions import has_split
+from keras_attn.errors import InputError, check_positive
 from keras_attn.metrics.text import plain_words
 
 
@@ -62,9 +58,8 @@ class Options(Training):
     with_model = ("images", "cache", "beam_size", "length_penalty", "batch_size")
 
     def idle(self) -> flags.Idle:
-        has_captions = self.data or self.validation or self.test
         return {
-            **flags.unless(has_captions, "no captions are read", "images", "encoding"),
+            **flags.unless(self.reads_examples, "no captions are read", "images", "encoding"),
             **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
             **super().idle(),
         }
@@ -72,11 +67,7 @@ class Options(Training):
     def check(self) -> None:
         super().check()
         check_positive(beam_size=self.beam_size)
-        self.require_work("caption")
-        if not (self.data or self.model):
-            raise ka.InputError(
-                "Give --data, captioned photos such as Flickr8k or COCO, or a trained --model."
-            )
+        self.require_work("caption", data="captioned photos such as Flickr8k or COCO")
 
 
 Listing = list[tuple[Any, list[str]]]
@@ -93,21 +84,20 @@ class Photos:
 
 class Caption(Recipe):
     name, model_class, outputs = "caption", ka.Captioner, ("captions.tsv", "attention")
+    monitor, curves = ("val_perplexity",), ("perplexity",)
     options: Options
 
     def check_model(self) -> None:
         if self.model.backbone is None:
-            raise ka.InputError(f"{self.options.model} has no backbone, so it cannot read photos.")
+            raise InputError(f"{self.options.model} has no backbone, so it cannot read photos.")
 
     def source(self, split: str) -> Any:
         data = self.options.data
         return getattr(self.options, split) or (data and has_split(data, split) and data)
 
     def read(self, source: str, split: str) -> Listing:
-        images, encoding = self.options.images, self.options.encoding
-        return ka.data.find_captioned(
-            source, split, images=images, encoding=encoding, missing_ok=True
-        )
+        where = self.options.pick("images", "encoding")
+        return ka.data.find_captioned(source, split, missing_ok=True, **where)
 
     def read_inputs(self) -> Listing | None:
         path = self.options.input
@@ -121,7 +111,7 @@ class Caption(Recipe):
         images, cache = [image for image, _ in listing], options.cache.expanduser()
         features, problems = ka.data.cached_features(images, self.model.backbone, cache, bar)
         if not len(features):
-            raise ka.InputError(f"No {split} photo can be read. The first: {problems[0]}")
+            raise InputError(f"No {split} photo can be read. The first: {problems[0]}")
         for problem in problems.values():
             self.skip_photo(problem)
         kept = [pair for row, pair in enumerate(listing) if row not in problems]
@@ -146,7 +136,7 @@ class Caption(Recipe):
             backbone = ka.networks.pretrained_grid(options.backbone)
         shapes = backbone.input_shape[1:], backbone.output_shape[1:]
         if any(len(shape) != 3 or None in shape for shape in shapes):
-            raise ka.InputError(
+            raise InputError(
                 "--backbone must turn images of a fixed size into a grid. It turns "
                 f"{shapes[0]} into {shapes[1]}."
             )
@@ -156,34 +146,23 @@ class Caption(Recipe):
             None if options.attention == "none" else options.attention,
             backbone,
             soft_share=0.5,
-            cell=options.cell,
             residual=residual,
-            dropout=options.dropout,
             label_smoothing=0.1,
-            seed=options.seed,
+            **options.pick("cell", "dropout", "seed"),
         )
 
     def train(self, training: Photos, validation: Photos) -> None:
         self.adapt_to_small_data(sum(map(len, training.captions)), updates=250)
         model, options = self.model, self.options
         batches = model.batches(training.features, training.captions, options.batch_size)
-        held = model.batches(
-            validation.features, validation.captions, 128, shuffle=False, buckets=2
-        )
+        features, captions = validation.features, validation.captions
+        held = model.batches(features, captions, 128, shuffle=False, buckets=2)
         rate = schedule(options.learning_rate, options.epochs * len(batches), 1 / 25, 2 / 3)
         model.compile(keras.optimizers.AdamW(rate, weight_decay=0.05, global_clipnorm=1.0))
         say(f"{len(batches.targets):,} captions of {len(training.images):,} photos")
         sets = {"data": training, "validation": validation}
         data = {name: (x.captions, x.features[:, 0, 0]) for name, x in sets.items()}
-        settings = {"residual": model.get_config()["residual"]}
-        self.fit(
-            batches,
-            held,
-            data,
-            monitor=["val_perplexity"],
-            curves=["perplexity"],
-            settings=settings,
-        )
+        self.fit(batches, held, data, settings={"residual": model.get_config()["residual"]})
 
     def evaluate(self, photos: Photos) -> dict[str, float]:
         texts = self.caption(photos.features)
@@ -193,9 +172,8 @@ class Caption(Recipe):
 
     def predict(self, photos: Photos) -> None:
         table = self.write(photos, texts := self.caption(photos.features))
-        print(
-            table if self.options.input and self.options.input.is_dir() else f"{texts[0]}\n", end=""
-        )
+        is_folder = self.options.input and self.options.input.is_dir()
+        print(table if is_folder else f"{texts[0]}\n", end="")
 
     def caption(self, features: np.ndarray, return_attention: bool = False) -> Any:
         return self.model.caption(
@@ -203,7 +181,7 @@ class Caption(Recipe):
             self.options.beam_size,
             length_penalty=self.options.length_penalty,
             max_length=120 if self.model.tokenizer.tokens == "char" else 30,
-            batch_size=self.inference_batch_size(64),
+            batch_size=self.inference_size,
             return_attention=return_attention,
         )
 
@@ -215,12 +193,10 @@ class Caption(Recipe):
         if self.model.attention is not None:
             rows = sample_rows(len(photos.images), 8, self.options.seed)
             _, gazes = self.caption(photos.features[rows], return_attention=True)
-            draw = partial(
-                ka.plotting.word_attention, offset=ka.networks.grid_offset(self.model.backbone)
-            )
+            plot, offset = ka.plotting.word_attention, ka.networks.grid_offset(self.model.backbone)
             for row, (tokens, weights) in zip(rows, gazes, strict=True):
-                with self.folder.writing(f"attention/{row + 1}.png") as path:
-                    draw(photos.images[row], tokens[:-1], weights[:-1], path=path)
+                shown = photos.images[row], tokens[:-1], weights[:-1]
+                self.folder.draw(f"attention/{row + 1}.png", plot, *shown, offset=offset)
         return table
 
 

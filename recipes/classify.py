@@ -4,25 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.flags import ANSWERS
-from keras_attn_recipes._runner.program import say
-from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner import Recipe, flags, say
 from keras_attn_recipes._runner.splits import sample_rows
-from keras_attn_recipes._runner.texts import (
-    TextOptions,
-    TextRecipe,
-    as_lines,
-    check_heads,
-    columns_of,
-)
+from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import numpy as np
 
 import keras_attn as ka
 from keras_attn._core.types import FilePath
 from keras_attn.data.io.table_files import as_csv
-from keras_attn.errors import check_positive
+from keras_attn.errors import InputError, check_positive
 
 Examples = list[tuple[str, str]]
 
@@ -76,11 +67,10 @@ class Options(TextOptions):
 
     def idle(self) -> flags.Idle:
         has_heads = self.attention == "multi_head"
-        is_scored = self.data or self.test or self.validation
         return {
             **flags.unless(has_heads, "it is for --attention multi_head", "score", "heads"),
             **flags.unless(self.attention != "none", "--attention is none", "alignment"),
-            **flags.unless(is_scored, "no labels are read", "label", "fine"),
+            **flags.unless(self.reads_examples, "no labels are read", "label", "fine"),
             **super().idle(),
         }
 
@@ -88,6 +78,8 @@ class Options(TextOptions):
 class Classify(TextRecipe):
     name, model_class = "classify", ka.TextClassifier
     outputs = ("attention.html", "predictions.csv")
+    monitor = ("val_loss",)  # the accuracy on a few hundred texts is too noisy to rank epochs
+    curves = ("accuracy", "loss")
     options: Options
     source, writes_files = Recipe.source, True
 
@@ -104,27 +96,21 @@ class Classify(TextRecipe):
         if not source:
             sentences, _, labels = ka.data.generate_reviews(1000)
             return [*zip(map(" ".join, sentences), labels, strict=True)]
-        found = ka.data.read_labelled(
-            str(source),
-            label=options.label,
-            text=options.text,
-            header=ANSWERS[options.header],
-            encoding=options.encoding,
-            split=split,
-            fine=options.fine,
-        )
+        given = options.pick("label", "text", "encoding", "fine")
+        header = flags.ANSWERS[options.header]
+        found = ka.data.read_labelled(str(source), header=header, split=split, **given)
         return [*zip(*found, strict=True)]
 
     def build(self, training: Examples) -> ka.TextClassifier:
         options = self.options
         sentences, labels = columns_of(training)
         if len({*labels}) < 2:
-            raise ka.InputError(f"{options.data} leaves only the class {labels[0]!r} to train on.")
+            raise InputError(f"{options.data} leaves only the class {labels[0]!r} to train on.")
         attention: ka.Attention | None = None
         if options.attention == "pooling":
             attention = ka.AttentionPooling(options.units, alignment=options.alignment)
         elif options.attention == "multi_head":
-            check_heads(2 * options.units, options.heads)
+            options.check_heads(2 * options.units)
             attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
         return ka.TextClassifier(
             options.tokenizer(sentences, options.tokens),
@@ -132,24 +118,19 @@ class Classify(TextRecipe):
             attention=attention,
             embedding_dim=2 * options.units,
             character_units=options.character_units or None,
-            adversarial=options.adversarial,
-            word_dropout=options.word_dropout,
-            max_length=options.max_length,
             **options.sizes(),
+            **options.pick("adversarial", "word_dropout", "max_length"),
         )
 
     def train(self, training: Examples, validation: Examples) -> None:
         say(f"{len(self.model.labels)} classes: {', '.join(self.model.labels[:20])}")
         known = [example for example in validation if example[1] in self.model.labels]
-        monitor = ["val_loss"]  # the accuracy on a few hundred texts is too noisy to rank epochs
-        self.fit_texts(
-            self.model.batches, training, known, monitor=monitor, curves=("accuracy", "loss")
-        )
+        self.fit_texts(self.model.batches, training, known)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         texts, right = columns_of(examples)
         self.note_new_classes(set(right), self.model.labels)
-        found = self.model.classify(texts, batch_size=self.inference_batch_size(64))
+        found = self.model.classify(texts, batch_size=self.inference_size)
         if not self.options.input:
             self.write(texts, right)
         return {"accuracy": float(np.mean([*map(str, found)] == np.array(right)))}
@@ -159,9 +140,8 @@ class Classify(TextRecipe):
 
     def write(self, texts: list[str], right: list[str] | None) -> list[str]:
         """Write each text's class, and a page for up to 300. A blank text gets no class."""
-        model, options, folder = self.model, self.options, self.folder
-        batch_size = self.inference_batch_size(64)
-        probabilities = model.probabilities(texts, batch_size=batch_size)
+        model, options, folder, size = self.model, self.options, self.folder, self.inference_size
+        probabilities = model.probabilities(texts, batch_size=size)
         rows = [
             (model.labels[row.argmax()], f"{row.max():.4f}", text) if text.strip() else ("", "", "")
             for row, text in zip(probabilities, texts, strict=True)
@@ -172,18 +152,16 @@ class Classify(TextRecipe):
         elif Path(options.input or "-").is_dir():
             reader = ka.data.Reader(encoding=options.encoding, kind="documents")
             columns = {"file": reader(str(options.input)).table.texts(0), **columns}
-        folder.write_text(
-            "predictions.csv", as_csv([[*columns], *zip(*columns.values(), strict=True)])
-        )
+        table = as_csv([[*columns], *zip(*columns.values(), strict=True)])
+        folder.write_text("predictions.csv", table)
         if model.attention:
             filled = [index for index, text in enumerate(texts) if text.strip()]
             some = [filled[index] for index in sample_rows(len(filled), 300, options.seed)]
             few = [texts[index] for index in some]
-            labels, weights = model.classify(few, return_attention=True, batch_size=batch_size)
+            labels, weights = model.classify(few, return_attention=True, batch_size=size)
             truth = right and [right[index] for index in some]
-            page = ka.plotting.shaded_page(
-                model.tokenizer, few, [*map(str, labels)], weights, truth
-            )
+            names = [str(label) for label in labels]
+            page = ka.plotting.shaded_page(model.tokenizer, few, names, weights, truth)
             folder.write_text("attention.html", page)
         return [str(row[0]) for row in rows]
 

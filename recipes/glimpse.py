@@ -4,12 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.options import Training
-from keras_attn_recipes._runner.program import say
-from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner import Recipe, Training, flags, say, schedule
 from keras_attn_recipes._runner.splits import rows_in_memory, sample_rows
-from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
@@ -18,7 +14,7 @@ import keras_attn as ka
 from keras_attn._core.types import FilePath
 from keras_attn.data.io.image_store import Images
 from keras_attn.data.io.table_files import as_csv
-from keras_attn.errors import check_positive
+from keras_attn.errors import InputError, check_positive
 
 Labelled = tuple[Images, np.ndarray]
 
@@ -65,13 +61,13 @@ class Options(Training):
     with_model = ("task", "image_size", "paths", "batch_size")
 
     def idle(self) -> flags.Idle:
-        is_plain, is_scored = self.task == "plain", not self.model or self.test or self.validation
+        is_plain = self.task == "plain"
         reads_images = self.data or (self.model and not is_plain)
         return {
             **flags.unless(not is_plain, "--task is plain", "canvas"),
             **flags.unless(is_plain, f"--task {self.task} places the images itself", "shift"),
             **flags.unless(reads_images, "the images' size is fixed already", "image_size"),
-            **flags.unless(is_scored, "--input is classified as it is", "task"),
+            **flags.unless(self.is_scored, "--input is classified as it is", "task"),
             **super().idle(),
         }
 
@@ -83,7 +79,8 @@ class Options(Training):
 
 class Glimpse(Recipe):
     name, model_class, outputs = "glimpse", ka.RecurrentAttentionModel, ("glimpses.png",)
-    most_held_out = 3000
+    monitor, curves = ("val_accuracy", "val_loss"), ("accuracy",)
+    inference_size, most_held_out = 256, 3000
     options: Options
 
     def check_model(self) -> None:
@@ -91,25 +88,21 @@ class Glimpse(Recipe):
         self.classes = self.model.classes or [*map(str, range(self.model.num_classes))]
         self.image_shape = self.model.image_shape if self.options.task == "plain" else None
 
+    def reader(self, **sizes: Any) -> ka.data.Reader:
+        return ka.data.Reader(kind="images", on_unreadable=self.skip_photo, stream=True, **sizes)
+
     def read(self, source: FilePath | None, split: str) -> ka.data.Examples:
-        options = self.options
-        reader = ka.data.Reader(
-            kind="images", longest=options.image_size, on_unreadable=self.skip_photo, stream=True
-        )
+        longest = self.options.image_size
         if split != "train":
-            return replace(reader, image_shape=self.image_shape)(str(source), split)
-        data = reader(source) if source else ka.data.read_small_digits()
+            return self.reader(longest=longest, image_shape=self.image_shape)(str(source), split)
+        data = self.reader(longest=longest)(source) if source else ka.data.read_small_digits()
         self.classes, self.image_shape = data.class_names, data.values.shape[1:]
-        self.options = replace(
-            options, canvas=options.canvas or round(max(self.image_shape[:2]) * 60 / 28)
-        )
+        canvas = self.options.canvas or round(max(self.image_shape[:2]) * 60 / 28)
+        self.options = replace(self.options, canvas=canvas)
         return data
 
     def read_inputs(self) -> ka.data.Examples | None:
-        shape = self.model.image_shape
-        reader = ka.data.Reader(
-            kind="images", image_shape=shape, on_unreadable=self.skip_photo, stream=True
-        )
+        reader = self.reader(image_shape=self.model.image_shape)
         return reader(self.options.input, "test") if self.options.input else None
 
     def prepare(self, data: ka.data.Examples, split: str) -> Labelled | ka.data.Examples:
@@ -118,11 +111,9 @@ class Glimpse(Recipe):
             return data
         numbers = {name: number for number, name in enumerate(self.classes)}
         if data.labels is None or None in (labels := data.labels.tolist()):
-            raise ka.InputError(
-                f"{data.table.source} has images with no class. Give each a folder."
-            )
+            raise InputError(f"{data.table.source} has images with no class. Give each a folder.")
         if new := sorted({*labels} - {*numbers}):
-            raise ka.InputError(
+            raise InputError(
                 f"{data.table.source} has the class {new[0]!r}, which the model has not."
             )
         images = data.values if split == "train" else self.scenes(data.values)
@@ -131,12 +122,12 @@ class Glimpse(Recipe):
     def build(self, data: ka.data.Examples) -> ka.RecurrentAttentionModel:
         options = self.options
         if len(classes := self.classes) < 2:
-            raise ka.InputError(
+            raise InputError(
                 f"{options.data} has no classes to tell apart. Give a folder for each."
             )
         side = max(data.values.shape[1:3])
         if side > (self.placing[0] or side):
-            raise ka.InputError(
+            raise InputError(
                 f"The images have {side} pixels. Raise --canvas or lower --image-size."
             )
         shape = self.scenes(data.values[:1]).shape
@@ -147,11 +138,9 @@ class Glimpse(Recipe):
             (12 if is_large else 8) if options.size is None else options.size,
             (3 if is_large else 2) if options.scales is None else options.scales,
             options.reward,
-            units=options.units,
-            sigma=options.sigma,
             expected_reward=True,
             classes=classes,
-            seed=options.seed,
+            **options.pick("units", "sigma", "seed"),
         )
         model.build((None, *shape[1:]))
         return model
@@ -160,20 +149,14 @@ class Glimpse(Recipe):
         self.adapt_to_small_data(len(training[0]), updates=3000)
         options = self.options
         batches = self.make_batches(training)
-        optimizer = make_optimizer(
-            schedule(options.learning_rate, options.epochs * len(batches), decay=1)
-        )
-        self.model.compile(optimizer, jit_compile=ka.backend.HAS_XLA)  # twice as fast on a CPU
+        rate = schedule(options.learning_rate, options.epochs * len(batches), decay=1)
+        # XLA is twice as fast here, even on a CPU.
+        self.model.compile(make_optimizer(rate), jit_compile=ka.backend.HAS_XLA)
         say(f"{len(training[0]):,} images of {len(self.classes)} classes")
         rows = rows_in_memory(validation[0], options.seed)
-        self.fit(
-            batches,
-            (validation[0][rows], validation[1][rows]),
-            {"data": training, "validation": validation},
-            monitor=("val_accuracy", "val_loss"),
-            curves=["accuracy"],
-            validation_batch_size=options.batch_size,
-        )
+        held = validation[0][rows], validation[1][rows]
+        data = {"data": training, "validation": validation}
+        self.fit(batches, held, data, validation_batch_size=options.batch_size)
 
     def evaluate(self, examples: Labelled) -> dict[str, float]:
         images, labels = examples
@@ -197,33 +180,26 @@ class Glimpse(Recipe):
     def make_batches(self, data: Labelled) -> ka.data.SceneBatches:
         options = self.options
         shift = min(data[0].shape[1:3]) // 14 if options.shift is None else options.shift
-        return ka.data.SceneBatches(
-            *data, options.batch_size, *self.placing, shift=shift, seed=options.seed
-        )
+        size, seed = options.batch_size, options.seed
+        return ka.data.SceneBatches(*data, size, *self.placing, shift=shift, seed=seed)
 
     def scenes(self, images: Images) -> Images:
         side, pieces = self.placing
         return ka.data.scatter(images[:], side, pieces, seed=0) if side else images
 
     def classify(self, images: Images) -> np.ndarray:
-        paths, seed, batch_size = (
-            self.options.paths,
-            self.options.seed,
-            self.inference_batch_size(256),
-        )
+        paths, seed = self.options.paths, self.options.seed
         run = partial(self.model.predict, verbose=0)
         if paths > 1:
             run = partial(self.model.average_paths, paths=paths, seed=seed)
         size = len(rows_in_memory(images, seed))
         parts = (images[start : start + size] for start in range(0, len(images), size))
-        return np.concatenate([run(part, batch_size=batch_size) for part in parts])
+        return np.concatenate([run(part, batch_size=self.inference_size) for part in parts])
 
     def draw(self, images: Images, labels: Any) -> None:
         rows = sample_rows(len(images), 6, self.options.seed)
-        with self.folder.writing("glimpses.png") as path:
-            ka.plotting.glimpse_paths(
-                self.model, images[rows], [labels[i] for i in rows], path=path
-            )
+        names = [labels[row] for row in rows]
+        self.folder.draw("glimpses.png", ka.plotting.glimpse_paths, self.model, images[rows], names)
 
 
 def make_optimizer(learning_rate: Any) -> keras.Optimizer:

@@ -6,13 +6,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.texts import (
-    TextOptions,
-    TextRecipe,
-    as_lines,
-    check_heads,
-    columns_of,
-)
+from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import tyro
 
@@ -117,10 +111,9 @@ class Options(TextOptions):
         """Name the options that do nothing for the task, which a saved model brings with it."""
         is_text = self.task == "text"
         draws = is_text if self.temperature is None else self.temperature > 0
-        has_files = self.data or self.validation or self.test
         return {
-            **flags.unless(is_text and has_files, "no texts are read in units", "unit"),
-            **flags.unless(has_files, "no table is read", "columns"),
+            **flags.unless(is_text and self.reads_examples, "no texts are read in units", "unit"),
+            **flags.unless(self.reads_examples, "no table is read", "columns"),
             **flags.unless(draws, "at --temperature 0 nothing is drawn", "top_k", "top_p"),
         }
 
@@ -147,13 +140,14 @@ class Options(TextOptions):
 
 class LanguageModeling(TextRecipe):
     name, model_class, outputs = "language-model", ka.LanguageModel, ("samples.txt",)
+    monitor = ("val_perplexity",)
     options: Options
 
     def check_model(self) -> None:
         options, reserved = self.options, self.model.tokenizer.reserved
         tasks = [task for task, mark in SEPARATORS.items() if mark in reserved] or ["text"]
         if flags.was_typed("task") and options.task not in tasks:
-            raise ka.InputError(f"{options.model} was not trained for --task {options.task}.")
+            raise InputError(f"{options.model} was not trained for --task {options.task}.")
         self.options = replace(options, task="translation" if self.separator else "text")
         flags.refuse_idle(self.options, self.options.idle_for_task())
 
@@ -164,26 +158,23 @@ class LanguageModeling(TextRecipe):
     def read(self, files: Any, split: str) -> Examples:
         options = self.options
         if options.task == "arithmetic":
-            return pairs(
-                *ka.data.generate_arithmetic()[("train", "validation", "test").index(split)]
-            )
+            index = ("train", "validation", "test").index(split)
+            return pairs(*ka.data.generate_arithmetic()[index])
         if not files:
             return pairs(*ka.data.generate_dates(8000))
         shared: dict[str, Any] = {"encoding": options.encoding, "split": split}
         if options.task == "text":
-            column = next(iter(options.columns), None)
-            found = (
-                ka.data.read_corpus(file, options.unit, text=column, **shared) for file in files
-            )
+            shared["text"] = next(iter(options.columns), None)
+            found = (ka.data.read_corpus(file, options.unit, **shared) for file in files)
             lines = [line for own in found for line in own]
             if len(lines) < 20 and split == "train":  # too few to hold any out: cut them into more
                 lines = [piece for line in lines for piece in textwrap.wrap(line, 500)]
             return [(line, "") for line in lines]
         if len(files) > 2:
-            raise ka.InputError(f"Pairs come in one file or two. Received: {len(files)}")
+            raise InputError(f"Pairs come in one file or two. Received: {len(files)}")
         rows = pairs(*ka.data.read_parallel(*files, columns=options.columns or None, **shared))
         if not rows:
-            raise ka.InputError(f"{files[0]} has no pair with two sides.")
+            raise InputError(f"{files[0]} has no pair with two sides.")
         return rows
 
     def build(self, training: Examples) -> ka.LanguageModel:
@@ -193,7 +184,7 @@ class LanguageModeling(TextRecipe):
         tokenizer = options.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
         attention = None
         if options.attention != "none":
-            check_heads(options.units or 0, options.heads)
+            options.check_heads(options.units or 0)
             attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
         sizes: Config = options.sizes() | ({"cell": None} if options.cell == "none" else {})
         return ka.LanguageModel(
@@ -207,14 +198,12 @@ class LanguageModeling(TextRecipe):
             return self.model.batches(texts, *args, **kwargs)
 
         settings = {"max_length": 0}  # a resumed run may generate another length
-        self.fit_texts(
-            make_batches, training, validation, monitor=["val_perplexity"], settings=settings
-        )
+        self.fit_texts(make_batches, training, validation, settings=settings)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         texts, answers = columns_of(examples)
         tokenizer, max_length = self.model.tokenizer, self.options.max_length
-        perplexity = partial(self.model.perplexity, batch_size=self.inference_batch_size(64))
+        perplexity = partial(self.model.perplexity, batch_size=self.inference_size)
         if self.separator:
             longest = max(len(tokenizer.encode(answer)) for answer in answers)
             found = self.generate(texts, min(max_length, 2 * longest + 1))
@@ -248,12 +237,10 @@ class LanguageModeling(TextRecipe):
         found = self.model.generate(
             self.prompts(prompts),
             temperature=float(not answers) if options.temperature is None else options.temperature,
-            top_k=options.top_k,
-            top_p=options.top_p,
-            seed=options.seed,
             max_length=max_length,
             include_prompt=not answers,
-            batch_size=self.inference_batch_size(64),
+            batch_size=self.inference_size,
+            **options.pick("top_k", "top_p", "seed"),
         )
         return ["" if answers and not x.strip() else y for x, y in zip(prompts, found, strict=True)]
 

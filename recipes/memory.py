@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner import Recipe, flags, say, schedule
 from keras_attn_recipes._runner.options import Run
-from keras_attn_recipes._runner.program import say
-from keras_attn_recipes._runner.recipe import Recipe
-from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
 
 import keras_attn as ka
-from keras_attn.errors import check_positive
+from keras_attn.errors import InputError, check_positive
 
 
 @dataclass(frozen=True)
@@ -57,6 +54,7 @@ class Options(Run):
 
 class Memory(Recipe):
     name, model_class, outputs = "memory", keras.Sequential, ("heads.png",)
+    monitor, curves, inference_size = ("val_loss",), ("loss", "accuracy"), 100
     options: Options
 
     @property
@@ -69,23 +67,19 @@ class Memory(Recipe):
         path, task, known = self.options.model, self.options.task, self.model.name
         if known != task:
             advice = f" Add --task {known}." if known in ("copy", "recall") else ""
-            raise ka.InputError(f"{path} was not trained for --task {task}.{advice}")
+            raise InputError(f"{path} was not trained for --task {task}.{advice}")
 
     def source(self, split: str) -> bool:
         return split == "test"
 
     def read(self, source: Any, split: str) -> Any:
         """Generate the problems of the two tests, or those to validate on."""
-        generate, (length, longer) = (
-            partial(ka.data.generate_episodes, self.options.task),
-            self.lengths,
-        )
+        generate = partial(ka.data.generate_episodes, self.options.task)
+        length, longer = self.lengths
         if split == "train":
             return generate(256, length, seed=0)
-        cell, needed = (
-            self.model.layers[0].cell,
-            max(self.lengths) * {"copy": 1, "recall": 4}[self.options.task],
-        )
+        cell = self.model.layers[0].cell
+        needed = max(self.lengths) * {"copy": 1, "recall": 4}[self.options.task]
         if isinstance(cell, ka.NTMCell) and cell.memory_shape[0] < needed:
             say(f"warning: the memory's {cell.memory_shape[0]} rows cannot hold {needed} vectors")
         return {
@@ -105,9 +99,8 @@ class Memory(Recipe):
             cell = keras.layers.LSTMCell(options.units)
         else:
             controller = options.controller or {"copy": "dense", "recall": "lstm"}[options.task]
-            cell = ka.NTMCell(
-                options.units, options.memory_shape, controller, options.heads, options.heads
-            )
+            heads = {"read_heads": options.heads, "write_heads": options.heads}
+            cell = ka.NTMCell(options.units, options.memory_shape, controller, **heads)
         layers = [
             keras.Input((None, example.inputs.shape[-1])),
             keras.layers.RNN(cell, return_sequences=True),
@@ -127,18 +120,10 @@ class Memory(Recipe):
             weighted_metrics=[keras.metrics.BinaryAccuracy("accuracy", threshold=0)],
             jit_compile=ka.backend.HAS_XLA,
         )
-        size, curves = options.batch_size, ("loss", "accuracy")
-        self.fit(
-            batches,
-            tuple(validation),
-            {},
-            monitor=["val_loss"],
-            curves=curves,
-            validation_batch_size=size,
-        )
+        self.fit(batches, tuple(validation), {}, validation_batch_size=options.batch_size)
 
     def evaluate(self, tests: dict[str, ka.data.Episodes]) -> dict[str, float]:
-        predict = partial(self.model.predict, batch_size=self.inference_batch_size(100), verbose=0)
+        predict = partial(self.model.predict, batch_size=self.inference_size, verbose=0)
         errors = {name: test.bit_error(predict(test.inputs)) for name, test in tests.items()}
         self.predict(tests["bit_error"])
         return {"accuracy": 1 - errors["bit_error"], **errors}
@@ -149,8 +134,7 @@ class Memory(Recipe):
             inputs, _, asked = (x[:1] for x in problems)
             bits = keras.ops.convert_to_numpy(keras.ops.sigmoid(self.model(inputs)))
             panels = inputs, np.where(asked[..., None], bits, np.nan), *cell.trace(inputs)
-            with self.folder.writing("heads.png") as path:
-                ka.plotting.memory_heads(*(x[0] for x in panels), path=path)
+            self.folder.draw("heads.png", ka.plotting.memory_heads, *(x[0] for x in panels))
 
 
 main = Memory.main

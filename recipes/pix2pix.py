@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner import flags, say
 from keras_attn_recipes._runner.generating import GANOptions, GeneratingRecipe, compare
-from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.splits import rows_in_memory
 
 import numpy as np
 
 import keras_attn as ka
+from keras_attn._core.types import Config
 from keras_attn.data.io.image_store import Images
 from keras_attn.data.io.images import find_images
 from keras_attn.data.io.splits import split_folder
 from keras_attn.data.io.tfds import is_tfds
 from keras_attn.data.readers.image_pairs import ImagePairs
+from keras_attn.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,39 +50,31 @@ class Options(GANOptions):
     with_model = ("reverse", "features", "batch_size")
 
     def idle(self) -> flags.Idle:
-        has_pairs = self.data or self.validation or self.test
         idle = super().idle() | {"encoding": "pix2pix reads no text"}
-        return idle | flags.unless(has_pairs, "no pairs are read", "reverse")
+        return idle | flags.unless(self.reads_examples, "no pairs are read", "reverse")
 
     def check(self) -> None:
         super().check()
-        self.require_work("turn")
-        if not (self.data or self.model):
-            raise ka.InputError(
-                "Give --data: pairs of images, such as the facades of the pix2pix paper."
-            )
+        self.require_work("turn", data="pairs of images such as the facades of the pix2pix paper")
 
 
 class Pix2Pix(GeneratingRecipe):
     name, model_class, outputs = "pix2pix", ka.CGAN, (*GeneratingRecipe.outputs, "inputs.png")
+    inference_size = 16
     options: Options
 
     def check_model(self) -> None:
         if len(self.model.condition_shape) != 3:
-            raise ka.InputError(
-                f"{self.options.model} was not trained with images as its condition."
-            )
+            raise InputError(f"{self.options.model} was not trained with images as its condition.")
 
     def source(self, split: str) -> tuple[str, ...]:
         data = self.options.data
-        return getattr(self.options, split) or (
-            data if all(split_folder(x, split) for x in data) else ()
-        )
+        has_split = all(split_folder(source, split) for source in data)
+        return getattr(self.options, split) or (data if has_split else ())
 
     def read(self, sources: tuple[str, ...], split: str) -> ImagePairs:
-        read = partial(
-            ka.data.read_image_pairs, *sources, reverse=self.options.reverse, stream=True
-        )
+        reverse = self.options.reverse
+        read = partial(ka.data.read_image_pairs, *sources, reverse=reverse, stream=True)
         if split != "train":
             shapes = self.model.condition_shape, self.model.sample_shape
             return read(split=split, longest=max(shapes[1][:2]), shapes=shapes)
@@ -107,48 +100,37 @@ class Pix2Pix(GeneratingRecipe):
         return ImagePairs(data.conditions.take(rows, axis=0), data.samples.take(rows, axis=0))
 
     def build(self, data: ImagePairs) -> ka.CGAN:
-        options = self.options
+        filters = self.options.filters
         source, target = data.conditions.shape[1:], data.samples.shape[1:]
-        generator = ka.networks.unet(source, target[-1], filters=options.filters)
+        generator = ka.networks.unet(source, target[-1], filters=filters)
         depth = 3 if max(target[:2]) > 64 else 2  # so that a patch is only a part of the image
-        discriminator = ka.networks.patch_gan(
-            target, source[-1], filters=options.filters, depth=depth
-        )
-        return ka.CGAN(generator, discriminator, None, **options.model_arguments())
+        discriminator = ka.networks.patch_gan(target, source[-1], filters=filters, depth=depth)
+        return ka.CGAN(generator, discriminator, None, **self.options.model_arguments())
 
     def train(self, training: ImagePairs, validation: ImagePairs | None) -> None:
         options = self.options
         batches = self.make_batches(training.samples, training.conditions, jitter=options.jitter)
-        weights = {
-            "reconstruction_weight": options.l1_weight,
-            "feature_weight": options.feature_weight,
-        }
-        self.compile_gan(batches, reconstruction_loss="mae", **weights)
+        l1: Config = {"reconstruction_loss": "mae", "reconstruction_weight": options.l1_weight}
+        self.compile_gan(batches, feature_weight=options.feature_weight, **l1)
         held = validation and self.in_memory(validation)
         self.fit_samples(batches, held, (validation or training).conditions[:16])
 
     def evaluate(self, data: ImagePairs) -> dict[str, float]:
         conditions, real = self.in_memory(data)
-        fake = self.model.generate(
-            conditions, self.options.seed, batch_size=self.inference_batch_size(16)
-        )
+        fake = self.model.generate(conditions, self.options.seed, batch_size=self.inference_size)
         self.draw({"condition": conditions, "generated": fake, "real": real}, "samples.png")
         distances = compare(real, fake, self.features) if self.features else {}
         return {"mean_absolute_error": float(np.abs(fake - real).mean()), **distances}
 
     def predict(self, inputs: tuple[Images, list[Path]]) -> None:
-        (images, names), size = inputs, self.inference_batch_size(16)
-        was_scored = self.training or self.options.test or self.options.validation
+        (images, names), size = inputs, self.inference_size
+        picture = "inputs.png" if self.options.is_scored else "samples.png"
         for start in range(0, len(images), size):
-            fake = self.model.generate(
-                conditions := images[start : start + size], self.options.seed
-            )
+            conditions = images[start : start + size]
+            fake = self.model.generate(conditions, self.options.seed)
             self.write_images(fake, names[start : start + size])
-            if not start:
-                self.draw(
-                    {"condition": conditions, "generated": fake},
-                    "inputs.png" if was_scored else "samples.png",
-                )
+            if start == 0:
+                self.draw({"condition": conditions, "generated": fake}, picture)
 
     def in_memory(self, data: ImagePairs) -> tuple[np.ndarray, np.ndarray]:
         rows = rows_in_memory(data.samples, self.options.seed)
@@ -156,10 +138,7 @@ class Pix2Pix(GeneratingRecipe):
 
     def draw(self, rows: dict[str, np.ndarray], name: str) -> None:
         tiles = [np.broadcast_to(x[:6], (*x[:6].shape[:3], 3)) for x in rows.values()]
-        with self.folder.writing(name) as path:
-            ka.plotting.image_grid(
-                np.concatenate(tiles), len(tiles[0]), row_labels=[*rows], path=path
-            )
+        self.draw_grid(name, tiles, list(rows))
 
 
 main = Pix2Pix.main

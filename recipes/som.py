@@ -9,13 +9,9 @@ from itertools import chain
 from math import ceil, isnan
 from typing import Any, Literal
 
-from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.flags import ANSWERS, DECIMALS
+from keras_attn_recipes._runner import Recipe, flags, say, schedule
 from keras_attn_recipes._runner.folder import RunFolder
 from keras_attn_recipes._runner.options import Precision, Training
-from keras_attn_recipes._runner.program import say
-from keras_attn_recipes._runner.recipe import Recipe
-from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
@@ -114,7 +110,7 @@ class Options(Training):
         super().check()
         check_positive(units=self.units, regions=self.regions)
         check_rate(hold_out=self.hold_out)
-        self.require_work("place", needs_data=bool(self.input or self.test or self.validation))
+        self.require_work("place", needs_data=self.input or self.reads_examples)
         if self.hold_out and self.validation:
             raise InputError("Give --hold-out or --validation, not both.")
         if self.sigma and not min(self.sigma) > 0:
@@ -139,16 +135,10 @@ class Map(Recipe):
         super().__init__(options)
         pictures = () if options.model else (f"{name}.png" for name in PICTURES)
         self.outputs = ("assignments.csv", *pictures) if options.input or not options.model else ()
-        header, decimal = ANSWERS[options.header], DECIMALS[options.decimal]
-        self.reader = Reader(
-            options.label,
-            options.drop,
-            options.text,
-            header,
-            options.encoding,
-            decimal=decimal,
-            stream=True,
-        )
+        header, decimal = flags.ANSWERS[options.header], flags.DECIMALS[options.decimal]
+        columns = options.label, options.drop, options.text
+        self.reader = Reader(*columns, header, options.encoding, decimal=decimal, stream=True)
+        self.curves = ["loss" if options.autoencoder else "quantization_error"]
 
     @property
     def writes_files(self) -> bool:
@@ -156,7 +146,7 @@ class Map(Recipe):
 
     def check_model(self) -> None:
         if isinstance(self.model, ka.CompetitiveLearning):
-            raise ka.InputError(f"{self.options.model} has no lattice, so it is not a map.")
+            raise InputError(f"{self.options.model} has no lattice, so it is not a map.")
         self.suit_reader(self.model, self.model.row_shape)
 
     def suit_reader(self, model: PrototypeModel, shape: Shape) -> None:
@@ -167,20 +157,16 @@ class Map(Recipe):
             self.reader = replace(self.reader, kind="images", image_shape=(*shape, 1)[:3])
         else:
             columns = model.columns or [str(number + 1) for number in range(shape[0])]
-            self.reader = replace(
-                self.reader, kind="numbers", columns=columns, table_width=model.table_width
-            )
+            width = model.table_width
+            self.reader = replace(self.reader, kind="numbers", columns=columns, table_width=width)
         self.options.check_for(str(self.reader.kind))
 
     def source(self, split: str) -> Any:
         return super().source(split) if split == "test" else self.options.validation
 
     def read(self, source: FilePath | None, split: str) -> Examples:
-        found = (
-            self.reader(source, split)
-            if source
-            else ka.data.generate_clusters(600, self.options.seed)
-        )
+        seed = self.options.seed
+        found = self.reader(source, split) if source else ka.data.generate_clusters(600, seed)
         if split == "train":
             self.all_data = found
         return found
@@ -203,25 +189,19 @@ class Map(Recipe):
         shape, has_words = options.grid(len(data.values)), data.kind == "documents"
         common: dict[str, Any] = {
             "shape": shape,
-            "lattice": options.lattice,
-            "neighborhood": options.neighborhood,
             "standardize": options.standardize and data.kind == "numbers",
             "columns": data.columns if data.kind == "numbers" else None,
             "table_width": len(data.table.columns),
             "vectorizer": ka.data.TfIdf.from_texts(data.values) if has_words else None,
-            "seed": options.seed,
+            **options.pick("lattice", "neighborhood", "seed"),
         }
         model: PrototypeModel
         if options.autoencoder:
             model = build_autoencoder(data, options, common)
         else:
-            model = ka.SOM(
-                algorithm=options.algorithm,
-                sigma=options.sigma,
-                distance=options.distance or ("cosine" if has_words else "euclidean"),
-                subsample=options.subsample,
-                **common,
-            )
+            distance = options.distance or ("cosine" if has_words else "euclidean")
+            common |= options.pick("algorithm", "sigma", "subsample")
+            model = ka.SOM(distance=distance, **common)
             model.compile()
         self.suit_reader(model, data.values.shape[1:])
         return model
@@ -238,25 +218,15 @@ class Map(Recipe):
             say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
         say(f"{len(data.values):,} examples on a {options.lattice} map of {rows}x{columns}")
         epochs, size = lengths(data, options)
-        fit_options: Config = {
-            "curves": ["quantization_error"],
-            "batch_size": size,
-            "shuffle": True,
-        }
+        fit_options: Config = {"batch_size": size, "shuffle": True}
         if options.autoencoder:  # which would get Keras' shuffling, and that cannot be resumed
             dense = x.toarray() if hasattr(x, "toarray") else x
-            batches = ka.data.SampleBatches(
-                dense, None, min(size or 1, len(dense)), seed=options.seed
-            )
-            fit_options = {"curves": ["loss"], "validation_batch_size": size}
+            batch_size = min(size or 1, len(dense))
+            batches = ka.data.SampleBatches(dense, None, batch_size, seed=options.seed)
+            fit_options = {"validation_batch_size": size}
         held = validation and (validation.values,)
-        self.fit(
-            batches,
-            held,
-            {"data": (data.values, data.labels), "validation": held},
-            epochs=epochs,
-            **fit_options,
-        )
+        checked = {"data": (data.values, data.labels), "validation": held}
+        self.fit(batches, held, checked, epochs=epochs, **fit_options)
         if data.labels is not None:
             self.model.calibrate(x, data.labels)
         with self.folder.writing("model.keras") as path:
@@ -339,7 +309,7 @@ def assignments(model: PrototypeModel, data: Examples, classify: bool = False) -
     # Where the user has a column of one of these names, theirs keeps it.
     names = [f"som_{name}" if name in data.table.columns else name for name in added]
     places = zip(data.table.rows, distances, *added.values(), strict=True)
-    rows = ([*cells, *([""] * len(new) if isnan(gap) else new)] for cells, gap, *new in places)
+    rows = ([*cells, *([""] * len(new) if isnan(far) else new)] for cells, far, *new in places)
     return as_csv(chain([[*data.table.columns, *names]], rows))
 
 
@@ -369,8 +339,7 @@ def draw(model: PrototypeModel, data: Examples, folder: RunFolder, regions: int)
     else:
         pictures["prototypes"] = ka.plotting.prototype_images
     for name, picture in pictures.items():
-        with folder.writing(f"{name}.png") as path:
-            picture(model, path=path)
+        folder.draw(f"{name}.png", picture, model)
 
 
 main = Map.main

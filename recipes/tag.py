@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner import flags, say
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, columns_of
 
 import keras_attn as ka
+from keras_attn.errors import InputError
 
 Examples = list[tuple[list[str], list[str]]]
 
@@ -42,13 +42,14 @@ class Options(TextOptions):
         has_lines = self.input and not is_conllu(self.input)
         return {
             **flags.unless(has_lines, "--input has no lines of text to split", "pretokenized"),
-            **flags.unless(self.data or self.test or self.validation, "no tags are read", "label"),
+            **flags.unless(self.reads_examples, "no tags are read", "label"),
             **super().idle(),
         }
 
 
 class Tag(TextRecipe):
     name, model_class, outputs = "tag", ka.Tagger, ("tags.tsv",)
+    monitor, curves = ("val_accuracy", "val_loss"), ("accuracy", "loss")
     options: Options
 
     def read(self, source: str | None, split: str) -> Examples:
@@ -68,9 +69,7 @@ class Tag(TextRecipe):
         options = self.options
         sentences, tags = columns_of(training)
         if len(names := {tag for own in tags for tag in own}) < 2:
-            raise ka.InputError(
-                f"{options.data} has only the tag {tags[0][0]!r}. Is --label right?"
-            )
+            raise InputError(f"{options.data} has only the tag {tags[0][0]!r}. Is --label right?")
         return ka.Tagger(
             options.tokenizer([*map(" ".join, sentences)], "space"),
             names,
@@ -82,19 +81,18 @@ class Tag(TextRecipe):
     def train(self, training: Examples, validation: Examples) -> None:
         say(f"{len(self.model.tags)} tags: {', '.join(self.model.tags[:20])}")
         known = [example for example in validation if set(example[1]) <= set(self.model.tags)]
-        monitor, curves = ("val_accuracy", "val_loss"), ("accuracy", "loss")
-        self.fit_texts(self.model.batches, training, known, monitor=monitor, curves=curves)
+        self.fit_texts(self.model.batches, training, known)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         sentences, right = columns_of(examples)
         self.note_new_classes({tag for own in right for tag in own}, self.model.tags)
-        found = self.model.tag(sentences, batch_size=self.inference_batch_size(64))
+        found = self.model.tag(sentences, batch_size=self.inference_size)
         if not self.options.input:
             self.folder.write_text("tags.tsv", as_columns(sentences, found))
         return ka.metrics.tag_scores(found, right)
 
     def predict(self, inputs: list[list[str]]) -> None:
-        text = as_columns(inputs, self.model.tag(inputs, batch_size=self.inference_batch_size(64)))
+        text = as_columns(inputs, self.model.tag(inputs, batch_size=self.inference_size))
         print(text, end="")
         if self.writes_files:
             self.folder.write_text("tags.tsv", text)

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner import flags, say
 from keras_attn_recipes._runner.generating import GANOptions, GeneratingRecipe, compare
-from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.splits import rows_in_memory
 
 import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.readers.captions import Captioned
-from keras_attn.errors import check_positive, check_rate
+from keras_attn.errors import InputError, check_positive, check_rate
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,7 @@ class Options(GANOptions):
         super().check()
         check_rate(hold_out=self.hold_out)
         check_positive(max_length=self.max_length)
-        self.require_work("draw")
-        if not (self.data or self.model):
-            raise ka.InputError("Give --data: captioned images, such as the Caltech-UCSD birds.")
+        self.require_work("draw", data="captioned images such as the Caltech-UCSD birds")
 
 
 class TextToImage(GeneratingRecipe):
@@ -60,7 +57,7 @@ class TextToImage(GeneratingRecipe):
 
     def check_model(self) -> None:
         if self.model.tokenizer is None:
-            raise ka.InputError(
+            raise InputError(
                 f"{self.options.model} was not trained with sentences as its condition."
             )
 
@@ -92,12 +89,11 @@ class TextToImage(GeneratingRecipe):
         min_count = 3 if len(data.captions) > 5000 else 1
         tokenizer = ka.Tokenizer.from_texts(data.captions, min_count=min_count, lowercase=True)
         condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
+        latent_dim, filters = options.latent_dim, options.filters
         return ka.CGAN(
-            ka.networks.dcgan_generator(
-                shape, options.latent_dim, condition, filters=options.filters
-            ),
-            ka.networks.dcgan_discriminator(shape, condition, filters=options.filters),
-            options.latent_dim,
+            ka.networks.dcgan_generator(shape, latent_dim, condition, filters=filters),
+            ka.networks.dcgan_discriminator(shape, condition, filters=filters),
+            latent_dim,
             tokenizer=tokenizer,
             mismatch_weight=options.mismatch_weight,
             augmentation=ka.DiffAugment(color=0.15),
@@ -125,14 +121,11 @@ class TextToImage(GeneratingRecipe):
         self.draw(sentences)
 
     def generate(self, sentences: Any) -> np.ndarray:
-        return self.model.generate(
-            sentences, self.options.seed, batch_size=self.inference_batch_size(256)
-        )
+        return self.model.generate(sentences, self.options.seed, batch_size=self.inference_size)
 
     def draw(self, sentences: list[str]) -> None:
         some = sentences[:: max(1, len(sentences) // 8)][:8]
-        with self.folder.writing("samples.png") as path:
-            ka.plotting.image_grid(self.generate(np.repeat(some, 6)), 6, row_labels=some, path=path)
+        self.draw_grid("samples.png", np.split(self.generate(np.repeat(some, 6)), len(some)), some)
 
 
 def first_captions(data: Captioned) -> list[str]:

@@ -1,12 +1,11 @@
 """Train a translator, or translate with a saved one."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.flags import ANSWERS
-from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner import flags, say
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import tyro
@@ -19,30 +18,20 @@ from keras_attn.models.seq2seq.hypothesis import check_lengths
 Examples = list[tuple[str, str]]
 
 _MOST_DRAWN = 100  # tokens of a source; the labels of a longer one would not be legible
-# The generated dates are easy, and should take a minute.
-_FOR_DATES: dict[str, Any] = {
-    "tokens": "char",
-    "units": 64,
-    "encoder_layers": 1,
-    "output_layers": 0,
-    "epochs": 6,
-    "dropout": 0.1,
-    "learning_rate": 0.01,
-}
-
-_FOR_TEXT: dict[str, Any] = {
-    "tokens": "subword",
-    "units": 256,
-    "encoder_layers": 2,
-    "output_layers": 1,
-    "epochs": 16,
-    "dropout": 0.3,
-    "learning_rate": 0.003,
+# For a corpus, and for the generated dates, which are easy and should take a minute.
+_DEFAULTS: dict[str, tuple[Any, Any]] = {
+    "tokens": ("subword", "char"),
+    "units": (256, 64),
+    "encoder_layers": (2, 1),
+    "output_layers": (1, 0),
+    "epochs": (16, 6),
+    "dropout": (0.3, 0.1),
+    "learning_rate": (0.003, 0.01),
 }
 
 
 def _by_task(name: str) -> Any:
-    hint = f"(default: {_FOR_TEXT[name]}; with no --data, {_FOR_DATES[name]})"
+    hint = "(default: {}; with no --data, {})".format(*_DEFAULTS[name])
     return tyro.conf.arg(help_behavior_hint=hint)
 
 
@@ -136,7 +125,7 @@ class Options(TextOptions):
         }
 
     def check(self) -> None:
-        self.require_work("translate", needs_data=bool(self.input or self.test or self.validation))
+        self.require_work("translate", needs_data=self.input or self.reads_examples)
         super().check()
         check_positive(beam_size=self.beam_size)
         check_length_penalty(self.length_penalty)
@@ -155,7 +144,7 @@ class Options(TextOptions):
             raise InputError("--coverage needs --copy-mode gate.")
 
     def completed(self) -> Self:
-        defaults = _FOR_TEXT if self.data else _FOR_DATES
+        defaults = {name: pair[0 if self.data else 1] for name, pair in _DEFAULTS.items()}
         defaults = defaults | ({"tokens": "word"} if self.copy and self.data else {})
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
@@ -163,6 +152,7 @@ class Options(TextOptions):
 class Translate(TextRecipe):
     name, model_class = "translate", ka.Seq2Seq
     outputs = ("translations.txt", "alignment-*.png")
+    monitor, inference_size = ("val_bleu", "val_chrf", "val_loss"), 32
     options: Options
 
     @property
@@ -173,12 +163,9 @@ class Translate(TextRecipe):
         options = self.options
         if not files:
             return [*zip(*ka.data.generate_dates(8000, options.seed), strict=True)]
+        columns, header = options.columns or None, flags.ANSWERS[options.header]
         found = ka.data.read_parallel(
-            *files,
-            columns=options.columns or None,
-            encoding=options.encoding,
-            split=split,
-            header=ANSWERS[options.header],
+            *files, columns=columns, header=header, encoding=options.encoding, split=split
         )
         pairs = [pair for pair in zip(*found, strict=True) if all(pair) or split != "train"]
         if len(pairs) < len(found[0]):
@@ -195,33 +182,16 @@ class Translate(TextRecipe):
 
     def build(self, training: Examples) -> ka.Seq2Seq:
         options = self.options
-        assert options.tokens and options.units and options.dropout is not None
+        assert options.tokens and options.units
         attention = make_attention(options)
-        source, target = (
-            options.tokenizer(texts, options.tokens) for texts in columns_of(training)
-        )
+        source, target = (options.tokenizer(side, options.tokens) for side in columns_of(training))
         score = ka.scores.General(scale=options.units**-0.5)
         copy = options.copy and ka.CopyAttention(
             len(target), score, options.copy_mode, options.coverage
         )
-        return ka.Seq2Seq(
-            source,
-            target,
-            options.units,
-            attention,
-            copy,
-            input_feeding=options.input_feeding,
-            cell=options.cell,
-            num_layers=options.layers,
-            encoder_layers=options.encoder_layers,
-            output_layers=options.output_layers or 0,
-            bidirectional=options.bidirectional,
-            encoder_units=options.encoder_units,
-            residual=True,
-            dropout=options.dropout,
-            label_smoothing=options.label_smoothing,
-            seed=options.seed,
-        )
+        sizes = options.pick("encoder_layers", "encoder_units", "output_layers", "bidirectional")
+        sizes |= options.sizes() | options.pick("input_feeding", "label_smoothing")
+        return ka.Seq2Seq(source, target, attention=attention, copy=copy, residual=True, **sizes)
 
     def train(self, training: Examples, validation: Examples) -> None:
         options, batches = self.options, self.make_batches(training)
@@ -230,14 +200,10 @@ class Translate(TextRecipe):
         say(f"{len(batches.sources):,} pairs to train on, {len(validation):,} to validate on")
         say(f"such as {training[0][0][:60]!r} -> {training[0][1][:60]!r}")
         sources, targets = columns_of(validation)
-        self.fit(
-            batches,
-            self.in_order(validation),
-            {"data": columns_of(training), "validation": (sources, targets)},
-            monitor=("val_bleu", "val_chrf", "val_loss"),
-            curves=("loss", "bleu", "chrf" if options.data else "exact_match"),
-            callbacks=[ka.callbacks.TranslationScores(sources, targets)],
-        )
+        self.curves = ("loss", "bleu", "chrf" if options.data else "exact_match")
+        data = {"data": columns_of(training), "validation": (sources, targets)}
+        scores = ka.callbacks.TranslationScores(sources, targets)
+        self.fit(batches, self.in_order(validation), data, callbacks=[scores])
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         sources, references = columns_of(examples)
@@ -256,7 +222,7 @@ class Translate(TextRecipe):
 
     def translate(self, texts: list[str]) -> list[str]:
         beam_size, penalty = self.options.beam_size, self.options.length_penalty
-        size = self.inference_batch_size(32)
+        size = self.inference_size
         return self.model.translate(texts, beam_size, length_penalty=penalty, batch_size=size)
 
     def short_enough(self, pairs: Examples, most: int) -> tuple[Examples, int]:
@@ -268,7 +234,7 @@ class Translate(TextRecipe):
                 rows.append((source, target))
                 tokens += length + 1
         if not rows:
-            raise ka.InputError(f"Every pair has more than {most} tokens. See --max-length.")
+            raise InputError(f"Every pair has more than {most} tokens. See --max-length.")
         if len(rows) < len(pairs):
             say(f"leaving out {len(pairs) - len(rows):,} pairs over {most} tokens")
         return rows, tokens
@@ -303,17 +269,10 @@ class Translate(TextRecipe):
         found = model.n_best(
             shown, options.beam_size, length_penalty=options.length_penalty, return_attention=True
         )
+        plot = partial(ka.plotting.heat_map, query_label="translation", key_label="source")
         for number, (best, *_) in enumerate(found, 1):
-            with folder.writing(f"alignment-{number}.png") as path:
-                ka.plotting.heat_map(
-                    best.attention,
-                    best.tokens,
-                    best.source_tokens,
-                    copied=best.copied,
-                    query_label="translation",
-                    key_label="source",
-                    path=path,
-                )
+            aligned = best.attention, best.tokens, best.source_tokens
+            folder.draw(f"alignment-{number}.png", plot, *aligned, copied=best.copied)
 
 
 def make_attention(options: Options) -> ka.Attention | None:
@@ -327,9 +286,8 @@ def make_attention(options: Options) -> ka.Attention | None:
         return ka.MultiHead(options.heads, score=score, alignment=options.alignment)
     scaled = ka.scores.General(scale=options.units**-0.5)  # the encoder's output is normalized
     is_general = options.score in (None, "general")
-    return ka.LuongAttention(
-        score=scaled if is_general else str(options.score), alignment=options.alignment
-    )
+    chosen = scaled if is_general else str(options.score)
+    return ka.LuongAttention(score=chosen, alignment=options.alignment)
 
 
 main = Translate.main

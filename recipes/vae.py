@@ -6,10 +6,9 @@ from typing import Any
 from keras_attn_recipes._runner import flags
 from keras_attn_recipes._runner.samples import SampleOptions, SampleRecipe
 
-import numpy as np
-
 import keras_attn as ka
 from keras_attn.data.io.table_files import as_csv
+from keras_attn.errors import InputError
 from keras_attn.models.vae.base import BaseVAE
 
 
@@ -32,7 +31,7 @@ class Options(SampleOptions):
     def check(self) -> None:
         super().check()
         if self.input and self.count:
-            raise ka.InputError("Give --input to reconstruct or --count to generate, not both.")
+            raise InputError("Give --input to reconstruct or --count to generate, not both.")
 
 
 class VAE(SampleRecipe):
@@ -45,9 +44,8 @@ class VAE(SampleRecipe):
 
     def check_model(self) -> None:
         super().check_model()
-        flags.refuse_idle(
-            self.options, flags.unless(self.classes, "the model has no classes", "conditional")
-        )
+        idle = flags.unless(self.classes, "the model has no classes", "conditional")
+        flags.refuse_idle(self.options, idle)
 
     def read_inputs(self) -> Any:
         return self.read(self.options.input, "test") if self.options.input else []
@@ -71,7 +69,7 @@ class VAE(SampleRecipe):
         super().predict([])
         if not data:
             return
-        labels, size = data.labels if self.classes else None, self.inference_batch_size(256)
+        labels, size = data.labels if self.classes else None, self.inference_size
         inputs = (x for x in (labels, self.values(data)[:]) if x is not None)
         rebuilt = self.model.reconstruct(*inputs, batch_size=size)
         if data.kind == "numbers":
@@ -80,11 +78,8 @@ class VAE(SampleRecipe):
             print(text := as_csv([line, *row] for line, row in rows), end="")
             self.folder.write_text("reconstructions.csv", text)
             return
-        with self.folder.writing("reconstructions.png") as path:
-            tiles = np.concatenate([data.values[:10], rebuilt[:10]])
-            ka.plotting.image_grid(
-                tiles, len(tiles) // 2, row_labels=("given", "rebuilt"), path=path
-            )
+        tiles = data.values[:10], rebuilt[:10]
+        self.draw_grid("reconstructions.png", tiles, ("given", "rebuilt"))
         self.write_images(rebuilt)
 
 

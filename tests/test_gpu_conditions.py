@@ -223,7 +223,7 @@ def test_an_encoder_gives_the_same_with_a_kernel_that_takes_no_mask(cell, policy
 
     def results():
         def outputs():
-            return [ops.cast(y, "float32") for y in encoder(x, mask=mask)]
+            return [ops.cast(y, "float32") for y in encoder(x, mask=mask)[0]]
 
         def loss():
             return sum(ops.sum(ops.multiply(y, normal(*y.shape))) for y in outputs())

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 import keras_attn as ka
 from helpers import close, normal
-from keras_attn.plotting.cells import label_regions
+from keras_attn.plotting.maps import label_regions
 
 pytestmark = pytest.mark.once
 

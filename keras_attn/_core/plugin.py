@@ -98,3 +98,8 @@ class Plain:
     @classmethod
     def from_config(cls, config: Config) -> Self:
         return cls(**config)
+
+
+def config_of(owner: Any, *names: str) -> Config:
+    """Serialize some attributes for `get_config`."""
+    return {name: keras.saving.serialize_keras_object(getattr(owner, name)) for name in names}

@@ -41,45 +41,22 @@ These are the same on every backend:
 """
 
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 import keras
 
-from keras_attn.backend import keras_internals as keras_internals
-from keras_attn.backend._datasets import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
-from keras_attn.backend._kernels import without_cudnn as without_cudnn
+from keras_attn.backend._shared import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
+from keras_attn.backend._shared import without_cudnn as without_cudnn
 
 _NAME = keras.backend.backend()
 if _NAME not in ("jax", "tensorflow", "torch"):
     raise ImportError(f"keras_attn runs on TensorFlow, JAX and PyTorch, not on {_NAME!r}.")
 _module = import_module(f"{__name__}._{_NAME}")
 
-SEED_DTYPE = _module.SEED_DTYPE
-HAS_XLA = _module.HAS_XLA
-EXPORTS_ANY_LENGTH = _module.EXPORTS_ANY_LENGTH
-scan = _module.scan
-compile_inference = _module.compile_inference
-differentiate = _module.differentiate
-input_gradient = _module.input_gradient
-without_gradients = _module.without_gradients
-apply_gradients = _module.apply_gradients
-when = _module.when
-train_step = _module.train_step
-test_step = _module.test_step
-argmax = _module.argmax
-is_traced = _module.is_traced
-exact_einsum = _module.exact_einsum
-fused_dtypes = _module.fused_dtypes
-fused_attention = _module.fused_attention
-can_use_cudnn = _module.can_use_cudnn
-is_out_of_memory = _module.is_out_of_memory
-comparable_noise = _module.comparable_noise
-gpu_conditions = _module.gpu_conditions
-device_name = _module.device_name
-compiles_each_shape = _module.compiles_each_shape
 
-
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name == "replicas":  # the name under which version 0.1.0 published `part`
         return import_module(f"{__name__}.distributed")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name.startswith("_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_module, name)

@@ -5,8 +5,12 @@ import jax
 import keras
 
 from keras_attn._core.types import Nest, Tensor, Variables
-from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
-from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
+from keras_attn.backend._shared import (
+    DROPPED_BITS,
+    cudnn_is_allowed,
+    rounded_products,
+    without_cudnn,
+)
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True

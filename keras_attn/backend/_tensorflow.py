@@ -7,13 +7,11 @@ import tensorflow as tf
 from keras import tree
 
 from keras_attn._core.types import Nest, Tensor, Variables
-from keras_attn.backend._arrays import taking_arrays
-from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
-from keras_attn.backend._stateful import test_step as test_step
-from keras_attn.backend._stateful import train_step as train_step
+from keras_attn.backend._shared import cudnn_is_allowed, taking_arrays, without_cudnn
+from keras_attn.backend._shared import test_step as test_step
+from keras_attn.backend._shared import train_step as train_step
 from keras_attn.backend._tensorflow_gpu import gpu_conditions as gpu_conditions
 from keras_attn.backend._tensorflow_gpu import has_gpu, has_tf32, is_inside_xla, xla_is_allowed
-from keras_attn.backend._tensorflow_noise import comparable_noise as comparable_noise
 
 SEED_DTYPE = "int32"
 HAS_XLA = True

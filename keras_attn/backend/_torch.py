@@ -7,11 +7,15 @@ from keras import tree
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from keras_attn._core.types import Nest, Tensor, Variables
-from keras_attn.backend._arrays import taking_arrays
-from keras_attn.backend._kernels import cudnn_is_allowed, without_cudnn
-from keras_attn.backend._stateful import test_step as test_step
-from keras_attn.backend._stateful import train_step as train_step
-from keras_attn.backend._tf32 import DROPPED_BITS, rounded_products
+from keras_attn.backend._shared import (
+    DROPPED_BITS,
+    cudnn_is_allowed,
+    rounded_products,
+    taking_arrays,
+    without_cudnn,
+)
+from keras_attn.backend._shared import test_step as test_step
+from keras_attn.backend._shared import train_step as train_step
 
 SEED_DTYPE = "int32"
 HAS_XLA = False

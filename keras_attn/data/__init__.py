@@ -1,17 +1,15 @@
 """Readers, the tokenizer and batching. These work on strings and arrays, and know no model."""
 
-from keras_attn.data.batching.samples import SampleBatches
-from keras_attn.data.batching.scenes import SceneBatches, scatter
+from keras_attn.data.batching.samples import SampleBatches, SceneBatches, scatter
 from keras_attn.data.batching.tokens import CaptionBatches, PairBatches, TextBatches, pad
 from keras_attn.data.io.feature_cache import cached_features
 from keras_attn.data.io.idx import read_idx
 from keras_attn.data.io.image_store import StoredImages, read_images, store_images
 from keras_attn.data.io.text import read_lines
-from keras_attn.data.preprocessing.columns import Columns
+from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.data.preprocessing.tfidf import TfIdf
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
-from keras_attn.data.readers.caption_files import find_captioned
-from keras_attn.data.readers.captions import Captioned, read_captioned
+from keras_attn.data.readers.captions import Captioned, find_captioned, read_captioned
 from keras_attn.data.readers.corpus import read_corpus
 from keras_attn.data.readers.examples import Examples, Reader, read_small_digits
 from keras_attn.data.readers.image_pairs import ImagePairs, read_image_pairs
@@ -19,11 +17,9 @@ from keras_attn.data.readers.labelled import read_labelled
 from keras_attn.data.readers.parallel import hold_out, read_parallel
 from keras_attn.data.readers.table import Table, read_table
 from keras_attn.data.readers.tagged import read_tagged
-from keras_attn.data.synthetic.arithmetic import generate_arithmetic
 from keras_attn.data.synthetic.clusters import generate_clusters
-from keras_attn.data.synthetic.dates import generate_dates
 from keras_attn.data.synthetic.memory_tasks import EpisodeBatches, Episodes, generate_episodes
-from keras_attn.data.synthetic.reviews import generate_reviews
+from keras_attn.data.synthetic.texts import generate_arithmetic, generate_dates, generate_reviews
 
 __all__ = [
     "CaptionBatches",

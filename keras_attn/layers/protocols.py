@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from keras_attn._core.types import Nest, Tensor
+from keras_attn._core.types import Nest, Shape, Tensor
 
 
 class Encoded(NamedTuple):
@@ -18,7 +18,12 @@ class Encoded(NamedTuple):
 
 
 class Encoder(Protocol):
+    """Turns a source into the memory that a decoder attends to."""
+
     output_width: int
+
+    def build(self, inputs_shape: Shape) -> None:
+        """Make the weights for inputs of (B, T, D)."""
 
     def __call__(
         self, inputs: Tensor, mask: Tensor, training: bool | None = None

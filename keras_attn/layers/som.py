@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, limits, registry
-from keras_attn._core.plugin import add_counter
+from keras_attn._core.plugin import add_counter, config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import InputError, check_choice
@@ -174,17 +174,8 @@ class SOMLayer(keras.Layer):
         return (*inputs_shape[:-1], self.cells)
 
     def get_config(self) -> Config:
-        save = keras.saving.serialize_keras_object
-        return {
-            **super().get_config(),
-            "shape": self.shape,
-            "lattice": save(self.lattice),
-            "neighborhood": save(self.neighborhood),
-            "loss_weight": self.loss_weight,
-            "sigma": save(self.sigma),
-            "distance": self.distance,
-            "seed": self.seed,
-        }
+        names = ("lattice", "neighborhood", "loss_weight", "sigma", "distance", "seed")
+        return {**super().get_config(), "shape": self.shape, **config_of(self, *names)}
 
 
 def add_array(
@@ -194,8 +185,8 @@ def add_array(
 
     Compiling an initializer can take longer than training a map.
     """
-    options = {"trainable": trainable, "autocast": False, "name": name}
-    return layer.add_weight(first.shape, lambda *_, **__: first, first.dtype.name, **options)
+    options = {"dtype": first.dtype.name, "trainable": trainable, "autocast": False, "name": name}
+    return layer.add_weight(first.shape, lambda *_, **__: ops.convert_to_tensor(first), **options)
 
 
 def best_matching_units(costs: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,8 +15,7 @@ from keras_attn._core.compile_cache import CompileCache, Compiled
 from keras_attn._core.types import Config, FilePath, Nest, Shape, Tensor
 from keras_attn.backend import distributed, keras_internals
 from keras_attn.backend.distributed.whole import part
-from keras_attn.data.batching.buckets import LengthBatches
-from keras_attn.data.batching.views import InputBatches, WeightedBatches
+from keras_attn.data.batching.buckets import InputBatches, LengthBatches, WeightedBatches
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import (
@@ -177,9 +176,8 @@ class Model(keras.Model):
         refuse_strings(x, self._text_hint)
         refuse_strings(y, self._text_hint)
         if isinstance(x, LengthBatches):  # whose ids the model made itself
-            return Data(
-                x if sample_weight is None else WeightedBatches(x, as_array(sample_weight)), y
-            )
+            is_weighted = sample_weight is not None
+            return Data(WeightedBatches(x, as_array(sample_weight)) if is_weighted else x, y)
         if self._check_batch is not None:
             x = check_data(self._check_batch, x, y, sample_weight)
         return Data(x, y, sample_weight)
@@ -262,9 +260,8 @@ class Model(keras.Model):
         Raises:
             InputError: On PyTorch, for a model that takes sequences of any length.
         """
-        is_mixed = any(
-            "mixed" in layer.dtype_policy.name for layer in (self, *keras_internals.sublayers(self))
-        )
+        layers = (self, *keras_internals.sublayers(self))
+        is_mixed = any("mixed" in layer.dtype_policy.name for layer in layers)
         model = as_float32(self) if format == "onnx" and is_mixed and self.built else self
         if input_signature is None and self.built:
             inputs = self._input_specs()
@@ -284,9 +281,6 @@ class Model(keras.Model):
     @classmethod
     def from_config(cls, config: Config) -> Self:
         return cls(**config)
-
-    def _serialize(self, *names: str) -> Config:
-        return {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in names}
 
     def get_compile_config(self) -> Config:
         if not (config := super().get_compile_config()):
@@ -317,3 +311,9 @@ class Model(keras.Model):
 def input_spec(name: str, shape: Shape, dtype: str = "float32") -> keras.InputSpec:
     """Describe a batch of rows that have `shape`."""
     return keras.InputSpec(dtype, (None, *shape), name=name)
+
+
+def settings_from(arguments: Config, *left_out: str) -> Config:
+    """Return a constructor's arguments to save, given its `locals()` before it assigns any."""
+    skipped = ("self", "__class__", "kwargs", "embeddings", *left_out)
+    return {name: value for name, value in arguments.items() if name not in skipped}

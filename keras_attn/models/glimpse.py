@@ -12,7 +12,7 @@ from keras_attn._core.random import draw_normal, integer_seed
 from keras_attn._core.types import Config, Logs, Shape, Tensor
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.vision.glimpse_network import GlimpseNetwork
+from keras_attn.layers.vision.glimpse import GlimpseNetwork
 from keras_attn.models.base import Model, input_spec
 from keras_attn.models.fit_arguments import as_array, check_class_ids
 from keras_attn.models.objective import CrossEntropyObjective, gradient_only, nan_if_any, sum_losses

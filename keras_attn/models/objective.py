@@ -9,14 +9,9 @@ from keras import ops, tree
 from keras_attn._core.batch import batch_mean, mean_over
 from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError
+from keras_attn.models import stock_losses
 from keras_attn.models.fit_arguments import as_array, check_class_ids
-from keras_attn.models.stock_losses import (
-    adapt_metrics,
-    get_loss,
-    is_cross_entropy,
-    is_stock,
-    stock_arguments,
-)
+from keras_attn.models.stock_losses import adapt_metrics, is_cross_entropy
 
 
 class CrossEntropyObjective:
@@ -42,7 +37,7 @@ class CrossEntropyObjective:
 
     def compile(self, options: Config) -> Config:
         """Note the arguments of `compile`, and return them with Keras' own metrics adapted."""
-        loss = None if options["loss"] is None else get_loss(options["loss"])
+        loss = None if options["loss"] is None else stock_losses.get_loss(options["loss"])
         weights = tree.flatten(options.get("loss_weights"))
         if len(weights) != 1:
             raise InputError(f"The model has one output, so it takes one loss weight: {weights}")
@@ -93,8 +88,8 @@ class CrossEntropyObjective:
         if is_cross_entropy(self.loss):
             loss = self.loss_weight * terms.mean() + sum_losses(added_losses)
             return nan_if_any(loss, ((ids < 0) | (ids >= ops.shape(y_pred)[-1])) & (weights > 0))
-        if is_stock(self.loss):
-            y, y_pred = stock_arguments(self.loss, ids, y_pred)
+        if stock_losses.is_stock(self.loss):
+            y, y_pred = stock_losses.stock_arguments(self.loss, ids, y_pred)
         if getattr(self.loss, "reduction", None) != "sum":  # Keras' mean would count the padding
             weights = weights / ops.maximum(batch_mean(ops.mean(terms.mask)), 1e-9)
         return compiled_loss(None, y, y_pred, weights)

@@ -2,8 +2,7 @@
 
 from keras_attn.plotting.curves import learning_curves
 from keras_attn.plotting.gaze import glimpse_paths, word_attention
-from keras_attn.plotting.heads import memory_heads
-from keras_attn.plotting.heat import heat_map
+from keras_attn.plotting.heat_maps import heat_map, memory_heads
 from keras_attn.plotting.maps import (
     class_map,
     component_planes,

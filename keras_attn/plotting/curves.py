@@ -1,14 +1,10 @@
 """Learning curves."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from keras_attn._core.types import FilePath
 from keras_attn.errors import InputError
-from keras_attn.plotting.style import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from keras_attn.plotting.style import Figure, canvas
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF"}
 
@@ -18,7 +14,7 @@ def learning_curves(
     metrics: Sequence[str] | None = None,
     *,
     path: FilePath | None = None,
-) -> "Figure":
+) -> Figure:
     """Plot each metric by epoch, with its `val_` counterpart in the same panel.
 
     Args:

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from math import ceil
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from keras import ops
@@ -13,10 +13,7 @@ from keras_attn._core.types import FilePath
 from keras_attn.data.io.images import open_image
 from keras_attn.errors import InputError
 from keras_attn.plotting.samples import as_colours
-from keras_attn.plotting.style import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from keras_attn.plotting.style import Figure, canvas
 
 _MARK = "#ff9f1c"
 _SIDE = 0.9  # of a glimpse, in inches
@@ -25,7 +22,7 @@ _LETTERS = 13  # in a line of a label
 
 def glimpse_paths(
     model: Any, images: Any, labels: Sequence[Any] | None = None, *, path: FilePath | None = None
-) -> "Figure":
+) -> Figure:
     """Draw a row for each image: the path of the glimpses, then each glimpse and its prediction.
 
     Args:
@@ -90,7 +87,7 @@ def word_attention(
     *,
     offset: Any = (0, 0),
     path: FilePath | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw an image, and for each token highlight and outline the region that it attended to.
 
     Args:

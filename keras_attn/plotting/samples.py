@@ -3,17 +3,14 @@
 import textwrap
 from collections.abc import Sequence
 from math import ceil, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from keras_attn import latents
 from keras_attn._core.types import FilePath, Shape
 from keras_attn.errors import InputError, check_positive
-from keras_attn.plotting.style import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from keras_attn.plotting.style import Figure, canvas
 
 _LINE_INCHES = 0.16
 
@@ -26,7 +23,7 @@ def image_grid(
     column_labels: Sequence[Any] | None = None,
     title: str | None = None,
     path: FilePath | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw images in a grid, row by row.
 
     Args:
@@ -85,7 +82,7 @@ def latent_interpolation(
     spherical: bool = True,
     conditions: Any = None,
     path: FilePath | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw the images along paths through the latent space, with a row for each path.
 
     Args:
@@ -121,7 +118,7 @@ def latent_arithmetic(
     *,
     condition: Any = None,
     path: FilePath | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw three groups of latents, each with its mean, and `start - minus + plus` below.
 
     Args:

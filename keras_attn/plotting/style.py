@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keras_attn._core.types import FilePath
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure as Figure
+else:  # matplotlib is imported with the first picture
+    Figure = Any
 
 # DejaVu Sans, which comes with matplotlib, has no Chinese, Japanese or Korean.
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS")
 
 
 @contextmanager
-def canvas(width: float, height: float, path: FilePath | None) -> Iterator["Figure"]:
+def canvas(width: float, height: float, path: FilePath | None) -> Iterator[Figure]:
     """Yield a figure of a size in inches, and save it afterwards. Pyplot's state is untouched."""
-    import matplotlib
-    from matplotlib.figure import Figure
+    import matplotlib.figure
     from matplotlib.font_manager import get_font_names
 
     with matplotlib.rc_context(
@@ -30,7 +31,7 @@ def canvas(width: float, height: float, path: FilePath | None) -> Iterator["Figu
             "legend.frameon": False,
         }
     ):
-        figure = Figure(figsize=(width, height), dpi=200, layout="compressed")
+        figure = matplotlib.figure.Figure(figsize=(width, height), dpi=200, layout="compressed")
         yield figure
         if path is not None:
             figure.savefig(path, bbox_inches="tight")

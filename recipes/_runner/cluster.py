@@ -11,6 +11,7 @@ from typing import Any
 from keras_attn_recipes._runner.backend_noise import redirected
 
 import keras_attn as ka
+from keras_attn.errors import InputError
 
 _scope = ExitStack()
 _LOST = "If another process was lost, start them all again with --resume."
@@ -23,7 +24,7 @@ def joined(options: Any) -> Iterator[None]:
         yield
         return
     if options.model:
-        raise ka.InputError("--model skips training, so it does not go with --distribute.")
+        raise InputError("--model skips training, so it does not go with --distribute.")
     with _scope:
         # Standard output is for results, and JAX's library for CPUs reports connections there.
         _scope.enter_context(redirected(1, 2))
@@ -33,9 +34,9 @@ def joined(options: Any) -> Iterator[None]:
         except (Exception, KeyboardInterrupt) as error:
             if cluster.processes > 1:
                 # An orderly exit would wait for the others, which are waiting for this one.
-                atexit.register(os._exit, 2 if isinstance(error, ka.InputError) else 1)
+                atexit.register(os._exit, 2 if isinstance(error, InputError) else 1)
                 atexit.register(time.sleep, 1)  # lets them say the same, if they found it too
-                if not isinstance(error, ka.InputError | KeyboardInterrupt):
+                if not isinstance(error, InputError | KeyboardInterrupt):
                     atexit.register(print, _LOST, file=sys.stderr, flush=True)
             raise
 

@@ -6,8 +6,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from keras_attn import InputError
+from keras import tree
+
 from keras_attn.data.io.tfds import is_tfds
+from keras_attn.errors import InputError
 
 Idle = dict[str, str]
 """Options that would do nothing, each with the rest of a sentence that says why."""
@@ -56,9 +58,7 @@ def is_given(options: Any, name: str) -> bool:
 def sources(options: Any, names: Iterable[str] = _SOURCES) -> list[str]:
     """Give the files, folders and data sets that some options name."""
     values = (getattr(options, name, None) for name in names)
-    return [
-        str(x) for value in values if value for x in (value if type(value) is tuple else [value])
-    ]
+    return [str(x) for x in tree.flatten(list(values)) if x]
 
 
 def unless(acts: object, reason: str, *names: str) -> Idle:

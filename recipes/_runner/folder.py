@@ -4,7 +4,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 
-from keras_attn import InputError
 from keras_attn._core.owned_folder import CHECKPOINT, PARTIAL, OwnedFolder, Ownership
 from keras_attn.distributing import check_same, is_first
+from keras_attn.errors import InputError
 
 CHECKSUM = "crc32:"  # starts a setting that stands for data
 # A resumed run may change these, but then no longer ends as an unbroken one would.
@@ -143,9 +143,8 @@ class RunFolder(OwnedFolder):
         try:
             self._lock.acquire(blocking=False)
         except Timeout as error:
-            raise InputError(
-                f"Another run is writing to {self.path}. Give another --out."
-            ) from error
+            problem = f"Another run is writing to {self.path}. Give another --out."
+            raise InputError(problem) from error
         RunFolder.in_use = self
         self._survey()
         for left_by_a_kill in self.path.glob(f"{PARTIAL}*"):
@@ -174,6 +173,11 @@ class RunFolder(OwnedFolder):
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:
             path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+    def draw(self, name: str, plot: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+        """Save the picture that one of the functions of `plotting` draws."""
+        with self.writing(name) as path:
+            plot(*args, **kwargs, path=path)
 
     def write_json(self, name: str, values: Mapping[str, Any]) -> None:
         self.write_text(name, json.dumps(values, indent=2, default=str) + "\n")

@@ -21,7 +21,7 @@ from PIL import Image
 import keras_attn as ka
 from keras_attn._core.types import Config
 from keras_attn.distributing import outside
-from keras_attn.errors import check_positive, check_rate
+from keras_attn.errors import InputError, check_positive, check_rate
 
 _OUTPUTS: tuple[str, ...] = ("samples.png", "samples.csv", "generated", "epochs")
 _OUTPUTS += ("interpolation.png", "reconstructions.png", "reconstructions.csv")
@@ -46,8 +46,7 @@ class GeneratingOptions(Training):
     """The fewest batches in an epoch. Small data is repeated."""
 
     def idle(self) -> flags.Idle:
-        is_scored = not self.model or self.test or self.validation
-        return super().idle() | flags.unless(is_scored, "nothing is scored", "features")
+        return super().idle() | flags.unless(self.is_scored, "nothing is scored", "features")
 
     def check(self) -> None:
         super().check()
@@ -75,9 +74,7 @@ class GANOptions(GeneratingOptions):
         check_rate(average_decay=self.average_decay)
 
     def model_arguments(self) -> Config:
-        return {
-            name: getattr(self, name) for name in ("discriminator_steps", "average_decay", "seed")
-        }
+        return self.pick("discriminator_steps", "average_decay", "seed")
 
     def make_penalty(self, r1_weight: float | None) -> Any:
         """Return the penalty that the flags ask for. `r1_weight` is the recipe's, if it has R1."""
@@ -87,7 +84,7 @@ class GANOptions(GeneratingOptions):
         weight = self.penalty_weight
         if name is None:
             if weight is not None:
-                raise ka.InputError("--penalty-weight needs a penalty, such as --penalty r1.")
+                raise InputError("--penalty-weight needs a penalty, such as --penalty r1.")
             return None
         weight = r1_weight if weight is None and name == "r1" else weight
         return ka.get("gan_penalty", name, **({} if weight is None else {"weight": weight}))
@@ -105,7 +102,7 @@ class EpochGrids(ka.callbacks.SampleGrid):
 
 
 class GeneratingRecipe(Recipe):
-    outputs = _OUTPUTS
+    outputs, inference_size = _OUTPUTS, 256
 
     def held_count(self, distinct: int) -> int:
         return 0
@@ -129,21 +126,13 @@ class GeneratingRecipe(Recipe):
             return []
         lines = [line.strip() for line in ka.data.read_lines(source, encoding) if line.strip()]
         if not lines:
-            raise ka.InputError(f"{source} is empty.")
+            raise InputError(f"{source} is empty.")
         self.model.encode_conditions(lines)
         return lines
 
     def make_batches(self, samples: Any, conditions: Any, **kwargs: Any) -> ka.data.SampleBatches:
-        options = self.options
-        return ka.data.SampleBatches(
-            samples,
-            conditions,
-            options.batch_size,
-            least_batches=options.least_batches,
-            mirror=options.mirror,
-            seed=options.seed,
-            **kwargs,
-        )
+        sizes = self.options.pick("batch_size", "least_batches", "mirror", "seed")
+        return ka.data.SampleBatches(samples, conditions, **sizes, **kwargs)
 
     def adam(self, steps: int, beta_1: float = 0.5) -> keras.Optimizer:
         return keras.optimizers.Adam(schedule(self.options.learning_rate, steps), beta_1, 0.99)
@@ -168,6 +157,11 @@ class GeneratingRecipe(Recipe):
             return {}
         return self.model.evaluate(*data, batch_size=256, verbose=0, return_dict=True)
 
+    def draw_grid(self, name: str, rows: Any, labels: Sequence[str]) -> None:
+        """Draw rows of images, each with its label."""
+        tiles = np.concatenate(rows)
+        self.folder.draw(name, ka.plotting.image_grid, tiles, len(rows[0]), row_labels=labels)
+
     def write_images(self, images: np.ndarray, names: Sequence[Any] | None = None) -> None:
         """Write each image as `generated/NAME.png`, by default numbered, and print its path."""
         names = names or [f"{number + 1:05}" for number in range(len(images))]
@@ -188,7 +182,7 @@ def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[st
         try:
             real, fake = (features.predict(x, batch_size=64, verbose=0) for x in (real, fake))
         except ValueError as error:
-            raise ka.InputError(f"--features cannot take samples of {real.shape[1:]}.") from error
+            raise InputError(f"--features cannot take samples of {real.shape[1:]}.") from error
     return {
         "frechet_distance": ka.metrics.frechet_distance(real, fake),
         "kernel_distance": ka.metrics.kernel_distance(real, fake),

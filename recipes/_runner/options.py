@@ -6,8 +6,8 @@ from typing import ClassVar, Literal, Self
 
 from keras_attn_recipes._runner import flags
 
-from keras_attn import InputError
-from keras_attn.errors import check_positive, check_seed
+from keras_attn._core.types import Config
+from keras_attn.errors import InputError, check_positive, check_seed
 
 Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
 
@@ -36,6 +36,10 @@ class Run:
 
     with_model: ClassVar[tuple[str, ...] | None] = None
     """The recipe's own options that act under --model. It refuses the others."""
+
+    def pick(self, *names: str) -> Config:
+        """Return some options, for a call whose arguments have the same names."""
+        return {name: getattr(self, name) for name in names}
 
     def completed(self) -> Self:
         """Fill in the defaults that depend on other flags."""
@@ -72,10 +76,17 @@ class Training(Run, _Files):
         check_positive(limit=self.limit)
         super().check()
 
-    def require_work(self, verb: str, needs_data: bool = False) -> None:
-        """Refuse a saved model with nothing to do, and files to score the generated demo on."""
-        has_work = self.test or self.validation or getattr(self, "input", None)
-        if self.model and not has_work:
+    @property
+    def reads_examples(self) -> bool:
+        return bool(self.data or self.validation or self.test)
+
+    @property
+    def is_scored(self) -> bool:
+        return bool(self.validation or self.test or not self.model)
+
+    def require_work(self, verb: str, needs_data: object = False, data: str = "") -> None:
+        """Refuse a saved model with nothing to do, and a run that lacks the `data` it needs."""
+        if not (self.is_scored or getattr(self, "input", None)):
             raise InputError(f"--model needs --input to {verb}, or --test to be scored on.")
-        if needs_data and not (self.model or self.data):
-            raise InputError("Give --data to train on, or a saved --model.")
+        if (needs_data or data) and not (self.model or self.data):
+            raise InputError(f"Give --data{data and f', {data},'} to train on, or a saved --model.")

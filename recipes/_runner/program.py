@@ -14,7 +14,7 @@ from keras_attn_recipes._runner.folder import RunFolder
 import tyro
 
 import keras_attn as ka
-from keras_attn import InputError
+from keras_attn.errors import InputError
 
 Options = TypeVar("Options")
 
@@ -82,7 +82,6 @@ def load_model(path: Path, expected: type) -> Any:
     """Open a `.keras` file that must hold a model of one class."""
     model = ka.load_model(path, compile=False)
     if not isinstance(model, expected):
-        raise InputError(
-            f"{path} holds a {type(model).__name__}, not a model that this recipe makes."
-        )
+        kind = type(model).__name__
+        raise InputError(f"{path} holds a {kind}, not a model that this recipe makes.")
     return model

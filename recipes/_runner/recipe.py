@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any, ClassVar, get_type_hints
 
 from keras_attn_recipes._runner import cluster, flags, program
-from keras_attn_recipes._runner.first_splits import FIRST_SPLITS
 from keras_attn_recipes._runner.folder import RunFolder
 from keras_attn_recipes._runner.program import say
-from keras_attn_recipes._runner.splits import split_rows
+from keras_attn_recipes._runner.splits import FIRST_SPLITS, split_rows
 from keras_attn_recipes._runner.training import Progress, RunCheckpoint, settings_of
 
 import keras
@@ -21,6 +20,7 @@ import keras_attn as ka
 from keras_attn._core.types import Config
 from keras_attn.data.io.splits import find_split
 from keras_attn.distributing import check_same
+from keras_attn.errors import InputError
 
 FOLDER_FORMAT = 2
 _TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
@@ -34,6 +34,9 @@ class Recipe:
         name: The recipe's name on the command line.
         model_class: What `--model` must hold.
         outputs: Patterns of the recipe's own files in `--out`.
+        monitor: The logs that rank the epochs. By default the latest is the best.
+        curves: The logs to draw. By default all.
+        inference_size: How many examples to predict at once. Under `--model`, `--batch-size` says.
         model: The model, once it is built or loaded.
         training: The examples that it trains on, or `None` under `--model`.
     """
@@ -41,6 +44,9 @@ class Recipe:
     name: ClassVar[str]
     model_class: ClassVar[type]
     outputs: Sequence[str] = ()
+    monitor: Sequence[str] = ()
+    curves: Sequence[str] = ()
+    inference_size = 64
     most_held_out = 1000
 
     def __init__(self, options: Any) -> None:
@@ -50,6 +56,8 @@ class Recipe:
         self.model: Any = None
         self.training: Any = None
         self.skipped: set[str] = set()
+        if options.model and flags.is_given(options, "batch_size"):
+            self.inference_size = options.batch_size
 
     @classmethod
     def main(cls) -> None:
@@ -155,10 +163,10 @@ class Recipe:
 
     @cached_property
     def folder(self) -> RunFolder:
-        options, outputs = self.options, (*_TRAINING_OUTPUTS, *self.outputs)
+        options, outputs = self.options, [*_TRAINING_OUTPUTS, *self.outputs]
         if options.model:
             is_scored = self.source("test") or self.source("validation")
-            outputs = ("metrics.json", *self.outputs) if is_scored else self.outputs
+            outputs = ["metrics.json", *self.outputs] if is_scored else [*self.outputs]
         inputs = flags.sources(options, _READ)
         return RunFolder(options.out, self.name, outputs, options.resume, inputs)
 
@@ -172,7 +180,7 @@ class Recipe:
         distinct = len(set(keys))
         count = 0 if self.source("validation") else self.held_count(distinct)
         if count >= distinct:
-            raise ka.InputError(
+            raise InputError(
                 f"--data has too few examples to train on: {distinct} distinct, "
                 f"and {count} to hold out."
             )
@@ -206,8 +214,6 @@ class Recipe:
         validation: Any,
         data: Mapping[str, Any],
         *,
-        monitor: Sequence[str] = (),
-        curves: Sequence[str] = (),
         callbacks: Sequence[keras.callbacks.Callback] = (),
         settings: Config | None = None,
         **fit_options: Any,
@@ -218,8 +224,6 @@ class Recipe:
             batches: The training data, for Keras' `fit`.
             validation: The validation data, for Keras' `fit`.
             data: By flag, the parts of the examples whose checksum a resumed run must match.
-            monitor: The logs that rank the epochs. By default the latest is the best.
-            curves: The logs to draw. By default all.
             callbacks: They run before the checkpoint, and may add logs.
             settings: Whatever else a resumed run must match, or may need.
             **fit_options: For Keras' `fit`.
@@ -230,16 +234,15 @@ class Recipe:
         # The batches shuffle themselves, in a way that can be resumed.
         fit_options = {"epochs": self.options.epochs, "shuffle": False, **fit_options}
         steps = len(batches) if isinstance(batches, keras.utils.PyDataset) else None
-        check_same(
-            [fit_options["epochs"], steps], "differ in their --epochs, or in the batches of one."
-        )
+        epochs = fit_options["epochs"]
+        check_same([epochs, steps], "differ in their --epochs, or in the batches of one.")
         done = max(folder.checkpoints(), default=0)
         check_same(
             done,
             f"would start from different epochs. Here {done} are done, in {folder.path}. "
             "Give each --resume, and process 0's --out folder or a copy of it.",
         )
-        checkpoint = RunCheckpoint(folder, monitor)
+        checkpoint = RunCheckpoint(folder, self.monitor)
         if checkpoint.restore(model, batches):
             say(f"resuming after epoch {done}")
         elif folder.resume:
@@ -247,28 +250,20 @@ class Recipe:
         frozen = getattr(model, "backbone", None)
         count = model.count_params() - (frozen.count_params() if frozen else 0)
         say(f"training {count:,} parameters with {keras.backend.backend()} on {cluster.describe()}")
-        if done < fit_options["epochs"]:
+        if done < epochs:
             callbacks = [*callbacks, Progress(), checkpoint]
             fit_options |= {"initial_epoch": done, "callbacks": callbacks, "verbose": 0}
             model.fit(batches, validation_data=validation, **fit_options)
-        self._finish_training(checkpoint, bool(monitor), curves)
+        self._finish_training(checkpoint)
 
-    def _finish_training(
-        self, checkpoint: RunCheckpoint, is_ranked: bool, curves: Sequence[str]
-    ) -> None:
+    def _finish_training(self, checkpoint: RunCheckpoint) -> None:
         was_distributed, rows = cluster.leave(), checkpoint.history
         history = {name: [row[name] for row in rows] for name in rows[0] if name != "epoch"}
-        with self.folder.writing("curves.png") as path:
-            ka.plotting.learning_curves(history, curves, path=path)
-        if is_ranked:
+        self.folder.draw("curves.png", ka.plotting.learning_curves, history, self.curves)
+        if self.monitor:
             say(f"keeping the model of epoch {checkpoint.best['epoch']}")
         if was_distributed or checkpoint.best is not rows[-1]:
-            self.model = ka.load_model(self.folder.path / "model.keras", compile=not is_ranked)
-
-    def inference_batch_size(self, default: int) -> int:
-        """Return how many examples to predict at once. Under `--model`, `--batch-size` says."""
-        is_given = self.options.model and flags.is_given(self.options, "batch_size")
-        return self.options.batch_size if is_given else default
+            self.model = ka.load_model(self.folder.path / "model.keras", compile=not self.monitor)
 
     def say_notes(self, examples: ka.data.Examples) -> None:
         for note in examples.notes:

@@ -6,7 +6,6 @@ from math import prod
 from typing import Any, ClassVar, Literal
 
 from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.flags import ANSWERS, DECIMALS
 from keras_attn_recipes._runner.generating import (
     GANOptions,
     GeneratingOptions,
@@ -23,6 +22,7 @@ import keras_attn as ka
 from keras_attn._core.types import Config, FilePath
 from keras_attn.data.io.table_files import as_csv
 from keras_attn.data.readers.examples import Examples, Reader
+from keras_attn.errors import InputError
 
 _MOST_COMPARED = 10_000
 
@@ -61,9 +61,7 @@ class SampleRecipe(GeneratingRecipe):
 
     @property
     def prints_samples(self) -> bool:
-        options = self.options
-        has_other_work = not options.model or options.test or options.validation
-        return bool(options.count or not (has_other_work or super().prints_results))
+        return bool(self.options.count or not (self.options.is_scored or super().prints_results))
 
     @property
     def prints_results(self) -> bool:
@@ -71,13 +69,13 @@ class SampleRecipe(GeneratingRecipe):
 
     def check_model(self) -> None:
         if hasattr(self.model, "condition_shape") and not self.classes:
-            raise ka.InputError(
+            raise InputError(
                 f"{self.options.model} has no named classes: it is for another recipe."
             )
 
     def read(self, source: FilePath | None, split: str) -> Examples:
         options, model = self.options, self.model
-        header, decimal = ANSWERS[options.header], DECIMALS[options.decimal]
+        header, decimal = flags.ANSWERS[options.header], flags.DECIMALS[options.decimal]
         reader = Reader(options.label, options.drop, None, header, options.encoding)
         reader = replace(reader, longest=options.size, decimal=decimal, stream=True)
         if split == "train":
@@ -90,7 +88,7 @@ class SampleRecipe(GeneratingRecipe):
                 reader = replace(reader, label=options.label or model.columns.label)
         data = reader(str(source), split)
         if self.classes and data.labels is None:
-            raise ka.InputError(f"{source} has no classes, and the model needs them.")
+            raise InputError(f"{source} has no classes, and the model needs them.")
         data = complete_rows(data, bool(self.classes))
         if self.classes:
             model.encode_conditions(data.labels)
@@ -99,12 +97,12 @@ class SampleRecipe(GeneratingRecipe):
     def _check_training(self, data: Examples) -> Examples:
         options = self.options
         if data.kind == "documents":
-            raise ka.InputError(
+            raise InputError(
                 f"{options.data} holds documents, not images or numbers. "
                 f"In a table, --drop the texts."
             )
         if self.is_conditional and data.labels is None:
-            raise ka.InputError(
+            raise InputError(
                 f"{options.data} has no classes. Give a folder for each, or a table's --label."
             )
         reads_images = data.kind == "images" and options.data
@@ -122,28 +120,22 @@ class SampleRecipe(GeneratingRecipe):
         return ka.data.Columns.from_rows(data.values, data.columns, label)
 
     def generator(self, data: Examples, condition: Any) -> keras.Model:
-        shape, latent_dim, filters = (
-            data.values.shape[1:],
-            self.options.latent_dim,
-            self.options.filters,
-        )
+        shape = data.values.shape[1:]
+        latent_dim, filters = self.options.latent_dim, self.options.filters
         if data.kind == "images":
             return ka.networks.dcgan_generator(shape, latent_dim, condition, filters=filters)
         return ka.networks.mlp_generator(shape, latent_dim, condition, widths=[4 * filters] * 3)
 
     def gan_arguments(self, data: Examples, condition: Any = None, packing: int = 1) -> Config:
-        options = self.options
+        options, filters = self.options, self.options.filters
         shape = (*data.values.shape[1:-1], packing * data.values.shape[-1])
-        augment = ANSWERS[options.augment]
+        augment = flags.ANSWERS[options.augment]
         if data.kind == "images":
-            discriminator = ka.networks.dcgan_discriminator(
-                shape, condition, filters=options.filters
-            )
+            discriminator = ka.networks.dcgan_discriminator(shape, condition, filters=filters)
             augment = len(data.values) < 10_000 if augment is None else augment
         else:
-            discriminator = ka.networks.mlp_discriminator(
-                shape, condition, widths=[4 * options.filters] * 3
-            )
+            widths = [4 * filters] * 3
+            discriminator = ka.networks.mlp_discriminator(shape, condition, widths=widths)
         return {
             "generator": self.generator(data, condition),
             "discriminator": discriminator,
@@ -181,9 +173,8 @@ class SampleRecipe(GeneratingRecipe):
         is_held_out = training is not examples
         real = in_memory(examples, seed, limit=_MOST_COMPARED)
         x, metrics = self.values(real), {}
-        fake = model.generate(
-            real.labels if self.classes else len(x), seed, batch_size=self.inference_batch_size(256)
-        )
+        request = real.labels if self.classes else len(x)
+        fake = model.generate(request, seed, batch_size=self.inference_size)
         if training.labels is not None and (self.classes or features is None):
             some = in_memory(training, 0, megabytes=192)
             names, numbers = np.unique(np.asarray(some.labels, str), return_inverse=True)
@@ -191,10 +182,8 @@ class SampleRecipe(GeneratingRecipe):
             classifier = ka.networks.trained_classifier(self.values(some), numbers)
             features = features or (classifier.layers[0] if real.kind == "images" else None)
             if self.classes:
-                for name, samples in {
-                    "accuracy": fake,
-                    **({"real_accuracy": x} if is_held_out else {}),
-                }.items():
+                judged = {"accuracy": fake} | ({"real_accuracy": x} if is_held_out else {})
+                for name, samples in judged.items():
                     found = classifier.predict(samples, batch_size=256, verbose=0).argmax(axis=1)
                     metrics[name] = float(np.mean(names[found] == real.labels))
         if features is not None or real.kind == "numbers":  # distances between pixels favour blur
@@ -210,7 +199,7 @@ class SampleRecipe(GeneratingRecipe):
         """Write a table or a grid of samples, of the classes that are requested or of all."""
         model, folder, count, seed = self.model, self.folder, self.options.count, self.options.seed
         names, is_table = requests or self.classes, len(model.sample_shape) != 3
-        prints_all, size = requests or self.prints_samples, self.inference_batch_size(256)
+        prints_all, size = requests or self.prints_samples, self.inference_size
         if names:
             each = count or (1 if requests else 100 if is_table else 10)
             labels = np.repeat(names, each)
@@ -222,17 +211,13 @@ class SampleRecipe(GeneratingRecipe):
             folder.write_text("samples.csv", text := as_csv(self.as_table(samples, labels)))
             print(text if prints_all else "", end="")
             return
-        with folder.writing("samples.png") as path:
-            if names:
-                shown = samples.reshape(len(names), each, *model.sample_shape)[:20, :10]
-                tiles, columns = np.concatenate(shown), shown.shape[1]
-                ka.plotting.image_grid(tiles, columns, row_labels=names[:20], path=path)
-            else:
-                ka.plotting.image_grid(samples[:100], path=path)
-        if not names:
-            with folder.writing("interpolation.png") as path:
-                ends = model.sample_latents(12, seed).reshape(2, 6, -1)
-                ka.plotting.latent_interpolation(model, *ends, path=path)
+        if names:
+            shown = samples.reshape(len(names), each, *model.sample_shape)[:20, :10]
+            self.draw_grid("samples.png", shown, names[:20])
+        else:
+            folder.draw("samples.png", ka.plotting.image_grid, samples[:100])
+            ends = model.sample_latents(12, seed).reshape(2, 6, -1)
+            folder.draw("interpolation.png", ka.plotting.latent_interpolation, model, *ends)
         if prints_all:
             self.write_images(samples)
 
@@ -255,14 +240,13 @@ class SampleRecipe(GeneratingRecipe):
 
 
 def complete_rows(data: Examples, needs_class: bool) -> Examples:
-    is_table = data.kind == "numbers"
-    is_incomplete = (
-        np.isnan(data.values).any(axis=1) if is_table else np.zeros(len(data.values), bool)
-    )
+    is_incomplete = np.zeros(len(data.values), bool)
+    if data.kind == "numbers":
+        is_incomplete = np.isnan(data.values).any(axis=1)
     if needs_class:
         is_incomplete |= np.equal(data.labels, None)  # type: ignore[call-overload]
     if is_incomplete.all():
-        raise ka.InputError(f"Every row of {data.table.source} has a missing value.")
+        raise InputError(f"Every row of {data.table.source} has a missing value.")
     if count := is_incomplete.sum():
         say(f"leaving out the rows of {data.table.source} with a missing value: {count:,}")
     return data.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else data

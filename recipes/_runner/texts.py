@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.flags import ANSWERS
 from keras_attn_recipes._runner.options import Training
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.recipe import Recipe
@@ -14,6 +13,8 @@ from keras_attn_recipes._runner.training import schedule
 import keras
 
 import keras_attn as ka
+from keras_attn._core.types import Config
+from keras_attn.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -53,23 +54,21 @@ class TextOptions(Training):
     def check(self) -> None:
         super().check()
         if not self.weight_decay >= 0:
-            raise ka.InputError(f"--weight-decay must not be negative: {self.weight_decay}")
-        self.require_work("work on", needs_data=bool(self.test or self.validation))
+            raise InputError(f"--weight-decay must not be negative: {self.weight_decay}")
+        self.require_work("work on", needs_data=self.reads_examples)
 
     def tokenizer(self, texts: Sequence[str], tokens: str, *reserved: str) -> ka.Tokenizer:
-        return ka.Tokenizer.from_texts(
-            texts,
-            tokens,
-            vocabulary_size=self.vocabulary_size or (4000 if tokens == "subword" else None),
-            min_count=self.min_count,
-            lowercase=self.lowercase,
-            reserved=reserved,
-        )
+        size = self.vocabulary_size or (4000 if tokens == "subword" else None)
+        given = {"vocabulary_size": size, **self.pick("min_count", "lowercase")}
+        return ka.Tokenizer.from_texts(texts, tokens, reserved=reserved, **given)
+
+    def check_heads(self, width: int) -> None:
+        if (heads := getattr(self, "heads", 0)) > 0 and width % heads:
+            raise InputError(f"--heads {heads} must divide the states' width, which is {width}.")
 
     def sizes(self) -> dict[str, Any]:
-        """Give the arguments that every text model takes."""
-        names = ("units", "cell", "dropout", "seed")
-        return {"num_layers": self.layers, **{name: getattr(self, name) for name in names}}
+        """Return the arguments that every text model takes."""
+        return {"num_layers": self.layers, **self.pick("units", "cell", "dropout", "seed")}
 
 
 class TextRecipe(Recipe):
@@ -83,10 +82,9 @@ class TextRecipe(Recipe):
         options = self.options
         if not options.input:
             return None
-        text, header = getattr(options, "text", None), ANSWERS[getattr(options, "header", "auto")]
-        return ka.data.read_corpus(
-            options.input, None, text=text, header=header, encoding=options.encoding
-        )
+        header = flags.ANSWERS[getattr(options, "header", "auto")]
+        table: Config = {"text": getattr(options, "text", None), "header": header}
+        return ka.data.read_corpus(options.input, None, encoding=options.encoding, **table)
 
     def keys(self, examples: Any) -> Sequence[str]:
         return [str(example[0]) for example in examples]
@@ -94,14 +92,12 @@ class TextRecipe(Recipe):
     @property
     def writes_files(self) -> bool:
         """A saved model that only answers --input needs no folder."""
-        options = self.options
-        return bool(options.out or options.test or options.validation or not options.model)
+        return bool(self.options.out or self.options.is_scored)
 
     def compile(self, steps: int) -> None:
         rate = schedule(self.options.learning_rate, steps, warmup=0.1, decay=0.7, most_warmup=200)
-        optimizer = keras.optimizers.AdamW(
-            rate, self.options.weight_decay, beta_2=0.98, global_clipnorm=1.0
-        )
+        decay = self.options.weight_decay
+        optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.98, global_clipnorm=1.0)
         optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
         self.model.compile(optimizer)
 
@@ -109,9 +105,8 @@ class TextRecipe(Recipe):
         self, make_batches: Callable[..., Any], training: Any, validation: Any, **fit_options: Any
     ) -> None:
         if not validation:
-            raise ka.InputError(
-                f"{self.options.validation or self.options.data} has nothing to validate on."
-            )
+            source = self.options.validation or self.options.data
+            raise InputError(f"{source} has nothing to validate on.")
         self.adapt_to_small_data(len(training), updates=200)
         size = self.options.batch_size
         buckets = min(5, 1 + len(training) // 2500)  # small data do not repay compiling many shapes
@@ -135,11 +130,6 @@ class TextRecipe(Recipe):
 
 def as_lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
-
-
-def check_heads(width: int, heads: int) -> None:
-    if heads > 0 and width % heads:
-        raise ka.InputError(f"--heads {heads} must divide the states' width, which is {width}.")
 
 
 def columns_of(examples: Sequence[tuple[Any, ...]]) -> list[list[Any]]:

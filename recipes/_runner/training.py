@@ -46,9 +46,8 @@ def _checksum(parts: Sequence[Any] | None) -> int:
         for start in range(0, len(part), 256):
             rows = part[start : start + 256]
             is_numeric = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
-            total = zlib.crc32(
-                rows.tobytes() if is_numeric else json.dumps([*rows]).encode(), total
-            )
+            data = rows.tobytes() if is_numeric else json.dumps([*rows]).encode()
+            total = zlib.crc32(data, total)
     return total
 
 

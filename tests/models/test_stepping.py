@@ -63,7 +63,7 @@ def test_new_temperatures_and_penalties_compile_nothing_new(monkeypatch):
 def test_only_so_many_compiled_functions_are_kept():
     model = ka.LanguageModel(WORDS, 4)
     for top_k in range(1, 40):
-        model.generate([], top_k=top_k)
+        model._compiled(top_k, model.call)
     assert len(model._compile_cache) == 32
 
 

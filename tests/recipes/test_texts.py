@@ -105,7 +105,7 @@ def test_memory(keras_attn):
         ("classify --model odd.txt", "needs --input"),
         ("tag --data odd.txt", "line 3"),
         ("language-model --task text", "needs --data"),
-        ("language-model --top-p 2", "top_p"),
+        ("language-model --top-p 2", "--top-p"),
         ("memory --task recall --length 1", "length of 2"),
     ],
 )

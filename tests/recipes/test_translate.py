@@ -59,7 +59,7 @@ def test_the_best_epoch_is_the_one_kept(keras_attn, monkeypatch):
         ("--data a.txt absent.txt", "absent.txt does not exist"),
         ("--data a.txt", "a.txt, line 1: expected 2 columns"),
         ("--data a.txt b.txt --test a.txt short.txt", "short.txt has 1"),
-        ("--data short.txt short.txt", "too few pairs"),
+        ("--data short.txt short.txt", "too few examples"),
         ("--score dto", "Unknown score 'dto'. Known: concat"),
         ("--alignment sfot", "Unknown alignment 'sfot'"),
         ("--score dot --units 8 --encoder-units 3", "width 8 and the keys have width 6"),

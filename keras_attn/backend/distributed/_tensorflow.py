@@ -11,8 +11,7 @@ import keras
 import tensorflow as tf
 
 from keras_attn._core.types import Nest, Tensor
-from keras_attn.backend.distributed._tensorflow_part import run_parts
-from keras_attn.backend.distributed._tensorflow_step import run_step
+from keras_attn.backend.distributed._tensorflow_step import run_parts, run_step
 from keras_attn.backend.distributed.whole import Cluster
 from keras_attn.errors import InputError
 

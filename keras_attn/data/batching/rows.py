@@ -59,25 +59,25 @@ class Rows:
     def blocks(self, size: int, order: np.ndarray | None = None) -> Iterator[Block]:
         """Make one pass, in blocks of at most `size` rows. `order` picks rows of an array."""
         if self.streams:
-            whole: Iterable[Block] = (
-                islice(self._endless, self.steps) if self.steps else self._read()
-            )
+            whole = islice(self._endless, self.steps) if self.steps else self._read()
         else:
-            whole = [Block(self._array, self._weights)]
+            whole = iter([Block(self._array, self._weights)])
         for values, weights in whole:
             for start in range(0, len(weights if order is None else order), size):
                 rows = slice(start, start + size) if order is None else order[start : start + size]
                 part = values[rows]
                 yield Block(part.toarray() if hasattr(part, "toarray") else part, weights[rows])
 
+    def as_array(self) -> np.ndarray:
+        return np.concatenate([block.values for block in self.blocks(2**20)])
+
     def peek(self, size: int) -> Iterator[Block]:
         """Make a pass that training will not miss: of a stream with `steps`, only its start."""
         if self.streams and self.steps:
             start = [next(self._endless)]
             self.count = self.steps * len(start[0].weights)
-            start += islice(
-                self._endless, min(self.steps - 1, _MOST_PEEKED // len(start[0].weights))
-            )
+            further = min(self.steps - 1, _MOST_PEEKED // len(start[0].weights))
+            start += islice(self._endless, further)
             self._endless = chain(start, self._endless)
             for block in start:
                 yield from Rows(*block).blocks(size)

@@ -11,6 +11,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from keras_attn._core.types import FilePath
 from keras_attn.data.io.images import as_floats, open_image
@@ -140,8 +141,6 @@ def store_images(
     Raises:
         InputError: If there are no images, or one cannot be read or is over a size limit.
     """
-    from PIL import Image, ImageOps
-
     side = max(shape[:2]) if shape else longest
     images: Iterator[Any] = (open_image(source, 4 * side) for source in sources)
     if not (first := [*islice(images, 1 if shape else _SURVEYED)]):

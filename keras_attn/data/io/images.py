@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from keras_attn import limits
 from keras_attn._core.types import FilePath
@@ -20,8 +21,6 @@ _pillows_limit = threading.Lock()
 
 def read_stretched(sources: Iterable[Any], shape: Sequence[int]) -> np.ndarray:
     """Read images as `read_images` does, but stretch each whole one to `shape`, and crop none."""
-    from PIL import Image
-
     mode, size = "L" if shape[2] == 1 else "RGB", (shape[1], shape[0])
     images = (open_image(source, 4 * max(size)).convert(mode) for source in sources)
     return np.stack([np.reshape(x.resize(size, Image.Resampling.BICUBIC), shape) for x in images])
@@ -43,8 +42,6 @@ def find_images(path: Path) -> list[Path]:
 
 def open_image(source: FilePath | np.ndarray, longest: int) -> Any:
     """Return a Pillow image, upright, grey or RGB, with at most `longest` pixels on a side."""
-    from PIL import Image
-
     if isinstance(source, np.ndarray):
         return _plain(Image.fromarray(_as_bytes(source)), longest)
     data = read_bytes(source)
@@ -57,8 +54,6 @@ def open_image(source: FilePath | np.ndarray, longest: int) -> Any:
 
 
 def _decoded(source: FilePath, data: bytes, longest: int) -> Any:
-    from PIL import Image, ImageOps
-
     with _pillows_limit:  # ours takes its place, and names the file
         usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
@@ -76,8 +71,6 @@ def _decoded(source: FilePath, data: bytes, longest: int) -> Any:
 
 
 def _plain(image: Any, longest: int) -> Any:
-    from PIL import Image
-
     if image.mode.startswith(("I", "F")):  # Pillow would clip these, not scale them
         image = Image.fromarray(_as_bytes(np.asarray(image)))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"

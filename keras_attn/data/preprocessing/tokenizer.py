@@ -239,13 +239,8 @@ class Tokenizer:
         return "".join(part if part in self.reserved else part.lower() for part in parts)
 
     def get_config(self) -> Config:
-        return {
-            "vocabulary": self.vocabulary,
-            "tokens": self.tokens,
-            "lowercase": self.lowercase,
-            "reserved": self.reserved,
-            "subword_model": self.subword_model,
-        }
+        names = ("vocabulary", "tokens", "lowercase", "reserved", "subword_model")
+        return {name: getattr(self, name) for name in names}
 
     @classmethod
     def from_config(cls, config: Config) -> Self:

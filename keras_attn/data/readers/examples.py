@@ -221,9 +221,8 @@ class Reader:
             texts = np.array([read_text(folder / name, self.encoding) for name in names], object)
             found = Examples("documents", texts, *_listing(str(folder), names, labels))
         if others := sorted({*files} - {*(pictures if has_images else documents)}):
-            found.notes.append(
-                f"leaving out files of other kinds, such as {others[0]}: {len(others)}"
-            )
+            count = len(others)
+            found.notes.append(f"leaving out files of other kinds, such as {others[0]}: {count}")
         if any(name.lower().endswith((".heic", ".heif")) for name in others):
             found.notes.append("HEIC photos are not read: convert them to JPEG")
         return found

@@ -11,22 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from keras_attn._core.types import FilePath
-from keras_attn.data.io.cell_values import (
-    as_number,
-    decimal_mark,
-    is_ambiguous,
-    is_missing,
-    is_number,
-)
+from keras_attn.data.io import cell_values
+from keras_attn.data.io.cell_values import as_number, decimal_mark, is_missing, is_number
 from keras_attn.data.io.files import WORKBOOKS, suffix_of
 from keras_attn.data.io.table_files import Lines, read_delimited, read_sheet
-from keras_attn.data.readers.headers import (
-    filled,
-    has_header,
-    with_one_header,
-    with_row_names,
-    without_surroundings,
-)
+from keras_attn.data.readers import headers
+from keras_attn.data.readers.headers import filled, with_row_names
 from keras_attn.errors import InputError, check_choice
 
 _QUOTED_LINE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+')
@@ -115,7 +105,7 @@ class Table:
         cells, decimal = self.texts(column), None
         values = dict.fromkeys(cells, np.nan)
         for cell in (cell for cell in values if not is_missing(cell)):
-            if decimal is None and is_ambiguous(cell):
+            if decimal is None and cell_values.is_ambiguous(cell):
                 decimal = self.decimal or self._decimal(column, cell)
             values[cell] = as_number(cell, decimal or ".") if is_number(cell) else np.inf
             if np.isinf(values[cell]):
@@ -194,7 +184,7 @@ def read_table(
             stacklevel=2,
         )
         lines, delimiter = [(number, [",".join(row)]) for number, row in lines], ";"
-    lines = with_row_names(without_surroundings(path, lines))
+    lines = with_row_names(headers.without_surroundings(path, lines))
     width = len(lines[0][1])
     least = filled(lines[0][1])
     for number, row in lines:
@@ -206,11 +196,11 @@ def read_table(
     width = max(filled(row) for _, row in lines)
     lines = [(n, row if len(row) == width else (row + [""] * width)[:width]) for n, row in lines]
     if header is not False:
-        lines = with_one_header(path, lines)
+        lines = headers.with_one_header(path, lines)
     rows = [row for _, row in lines]
     if header is None:
         expected = {_fold(name) for name in names if not is_number(name)}
-        header = bool(expected & set(map(_fold, rows[0]))) or has_header(path, lines)
+        header = bool(expected & set(map(_fold, rows[0]))) or headers.has_header(path, lines)
     columns = [name.strip() for name in rows[0]] if header else [str(n + 1) for n in range(width)]
     if len(rows) == header:
         raise InputError(f"{path} is empty: it has the columns {', '.join(columns)}, and no rows.")

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_attn import registry
-from keras_attn._core.plugin import Part, copy_initializer, full_precision
+from keras_attn._core.plugin import Part, config_of, copy_initializer, full_precision
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Alignment
@@ -376,9 +376,7 @@ class Attention(keras.Layer):
             **super().get_config(),
             "score": self._score_name or save(self.score),
             "alignment": self._alignment_name or save(self.alignment),
-            "return_sequences": self.return_sequences,
-            "dropout": self.dropout,
-            "seed": self.seed,
+            **config_of(self, "return_sequences", "dropout", "seed"),
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
         }

@@ -11,7 +11,7 @@ from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn._core.batch import mean_over
-from keras_attn._core.plugin import full_precision
+from keras_attn._core.plugin import config_of, full_precision
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import masked_softmax
 from keras_attn.errors import InputError, check_choice, check_positive
@@ -260,6 +260,5 @@ class CopyAttention(keras.Layer):
         return (output, copied) if options.get("return_attention_scores") else output
 
     def get_config(self) -> Config:
-        settings = {name: getattr(self, name) for name in ("vocabulary_size", "mode", "coverage")}
-        score = keras.saving.serialize_keras_object(self.score)
-        return {**super().get_config(), **settings, "score": score}
+        names = ("vocabulary_size", "mode", "coverage", "score")
+        return {**super().get_config(), **config_of(self, *names)}

@@ -9,7 +9,7 @@ from keras_attn.errors import InputError
 from keras_attn.layers.attention.bahdanau import BahdanauAttention
 from keras_attn.layers.attention.base import Attention
 from keras_attn.layers.attention.luong import LuongAttention
-from keras_attn.layers.attention.self_attention import SelfAttention
+from keras_attn.layers.attention.multi_head import SelfAttention
 from keras_attn.scores import General
 
 

@@ -181,3 +181,37 @@ class MultiHead(Attention):
 
     def get_config(self) -> Config:
         return {**super().get_config(), "num_heads": self.num_heads, "key_dim": self.key_dim}
+
+
+@register("layer", "self_attention")
+class SelfAttention(MultiHead):
+    """Multi-head self-attention: (B, T, D) -> (B, T, D).
+
+    It adds no positional encoding, residual connection or normalization.
+
+    ```python
+    assert ka.SelfAttention(2, causal=True)(keras.random.normal((2, 5, 8))).shape == (2, 5, 8)
+    ```
+
+    Args:
+        num_heads: How many heads.
+        score: A registered name or a `Score`.
+        causal: Apply a causal mask, which hides from each step those after it.
+        **kwargs: Arguments of `MultiHead`.
+
+    Raises:
+        InputError: If `score` is unknown, or `num_heads` is not a positive integer.
+    """
+
+    def __init__(
+        self,
+        num_heads: int = 1,
+        score: str | Score = "scaled_dot",
+        causal: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_heads, score=score, **kwargs)
+        self.causal = causal
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "causal": self.causal}

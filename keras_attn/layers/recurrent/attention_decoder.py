@@ -7,6 +7,7 @@ import keras
 from keras import ops, tree
 
 from keras_attn import backend, registry
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import split_seed
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.errors import InputError, check_choice
@@ -15,7 +16,7 @@ from keras_attn.layers.attention.head import Memory
 from keras_attn.layers.attention.inspection import is_recording, record, recording
 from keras_attn.layers.attention.masks import carried_mask, combine_masks, masked_fill
 from keras_attn.layers.recurrent import cells
-from keras_attn.layers.recurrent.gates import Advance
+from keras_attn.layers.recurrent.cells import Advance
 from keras_attn.layers.symbolic import MethodCall, is_symbolic
 
 
@@ -353,10 +354,5 @@ class AttentionDecoder(keras.Layer):
         return output, *(keras.KerasTensor(weights.shape, weights.dtype) for _ in asked)
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "cell": keras.saving.serialize_keras_object(self.cell),
-            "attention": keras.saving.serialize_keras_object(self.attention),
-            "wiring": self.wiring,
-            "input_feeding": self.input_feeding,
-        }
+        names = ("cell", "attention", "wiring", "input_feeding")
+        return {**super().get_config(), **config_of(self, *names)}

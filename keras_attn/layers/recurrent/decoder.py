@@ -31,12 +31,12 @@ class RecurrentDecoder(keras.Layer):
         cell: str,
         attention: keras.Layer | None,
         wiring: str,
-        input_feeding: bool,
         num_layers: int,
-        output_layers: int,
         residual: bool,
         dropout: float,
         seed: int,
+        input_feeding: bool = True,
+        output_layers: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,10 +54,8 @@ class RecurrentDecoder(keras.Layer):
             )
             for depth in range(num_layers + output_layers)
         ]
-        self.add_and_norms = [
-            AddAndNorm(residual, dropout, seed + depth, **options)
-            for depth in range(len(self.decoders))
-        ]
+        seeds = range(seed, seed + len(self.decoders))
+        self.add_and_norms = [AddAndNorm(residual, dropout, own, **options) for own in seeds]
         self._states_per_layer = len(tree.flatten(self.decoders[0].cell.state_size))
         self.bridge = Dense(units * len(self.decoders), "tanh", **options)
         self.readout: Any = None

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import draw_between, integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import InputError, check_rate
@@ -92,5 +93,4 @@ class DiffAugment(keras.Layer):
         return images_shape
 
     def get_config(self) -> Config:
-        names = ("color", "shift", "cutout", "seed")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+        return super().get_config() | config_of(self, "color", "shift", "cutout", "seed")

@@ -6,21 +6,24 @@ import keras
 import numpy as np
 
 from keras_attn import backend, registry
-from keras_attn._core.plugin import add_counter
+from keras_attn._core.plugin import add_counter, config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Tensor
-from keras_attn.data.preprocessing.columns import Columns
+from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, list_callbacks, refuse
 from keras_attn.models.gan import training_step
-from keras_attn.models.gan.feature_matching import FeatureMatching
 from keras_attn.models.gan.optimizers import OptimizerPair, get_optimizers
+from keras_attn.models.gan.training_step import FeatureMatching
 from keras_attn.models.generative import checks
-from keras_attn.models.generative.conditions import ConditionalSampler
-from keras_attn.models.generative.objective import KEPT, choose_objective
-from keras_attn.models.generative.sampler import NO_WEIGHTS, Sampler, join
-from keras_attn.models.generative.training import RunningMeans, step_variables
+from keras_attn.models.generative.sampler import NO_WEIGHTS, ConditionalSampler, Sampler, join
+from keras_attn.models.generative.training import (
+    KEPT,
+    RunningMeans,
+    choose_objective,
+    step_variables,
+)
 from keras_attn.saving import portable
 
 _OBJECTIVE = {
@@ -141,9 +144,8 @@ class BaseGAN(Model):
         reason = "its samples have no targets. Compare them with real ones through `ka.metrics`."
         refuse(self, reason, metrics=metrics)
         given = (loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight)
-        objective = choose_objective(self, dict(zip(_OBJECTIVE, given, strict=True)), _OBJECTIVE)
         loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = (
-            objective[name] for name in _OBJECTIVE
+            choose_objective(self, _OBJECTIVE, given)
         )
         has_pairs = isinstance(self._sampler, ConditionalSampler)
         if not has_pairs and (reconstruction_loss is not None or feature_weight):
@@ -154,11 +156,8 @@ class BaseGAN(Model):
         self.reconstruction_weight, self.feature_weight = reconstruction_weight, feature_weight
         self.matching = FeatureMatching(self.discriminator) if feature_weight else None
         networks = self.generator, self.discriminator
-        first, second = get_optimizers(
-            generator_optimizer,
-            discriminator_optimizer,
-            scale_loss=any(map(_uses_float16, networks)),
-        )
+        scale_loss = any(map(_uses_float16, networks))
+        first, second = get_optimizers(generator_optimizer, discriminator_optimizer, scale_loss)
         pair = OptimizerPair(first, second, lambda: [n.trainable_variables for n in networks])
         running = {"run_eagerly": run_eagerly, "steps_per_execution": steps_per_execution}
         super().compile(pair, jit_compile=jit_compile, auto_scale_loss=False, **running)
@@ -239,9 +238,7 @@ class BaseGAN(Model):
         Returns:
             The running means of the logs.
         """
-        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
-        conditions, samples = self._sampler.unpack(x, y)
+        conditions, samples = self._sampler.unpack_batch(self, data)
         noise = self._training_noise if is_training else self._test_noise
         step = training_step.train if is_training else training_step.test
         step(self, training_step.Batch(samples, conditions, is_training, noise))
@@ -271,10 +268,6 @@ class BaseGAN(Model):
     def metrics(self) -> list[keras.Metric]:
         return list(self.means.metrics)
 
-    def _generate(self, request: Any, seed: int | None, latents: Any, batch_size: int) -> Any:
-        inputs = self._sampler.inputs(request, seed, latents)
-        return self.predict(inputs, batch_size=batch_size, verbose=0).astype("float32")
-
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
         return self._sampler.prepare_data(x, y)
@@ -283,13 +276,13 @@ class BaseGAN(Model):
         return self._sampler.input_specs()
 
     def get_config(self) -> Config:
-        networks = self._serialize("generator", "discriminator", "augmentation", "columns")
+        networks = config_of(self, "generator", "discriminator", "augmentation", "columns")
         names = ("latent_dim", "seed", "discriminator_steps", "simultaneous", "average_decay")
-        return {**super().get_config(), **networks, **self._serialize(*names)}
+        return {**super().get_config(), **networks, **config_of(self, *names)}
 
     def get_compile_config(self) -> Config:
         names = ("generator_optimizer", "discriminator_optimizer", "steps_per_execution")
-        return portable(self._serialize(*names, *_OBJECTIVE)) if self.compiled else {}
+        return portable(config_of(self, *names, *_OBJECTIVE)) if self.compiled else {}
 
 
 def _uses_float16(layer: keras.Layer) -> bool:

@@ -74,13 +74,13 @@ class OptimizerPair(keras.optimizers.Optimizer):
         pass
 
 
-def get_optimizers(*identifiers: Any, scale_loss: bool) -> list[keras.Optimizer]:
+def get_optimizers(generator: Any, discriminator: Any, scale_loss: bool) -> list[keras.Optimizer]:
     """Return an optimizer for each name, instance or `None`, which is DCGAN's Adam."""
     found = [
         keras.optimizers.Adam(2e-4, beta_1=0.5) if given is None else keras.optimizers.get(given)
-        for given in identifiers
+        for given in (generator, discriminator)
     ]
-    if len(set(map(id, found))) < len(found):
+    if found[0] is found[1]:
         raise InputError("The generator and the discriminator each need an optimizer of their own.")
     scaled = keras.optimizers.LossScaleOptimizer
     return [scaled(one) if scale_loss and not isinstance(one, scaled) else one for one in found]

@@ -12,12 +12,13 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import keras
-from keras import ops
+from keras import layers, ops
 
 from keras_attn import backend
-from keras_attn._core.batch import roll_rows, run_if
+from keras_attn._core.batch import batch_mean, roll_rows, run_if
 from keras_attn._core.random import draw_normal
-from keras_attn._core.types import Logs, Tensor
+from keras_attn._core.types import Logs, Nest, Tensor
+from keras_attn.errors import InputError
 from keras_attn.models.generative.sampler import join
 from keras_attn.models.generative.training import compute_gradients
 from keras_attn.models.objective import sum_losses
@@ -162,3 +163,33 @@ def _keeping_statistics(network: keras.Layer) -> Iterator[None]:
     yield
     for weight, value in zip(statistics, before, strict=True):
         weight.assign(value)
+
+
+_ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
+
+
+class FeatureMatching:
+    """Compares a discriminator's activations on a sample and on its real pair, as in pix2pixHD."""
+
+    def __init__(self, discriminator: keras.Layer) -> None:
+        inner = discriminator.layers if hasattr(discriminator, "outputs") else []
+        features = [layer.output for layer in inner if isinstance(layer, _ACTIVATIONS)]
+        if not features:
+            raise InputError(
+                "`feature_weight` needs a discriminator made by `keras.Model(inputs, output)`, "
+                "with `ReLU`, `LeakyReLU` or `Activation` layers of its own to compare."
+            )
+        self._network = keras.Model(discriminator.input, [*features, *discriminator.outputs])
+
+    def __call__(self, fake: Nest, real: Nest, training: bool) -> tuple[Tensor, Tensor]:
+        """Return the fakes' logits, and the mean over the layers of their relative L1 error."""
+        *wanted, _ = self._activations(real, training)
+        *found, logits = self._activations(fake, training)
+        errors = [
+            ops.mean(ops.abs(x - target)) / (batch_mean(ops.mean(ops.abs(target))) + 1e-6)
+            for x, target in zip(found, map(ops.stop_gradient, wanted), strict=True)
+        ]
+        return logits, sum(errors) / len(errors)
+
+    def _activations(self, inputs: Nest, training: bool) -> list[Tensor]:
+        return [ops.cast(x, "float32") for x in self._network(inputs, training=training)]

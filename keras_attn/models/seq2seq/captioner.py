@@ -10,6 +10,7 @@ from keras import layers, ops
 
 from keras_attn import registry
 from keras_attn._core.batch import mean_over
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Hard
@@ -18,14 +19,13 @@ from keras_attn.data.io.images import as_floats, read_stretched
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.layers.attention.bahdanau import BahdanauAttention
-from keras_attn.layers.attention.gated import GatedAttention
+from keras_attn.layers.attention.bahdanau import BahdanauAttention, GatedAttention
 from keras_attn.layers.dense import Dense
 from keras_attn.layers.protocols import Encoded
 from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 from keras_attn.metrics.perplexity import token_mask
-from keras_attn.models.base import input_spec
+from keras_attn.models.base import input_spec, settings_from
 from keras_attn.models.seq2seq.base import EncoderDecoder
 from keras_attn.models.text.generation import Job, generate, until_end
 from keras_attn.models.text.inputs import require_attention, shape_budget
@@ -108,6 +108,7 @@ class Captioner(EncoderDecoder):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
+        settings = settings_from(locals(), "tokenizer", "attention", "backbone", "soft_share")
         embedding_dim = kwargs.pop("embedding_dim", units)
         super().__init__(tokenizer, **kwargs)
         check_positive(units=units, num_layers=num_layers)
@@ -116,19 +117,7 @@ class Captioner(EncoderDecoder):
         self.doubly_stochastic, self.label_smoothing = doubly_stochastic, label_smoothing
         self.seed = integer_seed(seed)
         width = embedding_dim if embeddings is None else vector_width(embeddings)
-        self._settings = {
-            "units": units,
-            "cell": cell,
-            "num_layers": num_layers,
-            "residual": residual,
-            "policy_weight": policy_weight,
-            "entropy_weight": entropy_weight,
-            "doubly_stochastic": doubly_stochastic,
-            "label_smoothing": label_smoothing,
-            "embedding_dim": width,
-            "dropout": dropout,
-            "seed": self.seed,
-        }
+        self._settings = settings | {"embedding_dim": width, "seed": self.seed}
 
         seeds = np.random.default_rng(self.seed).integers(2**30, size=4).tolist()
         options = {"dtype": self.dtype_policy}
@@ -143,19 +132,9 @@ class Captioner(EncoderDecoder):
             len(self.tokenizer), width, dropout, seeds[1], name="embedding", **options
         )
         layer = _get_attention(attention, soft_share, seeds[2], **options)
+        stack = {"num_layers": num_layers, "residual": residual, "dropout": dropout, **options}
         self.decoder = RecurrentDecoder(
-            units,
-            cell,
-            layer,
-            wiring="bahdanau",
-            input_feeding=True,
-            num_layers=num_layers,
-            output_layers=0,
-            residual=residual,
-            dropout=dropout,
-            seed=seeds[3],
-            name="decoder",
-            **options,
+            units, cell, layer, wiring="bahdanau", seed=seeds[3], name="decoder", **stack
         )
         self.projection = None if width == units else Dense(width, use_bias=False, **options)
         self._reward_hard_attention(policy_weight, entropy_weight)
@@ -207,6 +186,18 @@ class Captioner(EncoderDecoder):
         grid = (None, None, self.feature_projection.kernel.shape[0])
         return [input_spec("features", grid), input_spec("ids", [None], "int32")]
 
+    def read(self, features: Tensor, training: bool | None = None) -> tuple[Tensor, ...]:
+        """Project the features into the memory that the decoder attends to.
+
+        Args:
+            features: (B, H, W, C) or (B, places, C).
+            training: Whether to apply dropout.
+
+        Returns:
+            The memory (B, places, units), `None` for its mask, and its mean (B, units).
+        """
+        return super().read(features, training)
+
     def _encode_source(self, features: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
         places = ops.reshape(features, (ops.shape(features)[0], -1, features.shape[-1]))
         memory = self.feature_normalization(self.feature_projection(places))
@@ -241,9 +232,8 @@ class Captioner(EncoderDecoder):
         start, end = self.tokenizer.start_id, self.tokenizer.end_id
         texts = (as_texts([own] if isinstance(own, str) else own) for own in captions)
         ids = [[[start, *self.tokenizer.encode(text), end] for text in own] for own in texts]
-        batches = CaptionBatches(
-            features, ids, batch_size, shape_budget(buckets), shuffle, self.seed
-        )
+        shapes = shape_budget(buckets)
+        batches = CaptionBatches(features, ids, batch_size, shapes, shuffle, self.seed)
         batches.pad_ids = 0, self.tokenizer.pad_id
         return batches
 
@@ -269,14 +259,9 @@ class Captioner(EncoderDecoder):
             raise InputError(_ONE_IMAGE)
         shape = self.backbone.input.shape[1:]
         shape = (shape[0] or 224, shape[1] or 224, shape[2])
-        return np.concatenate(
-            [
-                self.backbone.predict_on_batch(
-                    as_floats(read_stretched(images[start : start + batch_size], shape))
-                )
-                for start in range(0, len(images), batch_size)
-            ]
-        )
+        parts = (images[start : start + batch_size] for start in range(0, len(images), batch_size))
+        pixels = (as_floats(read_stretched(part, shape)) for part in parts)
+        return np.concatenate([self.backbone.predict_on_batch(batch) for batch in pixels])
 
     def caption(
         self,
@@ -318,13 +303,12 @@ class Captioner(EncoderDecoder):
             return features[np.resize(rows, count)].astype("float32")
 
         count, tokenizer = len(features), self.tokenizer
-        job = Job([1] * count, [max_length] * count, lambda _: max_length, batch)
+        limits, start = [max_length] * count, self._start_decoding
+        job = Job([1] * count, limits, lambda _: max_length, batch, start, tokenizer)
         options = {"beam_size": beam_size, "length_penalty": length_penalty}
         texts: list[str] = [""] * count
         gazes: list[Gaze | None] = [None] * count
-        for row, decoded in generate(
-            self, self._start_decoding, tokenizer, job, options, batch_size, return_attention
-        ):
+        for row, decoded in generate(self, job, options, batch_size, return_attention):
             ids = until_end(decoded.ids[0], tokenizer)
             texts[row] = tokenizer.decode(ids)
             if return_attention:
@@ -356,7 +340,7 @@ class Captioner(EncoderDecoder):
             )
 
     def get_config(self) -> Config:
-        parts = self._serialize("tokenizer", "attention", "backbone")
+        parts = config_of(self, "tokenizer", "attention", "backbone")
         return {**super().get_config(), **self._settings, **parts}
 
 

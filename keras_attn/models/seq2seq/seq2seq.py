@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.data.batching.tokens import PairBatches, check_pairs, pad
@@ -17,22 +18,20 @@ from keras_attn.layers.attention.bahdanau import BahdanauAttention
 from keras_attn.layers.attention.copy_attention import CopyAttention
 from keras_attn.layers.attention.lookup import get_attention
 from keras_attn.layers.dense import Dense
-from keras_attn.layers.protocols import Encoded
+from keras_attn.layers.protocols import Encoded, Encoder
 from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
-from keras_attn.models.base import input_spec
+from keras_attn.models.base import input_spec, settings_from
+from keras_attn.models.seq2seq import hypothesis
 from keras_attn.models.seq2seq.base import EncoderDecoder
 from keras_attn.models.seq2seq.copying import CopyMechanism, WordDropoutBatches, in_vocabulary
-from keras_attn.models.seq2seq.hypothesis import (
-    Hypothesis,
-    best_texts,
-    check_lengths,
-    to_hypotheses,
-)
+from keras_attn.models.seq2seq.hypothesis import Hypothesis, best_texts, to_hypotheses
 from keras_attn.models.text.generation import Job, generate
 from keras_attn.models.text.inputs import require_attention, shape_budget
 from keras_attn.scores import General
+
+_PARTS = ("source_tokenizer", "target_tokenizer", "attention")
 
 
 @registry.register("model", "seq2seq")
@@ -81,6 +80,7 @@ class Seq2Seq(EncoderDecoder):
         seed: For dropout and for the order of `batches`.
     """
 
+    encoder: Encoder
     decoder: RecurrentDecoder
     _text_hint = (
         "Expected `(source ids, target ids so far)`. For texts, use `batches` or `translate`."
@@ -113,6 +113,7 @@ class Seq2Seq(EncoderDecoder):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
+        settings = settings_from(locals(), *_PARTS, "copy")
         super().__init__(target_tokenizer, **kwargs)
         check_positive(units=units, num_layers=num_layers, encoder_layers=encoder_layers)
         check_positive(encoder_units=encoder_units, embedding_dim=embedding_dim)
@@ -125,25 +126,7 @@ class Seq2Seq(EncoderDecoder):
         pretrained = embeddings if isinstance(embeddings, tuple) else (embeddings, None)
         widths = [vector_width(vectors) for vectors in pretrained if vectors is not None]
         width = embedding_dim or (widths[0] if widths else units)
-        self._settings = {
-            "units": units,
-            "wiring": wiring,
-            "input_feeding": input_feeding,
-            "cell": cell,
-            "num_layers": num_layers,
-            "encoder_layers": encoder_layers,
-            "output_layers": output_layers,
-            "bidirectional": bidirectional,
-            "encoder_units": encoder_units,
-            "residual": residual,
-            "embedding_dim": width,
-            "tie_embeddings": tie_embeddings,
-            "dropout": dropout,
-            "label_smoothing": label_smoothing,
-            "policy_weight": policy_weight,
-            "entropy_weight": entropy_weight,
-            "seed": self.seed,
-        }
+        self._settings = settings | {"embedding_dim": width, "seed": self.seed}
 
         seeds = np.random.default_rng(self.seed).integers(2**30, size=4).tolist()
         options = {"dtype": self.dtype_policy}
@@ -155,7 +138,7 @@ class Seq2Seq(EncoderDecoder):
             sizes[1], width, dropout, seeds[1], name="target_embedding", **options
         )
         stack = {"cell": cell, "residual": residual, "dropout": dropout, **options}
-        self.encoder = RecurrentEncoder(
+        self.encoder = encoder = RecurrentEncoder(
             encoder_units or max(1, units // 2 if bidirectional else units),
             num_layers=encoder_layers or num_layers,
             bidirectional=bidirectional,
@@ -172,20 +155,11 @@ class Seq2Seq(EncoderDecoder):
                 registry.get("layer", given), *tokenizers, name="copy", **options
             )
         wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
-        self.decoder = RecurrentDecoder(
-            units,
-            attention=layer,
-            wiring=wiring,
-            input_feeding=input_feeding,
-            num_layers=num_layers,
-            output_layers=output_layers,
-            seed=seeds[3],
-            name="decoder",
-            **stack,
-        )
-        self.encoder.add_and_norms[-1].trainable = layer is not None or bool(
-            copy
-        )  # else it is unread
+        stack |= {"num_layers": num_layers, "output_layers": output_layers, "name": "decoder"}
+        stack |= {"wiring": wiring, "input_feeding": input_feeding}
+        self.decoder = RecurrentDecoder(units, attention=layer, seed=seeds[3], **stack)
+        is_memory_read = layer is not None or bool(copy)
+        encoder.add_and_norms[-1].trainable = is_memory_read
         self.tie_embeddings = tie_embeddings
         self.projection = None
         if not tie_embeddings or width != units:
@@ -234,9 +208,8 @@ class Seq2Seq(EncoderDecoder):
     def _encode_source(self, source: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
         mask = ops.not_equal(source, self.source_tokenizer.pad_id)
         source = source if self.copier is None else in_vocabulary(source, self.source_tokenizer)
-        return self.encoder(
-            self.source_embedding(source, training=training), mask, training=training
-        )
+        vectors = self.source_embedding(source, training=training)
+        return self.encoder(vectors, mask, training=training)
 
     def encode(self, source: str, target: str = "") -> tuple[list[int], list[int]]:
         """Turn a pair of texts into token ids.
@@ -392,9 +365,8 @@ class Seq2Seq(EncoderDecoder):
                 attention is asked of a model that has none.
         """
         options = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
-        found = self._decode(
-            texts, options, max_length, batch_size, return_attention, integer_seed(seed)
-        )
+        seed = integer_seed(seed)
+        found = self._decode(texts, options, max_length, batch_size, return_attention, seed)
         return best_texts(found, return_attention)
 
     def _decode(
@@ -411,7 +383,7 @@ class Seq2Seq(EncoderDecoder):
         texts, tokenizer = as_texts(texts), self.source_tokenizer
         sources = [self.encode(text)[0] for text in texts]
         lengths = [len(ids) for ids in sources]  # with the end token
-        check_lengths([length - 1 for length in lengths], "The texts")
+        hypothesis.check_lengths([length - 1 for length in lengths], "The texts")
 
         def longest(source_length: int) -> int:
             return max_length or 3 * source_length + 10
@@ -419,28 +391,16 @@ class Seq2Seq(EncoderDecoder):
         def batch(rows: list[int], length: int, count: int) -> np.ndarray:
             return pad([sources[row] for row in rows], length, count, tokenizer.pad_id)
 
-        job = Job(lengths, [longest(n - 1) if n > 1 else 0 for n in lengths], longest, batch)
+        limits = [longest(length - 1) if length > 1 else 0 for length in lengths]
+        job = Job(lengths, limits, longest, batch, self._start_decoding, self.target_tokenizer)
         found: list[list[Hypothesis]] = [[] for _ in texts]
-        for row, decoded in generate(
-            self,
-            self._start_decoding,
-            self.target_tokenizer,
-            job,
-            options,
-            batch_size,
-            return_attention,
-            seed,
-        ):
-            source_tokens = [
-                *tokenizer.tokenize(texts[row]),
-                tokenizer.vocabulary[tokenizer.end_id],
-            ]
+        end_token = tokenizer.vocabulary[tokenizer.end_id]
+        for row, decoded in generate(self, job, options, batch_size, return_attention, seed):
+            source_tokens = [*tokenizer.tokenize(texts[row]), end_token]
             found[row] = to_hypotheses(decoded, source_tokens, self.target_tokenizer)
         return found
 
     def get_config(self) -> Config:
-        parts = self._serialize("source_tokenizer", "target_tokenizer", "attention")
-        copy = self.copier is not None and keras.saving.serialize_keras_object(
-            self.copier.attention
-        )
-        return {**super().get_config(), **self._settings, **parts, "copy": copy}
+        save = keras.saving.serialize_keras_object
+        copy = False if self.copier is None else save(self.copier.attention)
+        return {**super().get_config(), **self._settings, **config_of(self, *_PARTS), "copy": copy}

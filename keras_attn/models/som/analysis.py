@@ -1,7 +1,7 @@
 """What can be read off trained prototypes and their lattice, as functions of arrays."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from keras import ops
 from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Lattice
 from keras_attn.layers.som import SOMLayer
+from keras_attn.models.som.inputs import unit_rows
 
 _SLACK = 1e-3
 
@@ -33,8 +34,7 @@ def adjacency(layer: SOMLayer, neighbors: int | None = None) -> Any:
 
 def u_matrix(layer: SOMLayer, neighbors: int | None) -> np.ndarray:
     prototypes = ops.convert_to_numpy(layer.prototypes).astype("float64")
-    if layer.distance == "cosine":
-        prototypes /= np.maximum(np.linalg.norm(prototypes, axis=1, keepdims=True), 1e-12)
+    prototypes = unit_rows(prototypes) if layer.distance == "cosine" else prototypes
     means = []
     for prototype, others in zip(prototypes, adjacency(layer, neighbors).rows, strict=True):
         squares = np.square(prototypes[others] - prototype).sum(axis=1)
@@ -98,9 +98,29 @@ def fill_frame(frame: Any, columns: list[str] | None, given: np.ndarray, filled:
     return frame
 
 
-def fit_lengths(directions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Scale each direction to fit its row's known values, by least squares."""
-    axes = tuple(range(1, rows.ndim))
-    overlap = np.nansum(directions * rows, axes, keepdims=True)
-    length = np.sum(np.square(directions) * ~np.isnan(rows), axes, keepdims=True)
-    return directions * overlap / np.maximum(length, 1e-30)
+def fill_missing(
+    rows: np.ndarray, prototypes: np.ndarray, codebook: np.ndarray, are_directions: bool
+) -> np.ndarray:
+    """Take each missing value from the row's prototype or, if it has none, from their mean."""
+    if are_directions:  # scale each to fit its row's known values, by least squares
+        axes = tuple(range(1, rows.ndim))
+        overlap = np.nansum(prototypes * rows, axes, keepdims=True)
+        length = np.sum(np.square(prototypes) * ~np.isnan(rows), axes, keepdims=True)
+        prototypes = prototypes * overlap / np.maximum(length, 1e-30)
+    mean = codebook.reshape(-1, *rows.shape[1:]).mean(axis=0)
+    return np.where(np.isnan(rows), np.where(np.isnan(prototypes), mean, prototypes), rows)
+
+
+def nearest_classes(distances: Iterable[np.ndarray], labels: list[Any]) -> np.ndarray:
+    """Return the class of each row's nearest labelled cell, from blocks of (rows, cells)."""
+    cells = [cell for cell, label in enumerate(labels) if label is not None]
+    found = [np.where(np.isnan(x[:, 0]), -1, x[:, cells].argmin(axis=1)) for x in distances]
+    nearest = np.concatenate(found)
+    classes = np.array([labels[cell] for cell in cells])[nearest]
+    return np.where(nearest < 0, np.array(None), classes) if (nearest < 0).any() else classes
+
+
+def ranks_among(errors: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Return for each error the share of the usual ones that are smaller. NaN stays NaN."""
+    shares = np.searchsorted(np.sort(usual), errors) / np.count_nonzero(~np.isnan(usual))
+    return np.where(np.isnan(errors), np.nan, shares)

@@ -10,23 +10,18 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.data.batching.rows import Rows, as_numbers
-from keras_attn.data.preprocessing.scaler import Scaler
+from keras_attn.data.preprocessing.scaling import Scaler
 from keras_attn.data.preprocessing.tfidf import TfIdf
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som import SOMLayer, add_array
 from keras_attn.models.base import Model, input_spec
-from keras_attn.models.fit_arguments import list_callbacks, refuse
-from keras_attn.models.som import analysis, search
-from keras_attn.models.som.initialization import (
-    ColumnStatistics,
-    column_statistics,
-    distinct_rows,
-    principal_plane,
-)
-from keras_attn.models.som.inputs import flatten, refuse_overflow, scale_blocks, select_columns
+from keras_attn.models.fit_arguments import refuse
+from keras_attn.models.som import analysis, initialization, inputs, search
+from keras_attn.models.som.initialization import ColumnStatistics, column_statistics
 
 _SAMPLE_SIZE = 4000
 
@@ -68,7 +63,6 @@ class PrototypeModel(Model):
         self.width = prod(self.row_shape)
         if self.columns is not None and len(self.columns) != self.width:
             raise InputError(f"`columns` has {len(self.columns)} names for {self.width} columns.")
-        # Three float32 terms hold a float64, which not every backend has.
         self.offset = add_array(self, "offset", np.zeros((3, self.width), "float32"))
         self.scale = add_array(self, "scale", np.ones(self.width, "float32"))
         self.adapted = add_array(self, "adapted", np.zeros((), "float32"))
@@ -136,36 +130,6 @@ class PrototypeModel(Model):
         places[np.isnan(errors)] = -1
         return places if len(self._cell_axes) > 1 else places[:, 0]
 
-    def evaluate(
-        self,
-        x: Any,
-        y: Any = None,
-        *,
-        sample_weight: Any = None,
-        return_dict: bool = False,
-        **kwargs: Any,
-    ) -> Any:
-        """Compute the weighted quantization error.
-
-        Args:
-            x: The rows.
-            y: Ignored.
-            sample_weight: The weight of each row.
-            return_dict: Return it under the names `loss` and `quantization_error`.
-            **kwargs: Keras' `batch_size`, `steps`, `callbacks` and `verbose`.
-
-        Returns:
-            The weighted mean of the distances to the BMUs.
-        """
-        if unknown := kwargs.keys() - {"batch_size", "steps", "callbacks", "verbose"}:
-            raise TypeError(f"evaluate() got an unexpected keyword argument {unknown.pop()!r}")
-        hooks = keras.callbacks.CallbackList(list_callbacks(kwargs.get("callbacks")), model=self)
-        hooks.on_test_begin()
-        rows = self._rows(x, sample_weight, kwargs.get("steps"))
-        error = self._mean_error(rows, kwargs.get("batch_size"))
-        hooks.on_test_end(logs := {"loss": error, "quantization_error": error})
-        return logs if return_dict else error
-
     def distances(self, x: Any) -> np.ndarray:
         """Compute the distance from each row to each prototype.
 
@@ -203,9 +167,7 @@ class PrototypeModel(Model):
         errors = self.quantization_error(x, per_row=True)
         if reference is None:
             return errors
-        usual = np.sort(self.quantization_error(reference, per_row=True))
-        shares = np.searchsorted(usual, errors) / np.count_nonzero(~np.isnan(usual))
-        return np.where(np.isnan(errors), np.nan, shares)
+        return analysis.ranks_among(errors, self.quantization_error(reference, per_row=True))
 
     def reconstruct(self, x: Any) -> np.ndarray:
         """Replace each row by its BMU's prototype, as in vector quantization.
@@ -230,17 +192,11 @@ class PrototypeModel(Model):
         Returns:
             An array shaped like `x`, or a DataFrame if `x` is one.
         """
-        values = np.concatenate([block.values for block in self._rows(x).blocks(2**20)])
+        values = self._rows(x).as_array()
         filled = self.reconstruct(values).reshape(values.shape)
-        if self._learns_directions:
-            filled = analysis.fit_lengths(filled, values)
-        mean = self.codebook.reshape(self.map.cells, *values.shape[1:]).mean(axis=0)
-        filled = np.where(np.isnan(values), np.where(np.isnan(filled), mean, filled), values)
-        return (
-            analysis.fill_frame(x, self.columns, values, filled)
-            if hasattr(x, "columns")
-            else filled
-        )
+        filled = analysis.fill_missing(values, filled, self.codebook, self._learns_directions)
+        is_frame = hasattr(x, "columns")
+        return analysis.fill_frame(x, self.columns, values, filled) if is_frame else filled
 
     def hits(self, x: Any) -> np.ndarray:
         """Count the rows of which each cell is the BMU.
@@ -293,7 +249,7 @@ class PrototypeModel(Model):
         self.labels = self.label_map(x, y).ravel().tolist()
 
     def classify(self, x: Any) -> np.ndarray:
-        """Return each row the class of the nearest prototype that has one.
+        """Find for each row the class of the nearest prototype that has one.
 
         Args:
             x: The rows.
@@ -306,15 +262,8 @@ class PrototypeModel(Model):
         """
         if self.labels is None:
             raise InputError("The cells have no classes yet. Call `calibrate(x, y)` first.")
-        cells = [cell for cell, label in enumerate(self.labels) if label is not None]
-        tables = (
-            self.distances(b.values)[:, cells] for b in self._rows(x).blocks(self._block_size)
-        )
-        nearest = np.concatenate(
-            [np.where(np.isnan(t[:, 0]), -1, t.argmin(axis=1)) for t in tables]
-        )
-        classes = np.array([self.labels[cell] for cell in cells])[nearest]
-        return np.where(nearest < 0, np.array(None), classes) if (nearest < 0).any() else classes
+        blocks = self._rows(x).blocks(self._block_size)
+        return analysis.nearest_classes((self.distances(b.values) for b in blocks), self.labels)
 
     def cluster(self, k: int) -> np.ndarray:
         """Group the prototypes by Ward's method. On a lattice, each group is connected.
@@ -429,11 +378,10 @@ class PrototypeModel(Model):
 
     def _initial_prototypes(self, found: ColumnStatistics, generator: np.random.Generator) -> Any:
         sample = self._scale(np.where(np.isnan(found.sample), found.mean, found.sample))
-        if self._learns_directions:
-            sample /= np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-12)
+        sample = inputs.unit_rows(sample) if self._learns_directions else sample
         if self.init == "pca":
-            return principal_plane(sample, found.weights, self.map.points, generator)
-        return distinct_rows(sample, self.map.cells)
+            return initialization.principal_plane(sample, found.weights, self.map.points, generator)
+        return initialization.distinct_rows(sample, self.map.cells)
 
     def _encode(self, scaled: Tensor) -> Tensor:
         return scaled
@@ -470,32 +418,25 @@ class PrototypeModel(Model):
         return Rows(x, weights, steps, self._numbers)
 
     def _numbers(self, x: Any) -> Any:
-        if self.vectorizer is not None and (
-            isinstance(x, str) or isinstance(next(iter(x), None), str)
-        ):
+        if self.vectorizer is not None and inputs.is_text(x):
             return self.vectorizer(x)
         if not hasattr(x, "columns") or (self.columns is None and self.built):
             return x
-        values, self.columns = select_columns(x, self.columns)
+        values, self.columns = inputs.select_columns(x, self.columns)
         return values
 
     def _adapt(self, rows: Rows) -> None:
-        generator = np.random.default_rng(self.seed)
-        size = max(_SAMPLE_SIZE, self.map.cells)
+        generator, size = np.random.default_rng(self.seed), max(_SAMPLE_SIZE, self.map.cells)
         blocks = rows.peek(self._block_size)
         if not (rows.streams or self.standardize):  # any offset near the mean will do
             blocks = rows.blocks(self._block_size, rows.draw(size, generator))
         found = column_statistics(blocks, size, generator, self.columns)
         self.build((None, *found.row_shape))
-        flatten(found.sample, self.width, self.columns)
-        rest, terms = found.mean * self._centres, []
-        for _ in range(3):
-            terms.append(rest.astype("float32"))
-            rest = rest - terms[-1]
-        self.offset.assign(np.stack(terms))
+        inputs.flatten(found.sample, self.width, self.columns)
+        self.offset.assign(inputs.float32_terms(found.mean * self._centres))
         varies = self.standardize & (found.deviation > 1e-30)
         self.scale.assign(np.where(varies, found.deviation, 1).astype("float32"))
-        refuse_overflow(self._scale(found.sample), self.columns)
+        inputs.refuse_overflow(self._scale(found.sample), self.columns)
         first = self._initial_prototypes(found, generator).astype("float32")
         self.map.codebook.assign(first.reshape(self.map.codebook.shape))
         self.map.step.assign(0)
@@ -506,7 +447,7 @@ class PrototypeModel(Model):
         return Scaler(mean, ops.convert_to_numpy(self.scale) if self.standardize else None)
 
     def _scale(self, values: np.ndarray) -> np.ndarray:
-        return self._scaler().transform(flatten(values, self.width, self.columns))
+        return self._scaler().transform(inputs.flatten(values, self.width, self.columns))
 
     def _scale_tensor(self, x: Tensor) -> Tensor:
         flat = ops.reshape(ops.cast(x, "float32"), (-1, self.width))
@@ -516,13 +457,10 @@ class PrototypeModel(Model):
         """Run a function of `search.py` over all the rows, and concatenate its results."""
         self._require_training()
         rows, parts = x if isinstance(x, Rows) else self._rows(x), []
-        blocks = scale_blocks(rows.blocks(self._block_size), self._scaler(), self.columns)
+        blocks = inputs.scale_blocks(rows.blocks(self._block_size), self._scaler(), self.columns)
         for block, scaled, has_missing in blocks:
-            key, bound = (
-                (function.__name__, has_missing),
-                partial(function, self.map, self._encode, has_missing),
-            )
-            found = self._compiled(key, bound)(scaled.values)
+            bound = partial(function, self.map, self._encode, has_missing)
+            found = self._compiled((function.__name__, has_missing), bound)(scaled.values)
             parts.append([ops.convert_to_numpy(part)[: len(block.weights)] for part in found])
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
@@ -530,33 +468,17 @@ class PrototypeModel(Model):
         if not self._is_adapted:
             raise InputError(f"{self.name} has no prototypes yet. Call `fit` first.")
 
-    def _mean_error(self, rows: Rows, batch_size: int | None = None) -> float:
-        self._require_training()
-        total = weight = 0.0
-        for block in rows.blocks(batch_size or self._block_size):
-            errors = self.quantization_error(block.values, per_row=True).astype("float64")
-            known = ~np.isnan(errors)
-            total += errors[known] @ block.weights[known]
-            weight += block.weights[known].sum(dtype="float64")
-        return float(total / weight) if weight else float("nan")
-
     def get_config(self) -> Config:
         config, layer = super().get_config(), self.map.get_config()
-        names = (
-            ["distance", "shape", "lattice", "neighborhood"] if self._has_lattice else ["distance"]
-        )
+        of_the_map = ("shape", "lattice", "neighborhood") if self._has_lattice else ()
+        own = ("standardize", "columns", "table_width", "vectorizer", "seed", "labels")
         return {
             **{name: config[name] for name in ("name", "trainable")},
-            **{name: layer[name] for name in names},
-            **self._serialize(
-                "standardize", "columns", "table_width", "vectorizer", "seed", "labels"
-            ),
+            **{name: layer[name] for name in ("distance", *of_the_map)},
+            **config_of(self, *own),
         }
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        config = {
-            name: registry.restore(name, value) if isinstance(value, dict) else value
-            for name, value in config.items()
-        }
-        return cls(**config)
+        parts = {name: registry.restore(name, x) for name, x in config.items() if type(x) is dict}
+        return cls(**config | parts)

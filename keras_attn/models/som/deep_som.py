@@ -7,16 +7,17 @@ import numpy as np
 from keras import ops
 
 from keras_attn._core.batch import batch_mean
+from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som import SOMLayer, add_array, split_missing
-from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, refuse
 from keras_attn.models.objective import sum_losses
 from keras_attn.models.som import search
 from keras_attn.models.som.base import PrototypeModel
 from keras_attn.models.som.initialization import ColumnStatistics, principal_plane
+from keras_attn.models.som.inputs import unit_rows
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
 
@@ -108,7 +109,7 @@ class DeepSOM(PrototypeModel):
         Returns:
             The loss or, with `return_dict=True`, the logs by name.
         """
-        return Model.evaluate(self, x, y, **kwargs)
+        return super().evaluate(x, y, **kwargs)
 
     def compute_loss(
         self,
@@ -131,15 +132,13 @@ class DeepSOM(PrototypeModel):
         if training and self.trainable:
             length = ops.mean(ops.norm(ops.stop_gradient(ops.cast(codes, "float32")), axis=-1))
             self.code_length.assign(0.9 * self.code_length + 0.1 * batch_mean(length))
-        return search.coordinates(
-            self.map(codes, training=training), ops.max(seen, axis=-1) < 1, self.shape
-        )
+        distances = self.map(codes, training=training)
+        return search.coordinates(distances, ops.max(seen, axis=-1) < 1, self.shape)
 
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         refuse(self, _NO_WEIGHTS, sample_weight=sample_weight)
-        if (rows := self._rows(x)).streams:
-            return Data(x)
-        return Data(np.concatenate([block.values for block in rows.blocks(2**20)], dtype="float32"))
+        rows = self._rows(x)
+        return Data(x if rows.streams else rows.as_array().astype("float32", copy=False))
 
     @property
     def _centres(self) -> bool:
@@ -169,10 +168,9 @@ class DeepSOM(PrototypeModel):
 
     def _decode(self, codes: np.ndarray) -> np.ndarray:
         if self.map.distance == "cosine":  # a prototype is only a direction
-            lengths = np.maximum(np.linalg.norm(codes, axis=-1, keepdims=True), 1e-12)
-            codes = codes / lengths * ops.convert_to_numpy(self.code_length)
+            codes = unit_rows(codes) * ops.convert_to_numpy(self.code_length)
         return super()._decode(ops.convert_to_numpy(self.decoder(codes, training=False)))
 
     def get_config(self) -> Config:
         of_the_map = {name: self.map.get_config()[name] for name in ("loss_weight", "sigma")}
-        return {**super().get_config(), **self._serialize("encoder", "decoder"), **of_the_map}
+        return {**super().get_config(), **config_of(self, "encoder", "decoder"), **of_the_map}

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_attn.data.batching.buckets import power_of_two
 from keras_attn.data.batching.rows import Block
-from keras_attn.data.preprocessing.scaler import Scaler
+from keras_attn.data.preprocessing.scaling import Scaler
 from keras_attn.errors import InputError
 
 _FLOAT32_MAX = float(np.finfo("float32").max)
@@ -65,3 +65,20 @@ def refuse_huge(x: np.ndarray, names: list[str] | None, limit: float = _FLOAT32_
             f"Column {names[column] if names else column!r} holds an infinite value, or one "
             "too large for distances in float32. Use NaN for a missing one, or rescale the column."
         )
+
+
+def is_text(x: Any) -> bool:
+    return isinstance(x, str) or isinstance(next(iter(x), None), str)
+
+
+def float32_terms(values: np.ndarray) -> np.ndarray:
+    """Split float64 values into three float32 terms, since not every backend has float64."""
+    terms = []
+    for _ in range(3):
+        terms.append(values.astype("float32"))
+        values = values - terms[-1]
+    return np.stack(terms)
+
+
+def unit_rows(x: np.ndarray) -> np.ndarray:
+    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)

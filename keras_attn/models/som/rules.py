@@ -90,7 +90,7 @@ def _online_step(
         costs = ops.sum(moves * moves, axis=-1)
     unit, cost = best_matching_units(costs)
     moved = prototypes + alpha * layer.neighborhood_weights(unit, sigma)[:, None] * moves
-    if layer.neighborhood.repels:  # or a cell that never wins is pushed to infinity
+    if layer.neighborhood.repels:  # or a cell that is never the BMU is pushed to infinity
         low, high = ops.min(prototypes, axis=0), ops.max(prototypes, axis=0)
         moved = ops.minimum(ops.maximum(moved, ops.minimum(low, row)), ops.maximum(high, row))
     return moved, (unit, cost)
@@ -117,9 +117,8 @@ def _online_steps_at_once(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> 
         return ops.where(order[:, None] > now, later, earlier), (unit, cost)
 
     table = ops.transpose(layer.costs(prototypes, None, rows))
-    shares, found = backend.scan(
-        step, table, (order, layer.costs(rows, None, rows), alphas, sigmas)
-    )
+    between_rows = layer.costs(rows, None, rows)
+    shares, found = backend.scan(step, table, (order, between_rows, alphas, sigmas))
     left = 1 - ops.sum(shares, axis=0)
     return left[:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows), found
 
@@ -131,9 +130,8 @@ def _count(
     errors = ops.where(weights > 0, layer.to_distances(ops.relu(costs)), 0)
     hits = statistics.hits + ops.segment_sum(weights, units, layer.cells)
     change = ops.sum(weights * (errors - statistics.error))
-    return EpochStatistics(
-        hits, statistics.error + change / ops.maximum(ops.sum(hits), 1e-30)
-    ), errors
+    mean_error = statistics.error + change / ops.maximum(ops.sum(hits), 1e-30)
+    return EpochStatistics(hits, mean_error), errors
 
 
 def _unit_length(x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""The `fit` of `SOM` and `CompetitiveLearning`, which learn by the rules of `rules.py`.
+"""The `fit` and `evaluate` of `SOM` and `CompetitiveLearning`, which learn by `rules.py`.
 
-It is a loop of its own, with Keras' callbacks: the batch rule updates once an epoch, epochs may
+`fit` is a loop of its own, with Keras' callbacks: the batch rule updates once an epoch, epochs may
 differ in length, and the rows must be centred before they are rounded to float32.
 """
 
@@ -19,17 +19,17 @@ from keras_attn._core.types import Logs, Tensor
 from keras_attn.backend import distributed, keras_internals
 from keras_attn.data.batching.rows import Block, Rows
 from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.layers.som import SOMLayer
 from keras_attn.models.fit_arguments import list_callbacks, refuse, set_monitor_modes
 from keras_attn.models.som import rules
 from keras_attn.models.som.decay import check_decay, decayed
 from keras_attn.models.som.inputs import scale_blocks
-from keras_attn.models.som.reseeding import Reseeder
 
 if TYPE_CHECKING:
-    from keras_attn.models.som.competitive_learning import CompetitiveLearning
-    from keras_attn.models.som.som import SOM
+    from keras_attn.models.som.som import SOM, CompetitiveLearning
 
     CompetitiveModel: TypeAlias = SOM | CompetitiveLearning
+
 
 Report: TypeAlias = Callable[[Block, rules.EpochStatistics, Tensor], None]
 """Receives each block, the statistics so far, and the distance of each row from its BMU."""
@@ -147,7 +147,7 @@ def fit(
         logs = _train_epoch(self, rows, size, shuffle, hooks)
         if validation is not None:
             hooks.on_test_begin()
-            error = self._mean_error(self._rows(validation, validation_weights))
+            error = _mean_error(self, self._rows(validation, validation_weights))
             hooks.on_test_end({"loss": error, "quantization_error": error})
             logs |= {"val_loss": error, "val_quantization_error": error}
         hooks.on_epoch_end(epoch, logs)
@@ -155,6 +155,48 @@ def fit(
             break
     hooks.on_train_end(logs)
     return self.history
+
+
+def evaluate(
+    self: "CompetitiveModel",
+    x: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    return_dict: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Compute the weighted quantization error.
+
+    Args:
+        x: The rows.
+        y: Ignored.
+        sample_weight: The weight of each row.
+        return_dict: Return it under the names `loss` and `quantization_error`.
+        **kwargs: Keras' `batch_size`, `steps`, `callbacks` and `verbose`.
+
+    Returns:
+        The weighted mean of the distances to the BMUs.
+    """
+    if unknown := kwargs.keys() - {"batch_size", "steps", "callbacks", "verbose"}:
+        raise TypeError(f"evaluate() got an unexpected keyword argument {unknown.pop()!r}")
+    hooks = keras.callbacks.CallbackList(list_callbacks(kwargs.get("callbacks")), model=self)
+    hooks.on_test_begin()
+    rows = self._rows(x, sample_weight, kwargs.get("steps"))
+    error = _mean_error(self, rows, kwargs.get("batch_size"))
+    hooks.on_test_end(logs := {"loss": error, "quantization_error": error})
+    return logs if return_dict else error
+
+
+def _mean_error(model: "CompetitiveModel", rows: Rows, batch_size: int | None = None) -> float:
+    model._require_training()
+    total = weight = 0.0
+    for block in rows.blocks(batch_size or model._block_size):
+        errors = model.quantization_error(block.values, per_row=True).astype("float64")
+        known = ~np.isnan(errors)
+        total += errors[known] @ block.weights[known]
+        weight += block.weights[known].sum(dtype="float64")
+    return float(total / weight) if weight else float("nan")
 
 
 def _train_epoch(
@@ -233,11 +275,40 @@ def _online_epoch(
         alphas = scaled.weights * decayed(model.alpha, _ALPHA, steps, model.schedule_steps or 1)
         rule = partial(rules.online_update, model.map, model._learns_directions, has_missing)
         update = model._compiled(("online", has_missing), rule, loops=True)
-        codebook, statistics, errors = update(
-            scaled, np.minimum(1, alphas), model._sigmas(steps), statistics
-        )
+        sigmas = model._sigmas(steps)
+        codebook, statistics, errors = update(scaled, np.minimum(1, alphas), sigmas, statistics)
         step += len(block.weights)
         model.map.codebook.assign(codebook)
         model.map.step.assign(step)
         report(block, statistics, errors)
     return statistics
+
+
+class Reseeder:
+    """Moves dead units, which are no row's BMU, to the rows that an epoch served worst."""
+
+    def __init__(self, layer: SOMLayer) -> None:
+        self.layer = layer
+        self.rows: list[np.ndarray] = []
+        self.errors = np.zeros(0, "float32")
+
+    def note(self, rows: np.ndarray, errors: Tensor) -> None:
+        errors = np.concatenate([ops.convert_to_numpy(errors)[: len(rows)], self.errors])
+        # Rows with equal errors are mostly repeats, which would crowd out other candidates.
+        worst = np.unique(-errors, return_index=True)[1][: 256 + self.layer.cells]
+        self.rows, self.errors = [np.concatenate([rows, *self.rows])[worst]], errors[worst]
+
+    def move_dead_units(self, hits: np.ndarray, scale: Callable[[np.ndarray], np.ndarray]) -> None:
+        if not self.rows or hits.all():
+            return
+        layer, rows, errors = self.layer, np.nan_to_num(scale(self.rows[0])), self.errors
+        candidates = ops.convert_to_tensor(rows)
+        apart = ops.convert_to_numpy(layer.to_distances(layer.costs(candidates, None, candidates)))
+        prototypes = np.array(ops.convert_to_numpy(layer.prototypes))
+        for unit in np.flatnonzero(hits == 0):
+            if errors.any():
+                chosen = errors.argmax()
+                prototypes[unit] = rows[chosen]
+                errors = np.minimum(errors, apart[chosen])  # so the next unit goes elsewhere
+                errors[chosen] = 0
+        layer.codebook.assign(prototypes[None])

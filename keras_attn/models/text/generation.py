@@ -27,13 +27,15 @@ _POOLED = 8  # batches that are encoded together, and take each other's slots in
 
 
 class Job(NamedTuple):
-    """The inputs to generate from.
+    """The inputs to generate from, and the model's way of decoding them.
 
     Attributes:
         lengths: The length of each input. Inputs of similar lengths share a batch.
         limits: The most tokens to decode for each, with any prompt and without the end token.
         longest: The greatest limit that inputs of a padded length can have.
         batch: From indices, a padded length and a number of rows to an array of those inputs.
+        start: Starts the model's decoding of such an array.
+        tokenizer: The output's, for its special tokens.
         is_prompt: Whether the inputs are token ids that the outputs must start with.
     """
 
@@ -41,13 +43,13 @@ class Job(NamedTuple):
     limits: Sequence[int]
     longest: Callable[[int], int]
     batch: Callable[[list[int], int, int], np.ndarray]
+    start: Start
+    tokenizer: Tokenizer
     is_prompt: bool = False
 
 
 def generate(
     model: Model,
-    start: Start,
-    tokenizer: Tokenizer,
     job: Job,
     options: Config,
     batch_size: int,
@@ -58,9 +60,7 @@ def generate(
 
     Args:
         model: Has the weights, and keeps the compiled search.
-        start: Starts the model's decoding.
-        tokenizer: The output's, for its special tokens.
-        job: The inputs.
+        job: The inputs, and how to decode them.
         options: Those of either `decoding.beam_search` or `decoding.sample`.
         batch_size: How many inputs to decode at once.
         return_extras: Keep the step's extras, such as attention weights.
@@ -73,11 +73,12 @@ def generate(
     is_pooled = "beam_size" in options and not return_extras  # whose weights would fill the memory
     static, traced = split_options(options | {"at_once": batch_size} if is_pooled else options)
     pool = _POOLED * batch_size if is_pooled else batch_size
+    decoder = job.start, job.tokenizer, job.is_prompt  # the cached search must not hold the inputs
     for rows, length, count in by_length(job.lengths, pool):
         if is_pooled:
             rows.reverse()  # the longest start first, so that few are left at the end
         steps = job.longest(length) + 1
-        search = partial(_search, start, tokenizer, job.is_prompt, steps, return_extras, static)
+        search = partial(_search, *decoder, steps, return_extras, static)
         run = model._compiled((*static.items(), *traced, steps, return_extras), search)
         limits = pad([[job.limits[row] for row in rows]], count)[0]  # a filler row ends at once
         batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2, dtype="int32")

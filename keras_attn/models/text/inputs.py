@@ -20,25 +20,18 @@ from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 
 def make_embedding(
     tokenizer: Tokenizer, settings: Config, vectors: Any, dtype: Any
-) -> tuple[TokenEmbedding, Config]:
-    """Return a text model's embedding, and its settings with the width and the seed filled in."""
+) -> TokenEmbedding:
+    """Return a text model's embedding, and fill in the width and the seed of its settings."""
     check_positive(**{name: settings[name] for name in ("units", "num_layers", "embedding_dim")})
     check_rate(dropout=settings["dropout"])
-    seed = integer_seed(settings["seed"])
-    width = settings["embedding_dim"] or (
-        settings["units"] if vectors is None else vector_width(vectors)
-    )
-    embedding = TokenEmbedding(
-        len(tokenizer),
-        width,
-        settings["dropout"],
-        sublayer_seed(seed, 0),
-        name="embedding",
-        dtype=dtype,
-    )
+    usual_width = settings["units"] if vectors is None else vector_width(vectors)
+    width = settings["embedding_dim"] = settings["embedding_dim"] or usual_width
+    seed = settings["seed"] = integer_seed(settings["seed"])
+    options = {"seed": sublayer_seed(seed, 0), "name": "embedding", "dtype": dtype}
+    embedding = TokenEmbedding(len(tokenizer), width, settings["dropout"], **options)
     if vectors is not None:
         embedding.load(vectors, tokenizer.vocabulary)
-    return embedding, {**settings, "embedding_dim": width, "seed": seed}
+    return embedding
 
 
 def sublayer_seed(seed: int, number: int) -> int:

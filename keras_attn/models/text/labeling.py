@@ -12,6 +12,7 @@ from keras import ops, tree
 from keras_attn import backend
 from keras_attn._core.batch import batch_mean, mean_over
 from keras_attn._core.compile_cache import Compiled
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import draw_uniform
 from keras_attn._core.stored_names import stored_as
 from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
@@ -52,9 +53,7 @@ class LabelingModel(Model):
     ) -> None:
         super().__init__(**kwargs)
         self.tokenizer = get_tokenizer(tokenizer)
-        self.embedding, settings = make_embedding(
-            self.tokenizer, settings, embeddings, self.dtype_policy
-        )
+        self.embedding = make_embedding(self.tokenizer, settings, embeddings, self.dtype_policy)
         self._settings, self.seed = settings, settings["seed"]
         self.units, self.embedding_dim = settings["units"], settings["embedding_dim"]
         seed_of = partial(sublayer_seed, self.seed)
@@ -68,12 +67,8 @@ class LabelingModel(Model):
         if isinstance(names, str) or len(self._names) < 2:
             raise InputError(f"Expected a list of two classes or more. Received: {names!r:.80}")
         options = {"dtype": self.dtype_policy}
-        self.encoder = RecurrentEncoder(
-            **{name: settings[name] for name in _ENCODER},
-            seed=seed_of(1),
-            name="encoder",
-            **options,
-        )
+        sizes = {name: settings[name] for name in _ENCODER}
+        self.encoder = RecurrentEncoder(**sizes, seed=seed_of(1), name="encoder", **options)
         self.character_cnn = settings["character_units"] and CharacterCNN(
             settings["character_units"], settings["dropout"], seed_of(3), name="spelling", **options
         )
@@ -118,9 +113,8 @@ class LabelingModel(Model):
             The padded `ids`, (B, T), and for a model with a character CNN its `spellings`.
         """
         rows = self._encode(texts)
-        arrays = tree.flatten(
-            stack(rows, max([1, *map(length_of, rows)]), len(rows), self.tokenizer.pad_id)
-        )
+        length = max([1, *map(length_of, rows)])
+        arrays = tree.flatten(stack(rows, length, len(rows), self.tokenizer.pad_id))
         return {spec.name: x for spec, x in zip(self._input_specs(), arrays, strict=False)}
 
     def _input_specs(self) -> list[keras.InputSpec]:
@@ -145,9 +139,8 @@ class LabelingModel(Model):
             spellings = ops.take(table, ops.cast(ids, "int32"), axis=0)
         else:  # Keras exports the two lengths as unrelated, and this says that they are one
             spellings = ops.take(spellings, ops.arange(ops.shape(ids)[1]), axis=1)
-        return ops.concatenate(
-            [vectors, self.character_cnn(spellings, training=training)], -1
-        ), mask
+        characters = self.character_cnn(spellings, training=training)
+        return ops.concatenate([vectors, characters], -1), mask
 
     def _predict_labels(
         self, vectors: Tensor, mask: Tensor, training: bool | None
@@ -234,7 +227,7 @@ class LabelingModel(Model):
         return run_by_length(compiled, texts, self.tokenizer.pad_id, batch_size)
 
     def get_config(self) -> Config:
-        return {**super().get_config(), **self._settings, **self._serialize("tokenizer")}
+        return {**super().get_config(), **self._settings, **config_of(self, "tokenizer")}
 
 
 def adversarial_loss(

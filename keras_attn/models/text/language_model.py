@@ -10,6 +10,7 @@ from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn._core.batch import flatten_rows
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
 from keras_attn.data.batching.tokens import TextBatches, check_pairs, pad
@@ -20,7 +21,7 @@ from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.transformer.causal_block import CausalBlock, sinusoids
 from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
-from keras_attn.models.base import Model, input_spec
+from keras_attn.models.base import Model, input_spec, settings_from
 from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.objective import CrossEntropyObjective, LossTerms, require_targets
 from keras_attn.models.text.generation import Job, RowStep, generate, until_end
@@ -85,42 +86,20 @@ class LanguageModel(Model):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        settings: Config = {
-            "units": units,
-            "cell": cell,
-            "num_layers": num_layers,
-            "residual": residual,
-            "embedding_dim": embedding_dim,
-            "tie_embeddings": tie_embeddings,
-            "dropout": dropout,
-            "context": context,
-            "seed": seed,
-        }
+        settings = settings_from(locals(), "tokenizer", "attention", "num_heads")
         super().__init__(**kwargs)
         check_positive(context=context)
         self.tokenizer = get_tokenizer(tokenizer)
-        self.embedding, settings = make_embedding(
-            self.tokenizer, settings, embeddings, self.dtype_policy
-        )
-        self.units, self.seed, self.embedding_dim = (
-            units,
-            settings["seed"],
-            settings["embedding_dim"],
-        )
+        self.embedding = make_embedding(self.tokenizer, settings, embeddings, self.dtype_policy)
+        self.seed, self.embedding_dim = settings["seed"], settings["embedding_dim"]
+        self.units = units
         self._settings, self._objective = settings, CrossEntropyObjective()
         seed_of = partial(sublayer_seed, self.seed)
         self.context, self.tie_embeddings = context, tie_embeddings
         options = {"dtype": self.dtype_policy}
+        stack = {"residual": residual, "dropout": dropout, "seed": seed_of(1), **options}
         self.recurrent = cell and RecurrentEncoder(
-            units,
-            cell,
-            num_layers,
-            False,
-            residual,
-            dropout,
-            seed_of(1),
-            name="recurrent",
-            **options,
+            units, cell, num_layers, bidirectional=False, name="recurrent", **stack
         )
         if not cell and self.embedding_dim != units:
             raise InputError(f"With no cell, the embeddings must be as wide as the {units} units.")
@@ -128,9 +107,8 @@ class LanguageModel(Model):
         for depth in range(int(attention is not None) if cell else num_layers):
             if depth:
                 first = self.blocks[0].attention
-                attention = first.from_config(
-                    {**first.get_config(), "seed": seed_of(2 * depth + 1)}
-                )
+                config = first.get_config() | {"seed": seed_of(2 * depth + 1)}
+                attention = first.from_config(config)
             layer = get_self_attention(attention or "multi_head", units, num_heads, **options)
             name, block_seed = f"block_{depth + 1}", seed_of(2 * depth + 2)
             self.blocks.append(CausalBlock(layer, units, dropout, block_seed, name=name, **options))
@@ -169,10 +147,8 @@ class LanguageModel(Model):
         Returns:
             Log-probabilities, (B, T, vocabulary).
         """
-        states = flatten_rows(self._states(inputs, training))
-        return ops.reshape(
-            self._next_token_log_probabilities(states), (*ops.shape(inputs), len(self.tokenizer))
-        )
+        flat = self._next_token_log_probabilities(flatten_rows(self._states(inputs, training)))
+        return ops.reshape(flat, (*ops.shape(inputs), len(self.tokenizer)))
 
     def _states(self, ids: Tensor, training: bool | None = None) -> Tensor:
         mask = ops.not_equal(ids, self.tokenizer.pad_id)
@@ -284,17 +260,15 @@ class LanguageModel(Model):
 
         lengths = [len(own) for own in ids]
         limits = [length + max_length for length in lengths]
-        job = Job(lengths, limits, lambda length: length + max_length, batch, is_prompt=True)
+        longest, start = (lambda length: length + max_length), self._start_decoding
+        job = Job(lengths, limits, longest, batch, start, tokenizer, is_prompt=True)
         options = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
         texts = [""] * len(ids)
-        for row, decoded in generate(
-            self, self._start_decoding, tokenizer, job, options, batch_size, seed=seed
-        ):
+        for row, decoded in generate(self, job, options, batch_size, seed=seed):
             new = until_end(decoded.ids[0], tokenizer)[lengths[row] :]
             words = [tokenizer.vocabulary[i] for i in new if i not in tokenizer.special_ids]
-            texts[row] = tokenizer.detokenize(
-                tokens[row] + words if include_prompt else words
-            ).strip()
+            shown = tokens[row] + words if include_prompt else words
+            texts[row] = tokenizer.detokenize(shown).strip()
         return texts
 
     def _start_decoding(self, prompts: Tensor, steps: int) -> tuple[RowStep, Nest]:
@@ -404,10 +378,8 @@ class LanguageModel(Model):
     def _by_token(
         self, method: Any, texts: list[list[Piece]], batch_size: int = 64
     ) -> list[np.ndarray]:
-        pieces, compiled = (
-            [x for own in texts for x in own],
-            self._compiled(method.__name__, method),
-        )
+        pieces = [piece for own in texts for piece in own]
+        compiled = self._compiled(method.__name__, method)
         found = iter(run_by_length(compiled, pieces, self.tokenizer.pad_id, batch_size))
         return [np.concatenate([next(found)[: len(ids)] for ids, _ in own]) for own in texts]
 
@@ -453,5 +425,5 @@ class LanguageModel(Model):
         return [input_spec("ids", [None], "int32")]
 
     def get_config(self) -> Config:
-        parts = self._serialize("tokenizer", "attention")
+        parts = config_of(self, "tokenizer", "attention")
         return {**super().get_config(), **self._settings, **parts}

@@ -12,6 +12,7 @@ from keras_attn.data.batching.tokens import TextBatches, check_pairs
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.errors import InputError
 from keras_attn.layers.text.character_cnn import spell
+from keras_attn.models.base import settings_from
 from keras_attn.models.text.labeling import LabelingModel
 
 Sentences: TypeAlias = Iterable[str | Sequence[str]]
@@ -79,19 +80,7 @@ class Tagger(LabelingModel):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        settings = {
-            "units": units,
-            "character_units": character_units,
-            "cell": cell,
-            "num_layers": num_layers,
-            "bidirectional": bidirectional,
-            "residual": residual,
-            "embedding_dim": embedding_dim,
-            "dropout": dropout,
-            "word_dropout": word_dropout,
-            "adversarial": adversarial,
-            "seed": seed,
-        }
+        settings = settings_from(locals(), "tokenizer", "tags")
         super().__init__(tokenizer, tags, settings, embeddings, **kwargs)
         if self.tokenizer.tokens not in ("space", "word"):
             raise InputError(

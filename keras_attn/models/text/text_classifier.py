@@ -9,13 +9,15 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.batching.tokens import TextBatches, length_of
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, without_marks
 from keras_attn.errors import check_positive
+from keras_attn.layers.attention.bahdanau import AttentionPooling
 from keras_attn.layers.attention.lookup import get_self_attention
-from keras_attn.layers.attention.pooling import AttentionPooling
 from keras_attn.layers.text.character_cnn import spell
+from keras_attn.models.base import settings_from
 from keras_attn.models.text.inputs import require_attention
 from keras_attn.models.text.labeling import LabelingModel
 
@@ -86,20 +88,7 @@ class TextClassifier(LabelingModel):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        settings = {
-            "units": units,
-            "character_units": character_units,
-            "cell": cell,
-            "num_layers": num_layers,
-            "bidirectional": bidirectional,
-            "residual": residual,
-            "embedding_dim": embedding_dim,
-            "dropout": dropout,
-            "word_dropout": word_dropout,
-            "max_length": max_length,
-            "adversarial": adversarial,
-            "seed": seed,
-        }
+        settings = settings_from(locals(), "tokenizer", "labels", "attention", "num_heads")
         super().__init__(tokenizer, labels, settings, embeddings, **kwargs)
         check_positive(max_length=max_length)
         self.labels, self.max_length = self._names, max_length
@@ -198,11 +187,8 @@ class TextClassifier(LabelingModel):
         Returns:
             (texts, labels), in the order of `labels`.
         """
-        found = [
-            row[0]
-            for row in self._infer(self._predict_with_weights, self._encode(texts), batch_size)
-        ]
-        return np.exp(np.reshape(found, (-1, len(self.labels))))
+        found = self._infer(self._predict_with_weights, self._encode(texts), batch_size)
+        return np.exp(np.reshape([row[0] for row in found], (-1, len(self.labels))))
 
     def _encode(self, texts: Iterable[str]) -> list[Nest]:
         split = [self.tokenizer.tokenize(text) or [""] for text in as_texts(texts)]
@@ -216,4 +202,4 @@ class TextClassifier(LabelingModel):
         return [*zip(ids, (spell([*map(without_marks, own)]) for own in split), strict=True)]
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "labels": list(self.labels), **self._serialize("attention")}
+        return {**super().get_config(), "labels": list(self.labels), **config_of(self, "attention")}

@@ -9,16 +9,22 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
+from keras_attn._core.plugin import config_of
 from keras_attn._core.random import draw_normal, integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Tensor
-from keras_attn.data.preprocessing.columns import Columns
+from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.errors import InputError
 from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, refuse
 from keras_attn.models.generative import checks
-from keras_attn.models.generative.objective import KEPT, choose_objective
 from keras_attn.models.generative.sampler import NO_WEIGHTS, Sampler, join
-from keras_attn.models.generative.training import RunningMeans, compute_gradients, step_variables
+from keras_attn.models.generative.training import (
+    KEPT,
+    RunningMeans,
+    choose_objective,
+    compute_gradients,
+    step_variables,
+)
 from keras_attn.models.objective import sum_losses
 from keras_attn.saving import portable
 
@@ -54,9 +60,8 @@ class BaseVAE(Model):
     def _build_networks(self, conditions: keras.KerasTensor | None) -> None:
         inputs = join(self._sampler.build(conditions), conditions)
         self.sample_shape = self._sampler.sample_shape
-        outputs = checks.try_network(
-            "encoder", self.encoder, inputs, "the decoder's samples", False
-        )
+        what = "the decoder's samples"
+        outputs = checks.try_network("encoder", self.encoder, inputs, what, single=False)
         shapes = [tuple(part.shape[1:]) for part in keras.tree.flatten(outputs)]
         if shapes != [(self.latent_dim,)] * 2:
             raise InputError(
@@ -90,9 +95,8 @@ class BaseVAE(Model):
         """
         reason = "it has one output and no sample weights. Use `kl_weight` and `metrics`."
         refuse(self, reason, **{n: kwargs.get(n) for n in ("loss_weights", "weighted_metrics")})
-        given, defaults = {"loss": loss, "kl_weight": kl_weight}, {"loss": None, "kl_weight": 1.0}
-        objective = choose_objective(self, given, defaults)
-        loss, kl_weight = objective["loss"], objective["kl_weight"]
+        defaults = {"loss": None, "kl_weight": 1.0}
+        loss, kl_weight = choose_objective(self, defaults, (loss, kl_weight))
         others = [*map(_get_metric, keras.tree.flatten(metrics or []))]
         if loss is None:
             loss = "binary_crossentropy" if checks.ends_in_sigmoid(self.decoder) else "mse"
@@ -133,16 +137,13 @@ class BaseVAE(Model):
         Returns:
             The running means of the logs.
         """
-        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
-        conditions, samples = self._sampler.unpack(x, y)
+        conditions, samples = self._sampler.unpack_batch(self, data)
         noise = self._training_noise if is_training else self._test_noise
         loss = partial(self._negative_elbo, samples, conditions, is_training, noise)
         if is_training:
-            logs, gradients = compute_gradients(
-                self, loss, self.trainable_variables, self.optimizer
-            )
-            backend.apply_gradients(self.optimizer, gradients, self.trainable_variables)
+            variables = self.trainable_variables
+            logs, gradients = compute_gradients(self, loss, variables, self.optimizer)
+            backend.apply_gradients(self.optimizer, gradients, variables)
         else:
             logs = loss()[1]
         self.means.add(logs, samples)
@@ -164,13 +165,11 @@ class BaseVAE(Model):
 
     def _encode_means(self, conditions: Any, samples: Any, batch_size: int) -> np.ndarray:
         samples = ops.convert_to_numpy(checks.check_samples(samples, self.sample_shape))
-        means = []
+        parts, means = [x for x in (conditions, samples) if x is not None], []
         for start in range(0, len(samples), batch_size):
             rows = slice(start, start + batch_size)
-            x, y = (
-                (samples[rows], None) if conditions is None else (conditions[rows], samples[rows])
-            )
-            inputs = join(*reversed(self._sampler.unpack(x, y)))
+            given, batch = self._sampler.unpack(*(x[rows] for x in parts))
+            inputs = join(batch, given)
             means.append(ops.convert_to_numpy(self.encoder(inputs, training=False)[0]))
         return np.concatenate(means).astype("float32")
 
@@ -198,10 +197,6 @@ class BaseVAE(Model):
     def metrics(self) -> list[keras.Metric]:
         return list(self.means.metrics)
 
-    def _generate(self, request: Any, seed: int | None, latents: Any, batch_size: int) -> Any:
-        inputs = self._sampler.inputs(request, seed, latents)
-        return self.predict(inputs, batch_size=batch_size, verbose=0).astype("float32")
-
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
         return self._sampler.prepare_data(x, y)
@@ -214,16 +209,14 @@ class BaseVAE(Model):
 
     def get_config(self) -> Config:
         names = ("encoder", "decoder", "latent_dim", "seed", "columns")
-        return {**super().get_config(), **self._serialize(*names)}
+        return {**super().get_config(), **config_of(self, *names)}
 
     def get_compile_config(self) -> Config:
         if not self.compiled:
             return {}
-        config = self._serialize("optimizer", "loss", "kl_weight", "steps_per_execution")
-        return {
-            **portable(config),
-            "metrics": keras.saving.serialize_keras_object(self.means.others),
-        }
+        config = config_of(self, "optimizer", "loss", "kl_weight", "steps_per_execution")
+        metrics = keras.saving.serialize_keras_object(self.means.others)
+        return {**portable(config), "metrics": metrics}
 
 
 def _get_metric(identifier: Any) -> keras.Metric:

@@ -1,13 +1,28 @@
-"""The columns of a table, between the user's units and a network's."""
+"""Standardizing the columns of a table, and turning the results back into its units."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
 
 from keras_attn._core.plugin import Plain
-from keras_attn.data.preprocessing.scaler import Scaler
+
+
+class Scaler(NamedTuple):
+    """Each column's mean, in float64, and its scale, or `None` to centre only."""
+
+    mean: np.ndarray
+    scale: np.ndarray | None
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        """Centre in the rows' own precision, and only then round to float32."""
+        centred = rows - self.mean.astype(np.result_type(rows, "float32"))
+        scaled = centred if self.scale is None else centred / self.scale
+        return scaled.astype("float32", copy=False)
+
+    def inverse_transform(self, rows: np.ndarray) -> np.ndarray:
+        return (rows if self.scale is None else rows * self.scale) + self.mean
 
 
 @keras.saving.register_keras_serializable("keras_attn")
