@@ -201,7 +201,7 @@ class StopOnNaN(keras.callbacks.Callback):
             self._good = values
             return
         self.stopped = self.model.stop_training = True
-        for variable, value in zip(self._variables(), self._good, strict=True):
+        for variable, value in zip(self._guarded_variables(), self._good, strict=True):
             variable.assign(value)
         warnings.warn(
             f"A loss was not finite in epoch {epoch + 1}, so training stopped and the weights from "
@@ -209,13 +209,13 @@ class StopOnNaN(keras.callbacks.Callback):
             stacklevel=2,
         )
 
-    def _variables(self) -> list[keras.Variable]:
+    def _guarded_variables(self) -> list[keras.Variable]:
         if not self.model.optimizer.built:
             self.model.optimizer.build(self.model.trainable_variables)
         return [*self.model.weights, *self.model.optimizer.variables]
 
     def _values(self) -> list[np.ndarray]:
-        return [np.array(variable.numpy()) for variable in self._variables()]
+        return [np.array(variable.numpy()) for variable in self._guarded_variables()]
 
 
 class SampleGrid(keras.callbacks.Callback):

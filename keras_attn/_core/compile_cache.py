@@ -16,7 +16,7 @@ class CompileCache:
         self._functions: OrderedDict[Hashable, Compiled] = OrderedDict()
 
     def get(self, key: Hashable, compile: Callable[[], Compiled]) -> Compiled:
-        """Give the function that is kept under `key`, or else the one that `compile` makes."""
+        """Return the function that is kept under `key`, or else the one that `compile` makes."""
         if key not in self._functions:
             self._functions[key] = compile()
             if len(self._functions) > self._size:

@@ -34,7 +34,7 @@ MODULES = {
     "data.sample_batches": "data.batching.samples",
     "data.scenes": "data.batching.samples",
     "decoding.search": "decoding.hypotheses",
-    "layers.attention.bahdanau": "layers.attention.bahdanau",
+    "layers.attention_pooling": "layers.attention.bahdanau",
     "layers.bahdanau_attention": "layers.attention.bahdanau",
     "layers.gated_attention": "layers.attention.bahdanau",
     "layers.glimpse_network": "layers.vision.glimpse",

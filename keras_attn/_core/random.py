@@ -15,7 +15,7 @@ _LIMIT = 2**31 - 1
 
 
 def integer_seed(seed: int | None = None) -> int:
-    """Give `seed`, or else a new one that follows `keras.utils.set_random_seed`."""
+    """Return `seed`, or else a new one that follows `keras.utils.set_random_seed`."""
     return random.randrange(_LIMIT // 2) if seed is None else seed
 
 

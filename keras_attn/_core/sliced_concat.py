@@ -7,7 +7,7 @@ from keras_attn._core.types import Nest, Tensor
 
 
 def concat_in_slices(query: Tensor, key: Tensor, vector: Tensor, count: int) -> Tensor:
-    """Give v' tanh(q + k) for projected queries and keys, in about `count` slices of the units."""
+    """Return v' tanh(q + k) for projected queries and keys, in about `count` slices of units."""
     units = vector.shape[0]
     width = -(-units // count)
     count = -(-units // width)

@@ -93,7 +93,7 @@ def comparable_noise() -> Iterator[None]:
 
 
 def _fractions(shape: Any, seed: Tensor) -> Tensor:
-    """Give float32 numbers strictly between 0 and 1."""
+    """Return float32 numbers strictly between 0 and 1."""
     shape, seed = tf.convert_to_tensor(shape, "int32"), tf.cast(seed, "int64")
     key = _hash(_hash(seed[0]) + seed[1])
     bits = _hash(key + _hash(tf.cast(tf.range(tf.reduce_prod(shape)), "int64")))

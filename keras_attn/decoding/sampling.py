@@ -40,7 +40,7 @@ def sample(
 
     Returns:
         `ids` (B, max_length), `scores` (B,) and `extras`. The scores are the model's own
-        log-probabilities, whatever the temperature and the truncation.
+            log-probabilities, whatever the temperature and the truncation.
 
     Raises:
         InputError: If an option is out of its range.

@@ -34,7 +34,7 @@ from keras_attn.saving import as_float32, portable
 
 
 class Model(keras.Model):
-    """Checks what `fit` is given, and saves its random state so that resumed training is exact."""
+    """The base of every model. It checks Keras' arguments, and saves its random state."""
 
     _objective: CrossEntropyObjective | None = None
     """What `loss`, `metrics` and `class_weight` mean to a model that predicts classes or tokens."""

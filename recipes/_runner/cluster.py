@@ -52,7 +52,7 @@ def leave() -> bool:
 
 
 def describe() -> str:
-    """Give where training runs, in words."""
+    """Say where training runs."""
     (devices, processes, process), name = ka.backend.distributed.cluster(), ka.backend.device_name()
     shared = f", in {processes} processes, of which this is number {process}"
     return name if devices == 1 else f"{devices} devices ({name}){shared if processes > 1 else ''}"

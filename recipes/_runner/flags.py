@@ -56,7 +56,7 @@ def is_given(options: Any, name: str) -> bool:
 
 
 def sources(options: Any, names: Iterable[str] = _SOURCES) -> list[str]:
-    """Give the files, folders and data sets that some options name."""
+    """Return the files, folders and data sets that some options name."""
     values = (getattr(options, name, None) for name in names)
     return [str(x) for x in tree.flatten(list(values)) if x]
 

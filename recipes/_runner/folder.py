@@ -139,9 +139,9 @@ class RunFolder(OwnedFolder):
             return
         self.path = self.path if self._is_named else self._free_path()
         self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(self.path / ".lock", thread_local=False)
+        self._file_lock = FileLock(self.path / ".lock", thread_local=False)
         try:
-            self._lock.acquire(blocking=False)
+            self._file_lock.acquire(blocking=False)
         except Timeout as error:
             problem = f"Another run is writing to {self.path}. Give another --out."
             raise InputError(problem) from error
@@ -153,7 +153,7 @@ class RunFolder(OwnedFolder):
     @classmethod
     def release(cls) -> None:
         if cls.in_use is not None:
-            cls.in_use._lock.release()
+            cls.in_use._file_lock.release()
             cls.in_use = None
 
     def _count_epochs(self) -> int:

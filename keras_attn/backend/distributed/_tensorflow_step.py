@@ -144,7 +144,7 @@ class _OwnList(threading.local, UserList):
 
 
 def _adjustments(model: keras.Model) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Give the objects that Keras would get wrong on replicas, and what to change in each."""
+    """Return the objects that Keras would get wrong on replicas, and what to change in each."""
     if getattr(model, "_returns_undivided_loss", False):
         yield model, {"_compute_loss": partial(_divided_loss, model._compute_loss)}
     for layer in model._flatten_layers():

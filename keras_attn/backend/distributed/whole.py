@@ -41,7 +41,7 @@ class Whole:
         return ops.maximum(weight, least)
 
     def joined(self, x: Tensor) -> Tensor:
-        """Give a tensor's rows for the whole batch."""
+        """Return a tensor's rows for the whole batch."""
         return x
 
     def flat(self, x: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ class Whole:
         return ops.roll(x, shift, axis=0)
 
     def draw(self, sample: Callable[..., Tensor], shape: Any, seed: Any, axis: int = 0) -> Tensor:
-        """Give these rows, along `axis`, of what `sample(shape, seed=seed)` draws for the batch."""
+        """Draw `sample(shape, seed=seed)` for the batch, and return these rows along `axis`."""
         return sample(shape, seed=seed)
 
     def when(self, condition: Tensor, function: Callable[[], None], state: Variables) -> None:
@@ -65,5 +65,5 @@ CURRENT = ContextVar("part", default=Whole())  # noqa: B039
 
 
 def part() -> Whole:
-    """Give the part of the batch that the caller is computing."""
+    """Return the part of the batch that the caller is computing."""
     return CURRENT.get()

@@ -26,6 +26,10 @@ from keras_attn.models.som.initialization import ColumnStatistics, column_statis
 _SAMPLE_SIZE = 4000
 
 
+class _NoLattice(InputError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` tells a map from competitive learning."""
+
+
 class PrototypeModel(Model):
     """Assigns each row to its best matching unit (BMU), the cell with the nearest prototype.
 
@@ -125,7 +129,7 @@ class PrototypeModel(Model):
         Returns:
             (n, 2) as (row, column) on a lattice, and otherwise (n,). A row with no BMU gets -1.
         """
-        units, errors = self._apply(search.nearest, self._rows(x, steps=steps))
+        units, errors = self._search(search.nearest, self._rows(x, steps=steps))
         places = np.stack(np.unravel_index(units, self._cell_axes), axis=-1)
         places[np.isnan(errors)] = -1
         return places if len(self._cell_axes) > 1 else places[:, 0]
@@ -139,7 +143,7 @@ class PrototypeModel(Model):
         Returns:
             (n, cells), with the cells row by row of the map.
         """
-        return self._apply(search.distances, x)[0]
+        return self._search(search.distances, x)[0]
 
     def quantization_error(self, x: Any, per_row: bool = False) -> Any:
         """Compute the distance to the BMU, in scaled units under `standardize`.
@@ -151,7 +155,7 @@ class PrototypeModel(Model):
         Returns:
             The mean distance, or (n,) distances.
         """
-        errors = self._apply(search.nearest, x)[1]
+        errors = self._search(search.nearest, x)[1]
         return errors if per_row else float(np.nanmean(errors, dtype="float64"))
 
     def anomaly_scores(self, x: Any, reference: Any = None) -> np.ndarray:
@@ -178,7 +182,7 @@ class PrototypeModel(Model):
         Returns:
             An array shaped like `x`, with NaN for a row that has no BMU.
         """
-        units, errors = self._apply(search.nearest, x)
+        units, errors = self._search(search.nearest, x)
         rows = self.codebook.reshape(-1, *self.row_shape)[units]
         rows[np.isnan(errors)] = np.nan
         return rows
@@ -207,7 +211,7 @@ class PrototypeModel(Model):
         Returns:
             The counts, shaped like the map.
         """
-        units, errors = self._apply(search.nearest, x)
+        units, errors = self._search(search.nearest, x)
         counts = np.bincount(units[~np.isnan(errors)], minlength=self.map.cells)
         return counts.reshape(self._cell_axes)
 
@@ -222,7 +226,7 @@ class PrototypeModel(Model):
             The classes, shaped like the map, with None for a cell that has no row.
         """
         labels = np.full(self.map.cells, None)
-        for cell, counts in analysis.count_classes(self._apply(search.nearest, x), y).items():
+        for cell, counts in analysis.count_classes(self._search(search.nearest, x), y).items():
             labels[cell] = counts.most_common(1)[0][0]
         return labels.reshape(self._cell_axes)
 
@@ -236,7 +240,7 @@ class PrototypeModel(Model):
         Returns:
             The share of rows that have the commonest class of their cell.
         """
-        cells = analysis.count_classes(self._apply(search.nearest, x), y).values()
+        cells = analysis.count_classes(self._search(search.nearest, x), y).values()
         return sum(max(counts.values()) for counts in cells) / sum(c.total() for c in cells)
 
     def calibrate(self, x: Any, y: Any) -> None:
@@ -283,12 +287,12 @@ class PrototypeModel(Model):
     @property
     def shape(self) -> Grid:
         """The map's rows and columns."""
-        return self._on_lattice.shape
+        return self._on_lattice().shape
 
     @property
     def lattice(self) -> Lattice:
         """How the cells are arranged."""
-        return self._on_lattice.lattice
+        return self._on_lattice().lattice
 
     @property
     def positions(self) -> np.ndarray:
@@ -305,9 +309,9 @@ class PrototypeModel(Model):
         Returns:
             The share of rows whose nearest two prototypes are not adjacent.
         """
-        if self._on_lattice.cells == 1:
+        if self._on_lattice().cells == 1:
             return 0.0
-        two_best, has_no_bmu = self._apply(search.two_nearest, x)
+        two_best, has_no_bmu = self._search(search.two_nearest, x)
         return analysis.topographic_error(self.map, two_best[~has_no_bmu], neighbors)
 
     def u_matrix(self, neighbors: int | None = None) -> np.ndarray:
@@ -320,7 +324,7 @@ class PrototypeModel(Model):
             Each prototype's mean distance to those of the adjacent cells, (rows, columns).
         """
         self._require_training()
-        return analysis.u_matrix(self._on_lattice, neighbors)
+        return analysis.u_matrix(self._on_lattice(), neighbors)
 
     def top_words(self, count: int = 3, regions: Any = None) -> dict[int, list[str]]:
         """On a map of documents, find the words that set each region apart from the rest.
@@ -340,10 +344,9 @@ class PrototypeModel(Model):
         weights = self.codebook.reshape(self.map.cells, -1)
         return analysis.top_words(weights, self.vectorizer.words, regions, count)
 
-    @property
     def _on_lattice(self) -> SOMLayer:
         if not self._has_lattice:
-            raise InputError(f"{type(self).__name__} has no lattice. Use `SOM`.")
+            raise _NoLattice(f"{type(self).__name__} has no lattice. Use `SOM`.")
         return self.map
 
     # Keras' arguments.
@@ -453,7 +456,7 @@ class PrototypeModel(Model):
         flat = ops.reshape(ops.cast(x, "float32"), (-1, self.width))
         return (flat - self.offset[0] - self.offset[1]) / self.scale
 
-    def _apply(self, function: Callable[..., Nest], x: Any) -> Nest:
+    def _search(self, function: Callable[..., Nest], x: Any) -> Nest:
         """Run a function of `search.py` over all the rows, and concatenate its results."""
         self._require_training()
         rows, parts = x if isinstance(x, Rows) else self._rows(x), []

@@ -123,6 +123,15 @@ class DeepSOM(PrototypeModel):
         return sum_losses(self.losses)
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
+        """Encode the rows and find their BMUs, and add the reconstruction and the map's loss.
+
+        Args:
+            x: A batch of rows, with NaN for missing values.
+            training: Passed to the networks.
+
+        Returns:
+            (B, 2), as from `predict`.
+        """
         rows, seen = split_missing(self._scale_tensor(x))
         codes = self.encoder(rows, training=training)
         decoded = ops.cast(self.decoder(codes, training=training), "float32")

@@ -36,8 +36,8 @@ def nearest(layer: SOMLayer, encode: Encode, has_missing: bool, scaled: Tensor) 
     costs, codes, seen, has_no_bmu = compare(layer, encode, has_missing, scaled)
     units, errors = best_matching_units(costs)
     if layer.distance != "cosine":  # from the difference itself, which keeps its precision near 0
-        gaps = codes - ops.take(layer.prototypes, units, axis=0)
-        errors = ops.sqrt(ops.sum(gaps * (gaps if seen is None else gaps * seen), axis=-1))
+        delta = codes - ops.take(layer.prototypes, units, axis=0)
+        errors = ops.sqrt(ops.sum(delta * (delta if seen is None else delta * seen), axis=-1))
     return units, ops.where(has_no_bmu, float("nan"), errors)
 
 

@@ -24,7 +24,7 @@ from keras_attn.models.text.labeling import LabelingModel
 
 @registry.register("model", "text_classifier")
 class TextClassifier(LabelingModel):
-    """Gives a text one of some labels.
+    """Classifies a text, and shows which words weighed most.
 
     Called on (B, T) token ids, it gives log-probabilities, (B, labels). `compile` needs no loss.
 
@@ -165,7 +165,7 @@ class TextClassifier(LabelingModel):
 
         Returns:
             Each text's likeliest label or, with `return_attention`, a list of those and a list
-            with a (tokens,) array for each text.
+                with a (tokens,) array for each text.
 
         Raises:
             InputError: If attention is asked of a model that has none.
