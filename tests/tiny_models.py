@@ -14,7 +14,7 @@ TEXTS = [*map(" ".join, SENTENCES)]
 WORDS = ka.Tokenizer.from_texts(TEXTS)
 IMAGES = np.random.default_rng(0).random((16, 8, 8, 2), "float32")
 ROWS, CLASSES = IMAGES[:, 0, :, 0], np.arange(16) % 2
-TOLD = networks.Classes(2)
+CONDITION = networks.Classes(2)
 
 LAYER_ARGUMENTS = {
     "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
@@ -88,7 +88,7 @@ CASES = {
         lambda model: model.generate(2, seed=0),
     ),
     "cgan": Case(
-        lambda: ka.CGAN(*images(TOLD), 4),
+        lambda: ka.CGAN(*images(CONDITION), 4),
         lambda model: (CLASSES, IMAGES),
         lambda model: model.generate(CLASSES, seed=0),
     ),
@@ -96,7 +96,7 @@ CASES = {
         lambda: ka.VAE(*coders(), 2), lambda model: (ROWS,), lambda model: model.reconstruct(ROWS)
     ),
     "cvae": Case(
-        lambda: ka.CVAE(*coders(TOLD), 2),
+        lambda: ka.CVAE(*coders(CONDITION), 2),
         lambda model: (CLASSES, ROWS),
         lambda model: model.generate(CLASSES, seed=0),
     ),

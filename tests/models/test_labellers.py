@@ -4,7 +4,8 @@ import pytest
 from scipy.special import softmax
 
 import keras_attn as ka
-from helpers import close, numpy
+from helpers import close, lengths_mask, normal, numpy
+from keras_attn.layers.text.tagging_head import SoftmaxHead
 
 SENTENCES, TAGS, LABELS = ka.data.generate_reviews(200)
 TEXTS = [*map(" ".join, SENTENCES)]
@@ -111,3 +112,15 @@ def test_adversarial_training_adds_the_gradient_at_the_worst_nearby_text():
     moved = errors(vector + 0.5 * skill * slope / np.linalg.norm(slope))[0]
     model.train_on_batch(np.array([[5]]), np.array([0]))
     close(bias - numpy(model.head.bias), clean + moved)
+
+
+def test_a_tagging_head_gives_each_positions_loss_and_best_label():
+    head, states = SoftmaxHead(3), normal(2, 4, 5)
+    labels, mask = np.array([[0, 2, 1, 1], [2, 0, 0, 0]]), lengths_mask([4, 2], 4)
+    found = head.log_probabilities(states)
+    logits = states @ head.kernel.numpy() + head.bias.numpy()
+    expected = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+    close(
+        head.loss(found, labels, mask), -np.take_along_axis(expected, labels[..., None], -1)[..., 0]
+    )
+    close(head.decode(found, mask), np.where(mask, logits.argmax(-1), -1), 0)

@@ -120,3 +120,19 @@ def test_a_memory_is_prepared_and_read_on_keras_inputs():
     query, value = keras.Input((None, 4)), keras.Input((None, 6))
     model = keras.Model([query, value], layer.attend(query, layer.prepare(value))[0])
     close(model([INPUTS, MEMORY]), expected)
+
+
+@pytest.mark.parametrize("wiring", ["luong", "bahdanau"])
+def test_a_decoders_rows_may_stand_at_different_positions(wiring):
+    model = ka.Seq2Seq(WORDS, WORDS, 4, "local_m", wiring=wiring, output_layers=1)
+    model.attention.alignment.window = 1  # so that a wrong position would show
+    memory, mask = model.encoder(normal(2, 6, 4), lengths_mask([6, 4], 6))
+    inputs = keras.ops.convert_to_tensor(normal(2, 3, 4))
+    whole = numpy(model.decoder(inputs, memory, mask)[0])
+    states = [model.decoder.start(memory, mask)]
+    for time in range(2):
+        states.append(model.decoder.step(inputs[:, time], states[-1])[1])
+    # The first row is at its third step, and the second at its first.
+    mixed = keras.tree.map_structure(lambda a, b: ops.stack([a[0], b[1]]), states[2], states[0])
+    output = model.decoder.step(ops.stack([inputs[0, 2], inputs[1, 0]]), mixed)[0]
+    close(output, [whole[0, 2], whole[1, 0]])

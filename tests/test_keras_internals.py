@@ -1,0 +1,149 @@
+"""Each of Keras' private attributes that `backend/` touches still does what it is relied on for."""
+
+import ast
+from pathlib import Path
+from unittest.mock import Mock, patch
+
+import keras
+import numpy as np
+import pytest
+
+import keras_attn as ka
+from helpers import close
+from keras_attn.backend import keras_internals
+
+X = np.ones((4, 2), "float32")
+
+
+def only_on(backend):
+    return pytest.mark.skipif(keras.backend.backend() != backend, reason=f"{backend}'s own")
+
+
+@pytest.fixture
+def model():
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2), keras.layers.Dropout(0.5)])
+    model.compile("sgd", "mse")
+    return model
+
+
+def test_flatten_layers(model):
+    dense = keras.layers.Dense(1)
+    wrapper = keras.layers.TimeDistributed(keras.layers.TimeDistributed(dense))
+    assert keras_internals.sublayers(wrapper) == [wrapper.layer, dense]
+    assert keras_internals.sublayers(wrapper, recursive=False) == [wrapper.layer]
+
+
+def test_seed_generator_state(model):
+    (state,) = keras_internals.random_states(model)
+    assert state is model.layers[-1].seed_generator.state
+
+
+def test_use_cached_eval_dataset(model):
+    with patch.object(model, "evaluate", wraps=model.evaluate) as evaluate:
+        model.fit(X, X, validation_data=(X, X), verbose=0)
+        model.evaluate(X, X, verbose=0)
+    calls = [keras_internals.is_called_by_fit(call.kwargs) for call in evaluate.call_args_list]
+    assert calls == [True, False]
+
+
+def test_initial_epoch(model, tmp_path):
+    backup = keras.callbacks.BackupAndRestore(tmp_path, delete_checkpoint=False)
+    hooks = keras.callbacks.CallbackList([backup], model=model)
+    assert keras_internals.begin_training(model, hooks) is None
+    model.fit(X, X, epochs=2, callbacks=[backup], verbose=0)
+    assert keras_internals.begin_training(model, hooks) == 2
+
+
+def test_direction(model):
+    score = keras.metrics.MeanSquaredError("score")
+    keras_internals.copy_direction(keras.metrics.AUC(), score)
+    model.compile("sgd", "mse", metrics=[score])
+    stopping = keras.callbacks.EarlyStopping("score")
+    model.fit(X, X, callbacks=[stopping], verbose=0)
+    assert stopping.monitor_op(2, 1)
+
+
+def test_fn():
+    wrapper = keras.metrics.MeanMetricWrapper(keras.metrics.mean_squared_error)
+    assert keras_internals.unwrap_metric(wrapper) is keras.metrics.mean_squared_error
+
+
+@pytest.mark.parametrize(
+    "kind", [keras.metrics.AUC, keras.metrics.BinaryCrossentropy, keras.losses.BinaryCrossentropy]
+)
+def test_from_logits(kind):
+    assert keras_internals.takes_logits(kind(from_logits=True))
+    assert not keras_internals.takes_logits(kind())
+
+
+def test_jit_compile():
+    model = keras.Model()
+    model._jit_compile = "marked"
+    assert model.jit_compile == "marked"
+
+
+def test_resolve_auto_jit_compile(model):
+    with patch.object(keras.Model, "_resolve_auto_jit_compile", return_value=False) as resolve:
+        model.compile("sgd", "mse", jit_compile="auto")
+    assert resolve.called
+
+
+@only_on("tensorflow")
+def test_compute_loss(model):
+    model._compute_loss = lambda **kwargs: 7 + 0 * model.compute_loss(**kwargs)
+    assert model.evaluate(X, X, verbose=0) == 7
+
+
+def test_losses():
+    layer = keras.Layer()
+    own = vars(layer)["_losses"] = []
+    layer.add_loss(keras.ops.ones(()))
+    close(own, [1])
+
+
+@only_on("tensorflow")
+def test_distribute_strategy(model):
+    model._distribute_strategy = strategy = Mock(wraps=model.distribute_strategy)
+    model.fit(X, X, verbose=0)
+    assert strategy.run.called and strategy.experimental_distribute_dataset.called
+
+
+@only_on("tensorflow")
+def test_all_reduce_sum_gradients(model):
+    model.optimizer._all_reduce_sum_gradients = reduce = Mock(side_effect=list)
+    model.fit(X, X, verbose=0)
+    assert reduce.called
+
+
+@only_on("jax")
+def test_jax_state_synced(model):
+    seen = []
+    note = keras.callbacks.LambdaCallback()
+    note.on_train_batch_begin = lambda *_, **__: seen.append(model._jax_state_synced)
+    model.fit(X, X, batch_size=2, callbacks=[note], verbose=0)
+    assert seen == [True, False] and model._jax_state_synced
+
+
+def private_names(path):
+    """Find the names with one underscore that a file uses as attributes, or in strings."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        is_own = getattr(getattr(node, "value", None), "id", None) == "self"
+        if is_own and {"data", "recipes"} & {*path.parts[-3:]}:  # which hold no Keras layer
+            continue
+        name = node.attr if isinstance(node, ast.Attribute) else getattr(node, "value", None)
+        if isinstance(name, str) and name.startswith("_") and not name.startswith("__"):
+            yield name
+
+
+@pytest.mark.once
+def test_only_the_backend_touches_them_and_each_has_a_test(model):
+    wrapper = keras.metrics.MeanMetricWrapper(keras.metrics.mean_squared_error)
+    owners = model, model.layers[0], model.optimizer, wrapper, keras.metrics.AUC()
+    model.fit(X, X, verbose=0)
+    keras_own = {name for owner in owners for name in dir(owner)}
+    keras_own |= {"_use_cached_eval_dataset", "_jax_state_synced", "_all_reduce_sum_gradients"}
+    package = Path(ka.__file__).parent
+    for path in (*package.rglob("*.py"), *package.with_name("recipes").rglob("*.py")):
+        for name in keras_own.intersection(private_names(path)):
+            assert path.is_relative_to(package / "backend"), f"{path} touches {name}"
+            assert f"test{name}" in globals(), f"{name} has no test"
