@@ -1,4 +1,4 @@
-"""The time of a DCGAN's training step in `GAN.fit`, beside one written by hand for each backend.
+"""The time of a DCGAN's training step in `GAN.fit`, beside one in each backend's own API.
 
 Both have the same Keras networks and optimizers, and batches of 64 images of 28x28. The
 hand-written step runs in a bare loop, with no logs or callbacks. They take turns, and the median
@@ -138,5 +138,5 @@ def time_here(steps: int = 40, repeats: int = 4) -> list[float]:
 
 def step(setup: Setup) -> Iterator[Figure]:
     for backend in setup.backends:
-        ours, by_hand = apart(backend, time_here)
-        yield compare("DCGAN step, ms", "one written by hand", backend, ours, by_hand, "less")
+        ours, native = apart(backend, time_here)
+        yield compare("DCGAN step, ms", "a native step", backend, ours, native, "less")
