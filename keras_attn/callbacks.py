@@ -1,7 +1,9 @@
 """Callbacks for `fit`."""
 
 import csv
+import json
 import warnings
+import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
@@ -13,7 +15,7 @@ import numpy as np
 
 from keras_attn._core.owned_folder import OwnedFolder
 from keras_attn._core.types import FilePath
-from keras_attn.data.preprocessing.tokenizer import as_texts
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.distributing import is_first
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.metrics.text import translation_scores
@@ -23,15 +25,19 @@ from keras_attn.saving import check_whole
 __all__ = ["Checkpoint", "SampleGrid", "StopOnNaN", "TranslationScores"]
 
 _MINIMIZED = ("loss", "perplexity", "error")
+_NAMES_OF_IDS = ("labels", "tags", "classes", "tokenizer", "source_tokenizer", "target_tokenizer")
 
 
 class Checkpoint(keras.callbacks.Callback):
     """Saves after each epoch all that a run needs to resume exactly, and keeps the best model.
 
     It writes a row of `history.csv`, the best model so far as `model.keras`, and last of all
-    `checkpoint-N.keras`, with the optimizer and the random state. So a run that is killed at any
-    moment repeats a whole epoch. No file that it did not write is replaced. If a training loss is
-    not finite, nothing is saved and `InputError` is raised.
+    `checkpoint-N.keras`, with the optimizer. So a run that is killed at any moment repeats a whole
+    epoch. No file that it did not write is replaced. If a training loss is not finite, nothing is
+    saved and `InputError` is raised.
+
+    The package's models also save their random state. Keras' own models do not, and the state of
+    other callbacks, such as `ReduceLROnPlateau`, is not saved.
 
     ```python
     texts, labels = ["a fine film", "a dull film"] * 4, ["good", "bad"] * 4
@@ -88,15 +94,16 @@ class Checkpoint(keras.callbacks.Callback):
         Raises:
             InputError: If the model is not built, or a file of the run is damaged or does not fit.
         """
+        if not model.built:  # also the first time, so that it does not show only after a crash
+            raise InputError(
+                "Build the model before restoring it: give a Sequential an `Input`, call `adapt` "
+                "on a map, or call the model on a batch."
+            )
         checkpoints = self.folder.checkpoints()
         if epoch := max(checkpoints, default=0):
-            if not model.built:
-                raise InputError("Build the model before restoring it, or `adapt` a map.")
-            if model.compiled:
-                model.optimizer.build(model.trainable_variables)
             with self.folder.resuming_from(checkpoints[epoch]) as path:
                 check_whole(path)
-                model.load_weights(path)
+            _load_checkpoint(model, path)
             with self.folder.resuming_from("history.csv") as path, path.open(newline="") as file:
                 rows = (
                     {k: float(v) for k, v in x.items() if v != ""} for x in csv.DictReader(file)
@@ -146,6 +153,26 @@ class Checkpoint(keras.callbacks.Callback):
                 self.model.save(path)
         for name in older.values():
             self.folder.remove(name)
+
+
+def _load_checkpoint(model: keras.Model, path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        saved = json.loads(archive.read("config.json"))["config"]
+    # Weights of the right shapes would load whatever their rows and columns stand for.
+    for name in _NAMES_OF_IDS:
+        ours, theirs = getattr(model, name, None), saved.get(name)
+        if isinstance(ours, Tokenizer) and theirs:
+            ours, theirs = ours.vocabulary, get_tokenizer(theirs).vocabulary
+        if ours is not None and theirs is not None and list(ours) != list(theirs):
+            raise InputError(f"{path} was saved by a model that differs in its `{name}`.")
+    if model.compiled:
+        model.optimizer.build(model.trainable_variables)
+    try:
+        model.load_weights(path)
+    except ValueError as error:
+        raise InputError(
+            f"{path} was saved by a model with other layers, sizes or optimizer."
+        ) from error
 
 
 def _training_losses(logs: dict[str, float]) -> list[float]:

@@ -105,7 +105,10 @@ class Classify(TextRecipe):
         options = self.options
         sentences, labels = columns_of(training)
         if len({*labels}) < 2:
-            raise InputError(f"{options.data} leaves only the class {labels[0]!r} to train on.")
+            source = (
+                f"{options.data} with --limit {options.limit}" if options.limit else options.data
+            )
+            raise InputError(f"{source} leaves only the class {labels[0]!r} to train on.")
         attention: ka.Attention | None = None
         if options.attention == "pooling":
             attention = ka.AttentionPooling(options.units, alignment=options.alignment)

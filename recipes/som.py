@@ -67,7 +67,7 @@ class Options(Training):
     distance: Literal["euclidean", "cosine"] | None = None
     """By default Euclidean, but cosine for documents as they are and for the codes of images."""
     sigma: tuple[float, float] | None = None
-    """The neighbourhood's first and last width, in cells."""
+    """The neighbourhood's first and last radius, in cells."""
     standardize: bool = True
     """Scale each column of a table to unit variance."""
     subsample: bool = True
@@ -95,6 +95,7 @@ class Options(Training):
         return {
             **flags.unless(self.autoencoder, "it is for --autoencoder", *of_networks),
             **flags.unless(not self.autoencoder, "--autoencoder trains by gradient", "algorithm"),
+            **flags.unless(self.algorithm == "batch", "it is for the batch rule", "subsample"),
             **super().idle(),
         }
 
@@ -114,7 +115,7 @@ class Options(Training):
         if self.hold_out and self.validation:
             raise InputError("Give --hold-out or --validation, not both.")
         if self.sigma and not min(self.sigma) > 0:
-            raise InputError(f"--sigma takes two widths above 0. Received: {self.sigma}")
+            raise InputError(f"--sigma takes two radii above 0. Received: {self.sigma}")
 
     def grid(self, examples: int) -> tuple[int, int]:
         if self.shape is None:

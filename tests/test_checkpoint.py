@@ -72,3 +72,26 @@ def test_an_unknown_monitor_and_a_diverged_loss_are_refused(tmp_path):
     with pytest.raises(ka.InputError, match="NaN or infinite in epoch 1"):
         train(tmp_path, 1, learning_rate=float("inf"))
     assert not (tmp_path / "model.keras").exists()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"labels": sorted(set(LABELS), reverse=True)}, "differs in its `labels`"),
+        ({"tokenizer": ka.Tokenizer.from_texts(["other words"])}, "differs in its `tokenizer`"),
+        ({"units": 3}, "other layers, sizes or optimizer"),
+    ],
+)
+def test_another_model_is_not_restored(change, message, tmp_path):
+    train(tmp_path, 1)
+    same = {"tokenizer": WORDS, "labels": set(LABELS), "units": 2, "attention": None}
+    with pytest.raises(ka.InputError, match=message):
+        other = ka.TextClassifier(**same | change, bidirectional=False)
+        ka.callbacks.Checkpoint(tmp_path).restore(other)
+
+
+@pytest.mark.once
+def test_an_unbuilt_model_is_refused_before_the_first_run(tmp_path):
+    with pytest.raises(ka.InputError, match="call `adapt` on a map"):
+        ka.callbacks.Checkpoint(tmp_path).restore(ka.SOM((2, 2)))

@@ -210,7 +210,7 @@ def kernel_calls(monkeypatch):
 
     monkeypatch.setattr(cudnn, "_stock_layer", any_kernel)
     monkeypatch.setattr(cudnn, "_run", lambda *args: calls.append(1) or run(*args))
-    monkeypatch.setattr(ka.backend, "can_use_cudnn", ka.backend._kernels.cudnn_is_allowed)
+    monkeypatch.setattr(ka.backend, "can_use_cudnn", ka.backend._shared.cudnn_is_allowed)
     return calls
 
 

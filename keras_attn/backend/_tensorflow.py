@@ -10,6 +10,7 @@ from keras_attn._core.types import Nest, Tensor, Variables
 from keras_attn.backend._shared import cudnn_is_allowed, taking_arrays, without_cudnn
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
+from keras_attn.backend._tensorflow_gpu import comparable_noise as comparable_noise
 from keras_attn.backend._tensorflow_gpu import gpu_conditions as gpu_conditions
 from keras_attn.backend._tensorflow_gpu import has_gpu, has_tf32, is_inside_xla, xla_is_allowed
 

@@ -208,7 +208,7 @@ def inverse_root(x: Tensor) -> Tensor:
 def _check_shape(shape: Any) -> Grid:
     sides = list(shape) if hasattr(shape, "__iter__") else []
     if len(sides) != 2 or not all(hasattr(side, "__index__") and side > 0 for side in sides):
-        raise InputError(f"Expected a shape of (rows, columns), both positive. Received: {shape!r}")
+        raise InputError(f"`shape` must be rows and columns, both positive. Received: {shape!r}")
     if sides[0] * sides[1] > limits.MAP_CELLS:
-        raise InputError(f"A map has at most {limits.MAP_CELLS:,} cells. Received: {shape}")
+        raise InputError(f"A map has at most {limits.MAP_CELLS:,} cells, but `shape` is {shape}.")
     return int(sides[0]), int(sides[1])

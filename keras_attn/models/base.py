@@ -24,6 +24,7 @@ from keras_attn.models.fit_arguments import (
     as_array,
     by_name,
     check_data,
+    check_sample_weight,
     refuse,
     refuse_strings,
     set_monitor_modes,
@@ -105,6 +106,8 @@ class Model(keras.Model):
                 "`validation_split` cannot divide `batches`, which are grouped by length. Hold "
                 "some texts out, and give `validation_data=model.batches(...)` of those."
             )
+        if batch_size is not None and isinstance(x, keras.utils.PyDataset):
+            warnings.warn("`x` is already in batches, so `batch_size` is ignored.", stacklevel=2)
         class_weights = self._class_weights(options.pop("class_weight", None))
         options |= self._prepare_data(x, y, options.get("sample_weight"))._asdict()
         if (validation := options.get("validation_data")) is not None:
@@ -175,6 +178,7 @@ class Model(keras.Model):
         """Check the data of `fit` or `evaluate`, and adapt them to Keras."""
         refuse_strings(x, self._text_hint)
         refuse_strings(y, self._text_hint)
+        check_sample_weight(sample_weight)
         if isinstance(x, LengthBatches):  # whose ids the model made itself
             is_weighted = sample_weight is not None
             return Data(WeightedBatches(x, as_array(sample_weight)) if is_weighted else x, y)

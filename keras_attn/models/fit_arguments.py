@@ -84,6 +84,14 @@ def check_class_ids(ids: np.ndarray, count: int, what: str = "class") -> None:
         )
 
 
+def check_sample_weight(sample_weight: Any) -> None:
+    if sample_weight is None:
+        return
+    weights = as_array(sample_weight)
+    if (wrong := weights[~(np.isfinite(weights) & (weights >= 0))]).size:
+        raise InputError(f"`sample_weight` must be finite and not negative. Received: {wrong[0]}")
+
+
 def weights_by_class(class_weight: Any, names: Sequence[Any]) -> np.ndarray:
     """Return the weight of each class, from a dict by name or else by number. The default is 1."""
     if not isinstance(class_weight, Mapping) or not all(

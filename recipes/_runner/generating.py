@@ -64,9 +64,9 @@ class GANOptions(GeneratingOptions):
     penalty_weight: float | None = None
     """Multiplies the penalty. By default its own, but r1 on images has 0.2 or less."""
     discriminator_steps: int = 1
-    """The generator learns from every so many batches."""
+    """The discriminator's updates for each of the generator's."""
     average_decay: float = 0.995
-    """Of the moving average of the generator's weights, which makes the samples."""
+    """The decay of the exponential moving average (EMA) of the generator's weights."""
 
     def check(self) -> None:
         super().check()
@@ -139,7 +139,12 @@ class GeneratingRecipe(Recipe):
 
     def compile_gan(self, batches: Sized, r1_weight: float | None = None, **kwargs: Any) -> None:
         options, steps = self.options, self.options.epochs * len(batches)
-        optimizers = self.adam(max(1, steps // options.discriminator_steps)), self.adam(steps)
+        if options.discriminator_steps > steps:
+            raise InputError(
+                f"--discriminator-steps is {options.discriminator_steps}, so the generator would "
+                f"never be updated in the {steps:,} steps of this run."
+            )
+        optimizers = self.adam(steps // options.discriminator_steps), self.adam(steps)
         self.model.compile(*optimizers, options.loss, options.make_penalty(r1_weight), **kwargs)
 
     def fit_samples(self, batches: ka.data.SampleBatches, validation: Any, drawn: Any) -> None:

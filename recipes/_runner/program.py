@@ -83,5 +83,5 @@ def load_model(path: Path, expected: type) -> Any:
     model = ka.load_model(path, compile=False)
     if not isinstance(model, expected):
         kind = type(model).__name__
-        raise InputError(f"{path} holds a {kind}, not a model that this recipe makes.")
+        raise InputError(f"{path} holds a {kind}, which is another recipe's model.")
     return model

@@ -205,7 +205,7 @@ class Recipe:
         if "epochs" in defaults:
             epochs = min(5 * epochs, max(epochs, math.ceil(updates / max(1, examples // size))))
         if (size, epochs) != (options.batch_size, options.epochs):
-            say(f"the data are small, so training takes {epochs} epochs in batches of {size}")
+            say(f"the data are small, so training uses --epochs {epochs} and --batch-size {size}")
         self.options = replace(options, batch_size=size, epochs=epochs)
 
     def fit(

@@ -49,7 +49,7 @@ class SampleOptions(GeneratingOptions):
 @dataclass(frozen=True)
 class SampleGANOptions(GANOptions, SampleOptions):
     augment: Literal["auto", "yes", "no"] = "auto"
-    """Disturb the images that the discriminator sees. By default, if there are under 10,000."""
+    """Apply DiffAugment to what the discriminator sees. By default, under 10,000 images."""
 
 
 class SampleRecipe(GeneratingRecipe):
@@ -107,6 +107,8 @@ class SampleRecipe(GeneratingRecipe):
             )
         reads_images = data.kind == "images" and options.data
         flags.refuse_idle(options, flags.unless(reads_images, "no image file is read", "size"))
+        if data.kind != "images" and (options.mirror or getattr(options, "augment", "") == "yes"):
+            raise InputError("--mirror and --augment are for images, and --data is a table.")
         self.say_notes(data)
         return complete_rows(data, self.is_conditional)
 

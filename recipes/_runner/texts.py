@@ -116,7 +116,7 @@ class TextRecipe(Recipe):
         say(f"{len(training):,} examples to train on, {len(validation):,} to validate on")
         say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part)}")
         if steps < 200:
-            say("that makes few steps: it may need more --epochs or a lower --batch-size")
+            say(f"training has only {steps} steps: try more --epochs or a lower --batch-size")
         self.fit(batches, held, {"data": [training], "validation": [validation]}, **fit_options)
 
     def note_new_classes(self, found: set[Any], known: Sequence[Any]) -> None:

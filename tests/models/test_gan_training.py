@@ -91,7 +91,7 @@ def test_keras_callbacks_reach_both_networks(tmp_path):
     gan.fit(X, validation_data=X, epochs=9, callbacks=watching, **QUIET)
     assert len(epochs) == 3 and not any(changed(epochs[0], gan))
     assert not any(changed(epochs[1], keras.saving.load_model(tmp_path / "2.keras")))
-    close(numpy([o.learning_rate for o in gan.optimizer.optimizers]), [0.01 / 8, 0.04 / 8], 1e-7)
+    close(numpy([o.learning_rate for o in gan.optimizer.both]), [0.01 / 8, 0.04 / 8], 1e-7)
 
 
 def test_backup_and_restore_ends_as_an_unbroken_run(tmp_path):
@@ -127,7 +127,7 @@ def test_float16_scales_both_losses():
     gan = plain(optimizers.SGD(0.01), optimizers.SGD(0.01), "non_saturating", "r1")
     before = gan.get_weights()
     gan.fit(X, epochs=4, **QUIET)
-    assert all(isinstance(one, optimizers.LossScaleOptimizer) for one in gan.optimizer.optimizers)
+    assert all(isinstance(one, optimizers.LossScaleOptimizer) for one in gan.optimizer.both)
     steps = [np.abs(a - b).max() for a, b in zip(before, gan.get_weights(), strict=True)]
     assert all(step > 0 for step in steps) and sorted(steps)[-2] < 2  # the largest is the counter
 

@@ -7,7 +7,7 @@ from keras import ops
 
 import keras_attn as ka
 from helpers import close, normal
-from tiny_models import IMAGES, ROWS, coders
+from tiny_models import IMAGES, ROWS, coders, compiled
 
 
 class MeanLoss(keras.Layer):
@@ -94,3 +94,44 @@ def test_bytes_are_images_from_0_to_1_for_a_model_that_learned_those(generator, 
         cgan.fit(IMAGES, IMAGES, verbose=0)
     cgan.save(tmp_path / "cgan.keras")
     close(ka.load_model(tmp_path / "cgan.keras").generate(pixels), cgan.generate(pixels / 255))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["gan", "vae"])
+def test_targets_that_differ_from_the_samples_are_refused(name):
+    model, (samples, *_) = compiled(name)
+    with pytest.raises(ka.InputError, match="has no use for the targets"):
+        model.fit(samples, 1 - samples, verbose=0)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("argument", ["optimizer", "loss_weights", "weighted_metrics"])
+def test_a_gan_says_why_it_does_not_compile_like_other_models(argument):
+    with pytest.raises(ka.InputError, match=f"does not take `{argument}`"):
+        compiled("gan")[0].compile(**{argument: "adam"})
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "loss, message",
+    [
+        ("sparse_categorical_crossentropy", "compares classes"),
+        ("categorical_crossentropy", "compares classes"),
+        (keras.losses.BinaryCrossentropy(from_logits=True), "ends in a sigmoid"),
+    ],
+)
+def test_a_vae_refuses_a_loss_that_would_train_nonsense(loss, message):
+    encoder = ka.networks.gaussian_encoder((8, 8, 1), 2, filters=2)
+    vae = ka.VAE(encoder, ka.networks.dcgan_generator((8, 8, 1), 2, filters=2), 2)
+    vae.compile(loss=loss)
+    with pytest.raises(ka.InputError, match=message):
+        vae.fit(np.zeros((2, 8, 8, 1)), verbose=0)
+
+
+@pytest.mark.once
+def test_a_scheduler_keeps_the_ratio_of_a_gans_learning_rates():
+    gan, data = compiled("gan")
+    gan.compile(keras.optimizers.SGD(0.01), keras.optimizers.SGD(0.04))
+    scheduler = keras.callbacks.LearningRateScheduler(lambda epoch: 0.001)
+    assert "learning_rate" in gan.fit(*data, callbacks=[scheduler], verbose=0).history
+    assert float(gan.discriminator_optimizer.learning_rate.numpy()) == pytest.approx(0.004)

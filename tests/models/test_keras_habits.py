@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, precision_score, roc_auc_score
 
 import keras_attn as ka
 from helpers import close
-from tiny_models import CLASSES, IMAGES, LABELS, SENTENCES, TAGS, TEXTS, WORDS
+from tiny_models import CLASSES, IMAGES, LABELS, SENTENCES, TAGS, TEXTS, WORDS, compiled
 
 pytestmark = pytest.mark.once
 NAMES = sorted({*LABELS})
@@ -231,3 +231,12 @@ def test_a_users_model_with_our_layers_is_quantized_and_loaded(mode, tmp_path):
     after = model.predict(x, verbose=0)
     assert 0 < np.abs(after - before).max() < 0.2
     close(keras.saving.load_model(tmp_path / "model.keras").predict(x, verbose=0), after, 0)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["recurrent_attention", "text_classifier", "seq2seq"])
+@pytest.mark.parametrize("weight", [-1.0, np.nan])
+def test_a_wrong_sample_weight_is_refused(name, weight):
+    model, data = compiled(name)
+    with pytest.raises(ka.InputError, match="finite and not negative"):
+        model.fit(*data, sample_weight=np.full(len(data[1]), weight), verbose=0)

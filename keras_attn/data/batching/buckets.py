@@ -153,10 +153,10 @@ class WeightedBatches(keras.utils.PyDataset):
     def __init__(self, batches: LengthBatches, weights: np.ndarray) -> None:
         super().__init__()
         count = len(batches._lengths)
-        if weights.shape != (count,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        if weights.shape != (count,):
             raise InputError(
-                f"Expected a `sample_weight` for each of the {count:,} examples in the batches, "
-                f"all finite and none negative. Received the shape {weights.shape}."
+                f"Expected a `sample_weight` for each of the {count:,} examples in the batches. "
+                f"Received the shape {weights.shape}."
             )
         self.batches, self.weights = batches, weights.astype("float32")
 

@@ -62,7 +62,7 @@ class BaseGAN(Model):
         self.columns = registry.restore("columns", columns) if type(columns) is dict else columns
         self._training_noise = keras.random.SeedGenerator(self.seed)
         self._test_noise = keras.random.SeedGenerator(self.seed + 1)  # validating changes no run
-        self.means = RunningMeans()
+        self.trackers = RunningMeans()
         check_positive(discriminator_steps=discriminator_steps)
         check_rate(average_decay=average_decay)
         self.generator = registry.get("layer", generator)
@@ -114,6 +114,9 @@ class BaseGAN(Model):
         run_eagerly: bool = False,
         steps_per_execution: int = 1,
         jit_compile: bool | str = "auto",
+        optimizer: Any = None,
+        loss_weights: Any = None,
+        weighted_metrics: Any = None,
     ) -> None:
         """Choose the objective and the optimizers.
 
@@ -136,13 +139,20 @@ class BaseGAN(Model):
             run_eagerly: As in Keras.
             steps_per_execution: As in Keras.
             jit_compile: As in Keras.
+            optimizer: Refused, since each network needs its own.
+            loss_weights: Refused. Each term has its own argument.
+            weighted_metrics: Refused, like `metrics`.
 
         Raises:
             InputError: If a name is unknown, one optimizer is given twice, or the model has no
                 data for a term.
         """
         reason = "its samples have no targets. Compare them with real ones through `ka.metrics`."
-        refuse(self, reason, metrics=metrics)
+        refuse(self, reason, metrics=metrics, weighted_metrics=weighted_metrics)
+        reason = "give `generator_optimizer` and `discriminator_optimizer`."
+        refuse(self, reason, optimizer=optimizer)
+        reason = "give `reconstruction_weight`, `feature_weight` or a penalty's `weight`."
+        refuse(self, reason, loss_weights=loss_weights)
         given = (loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight)
         loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = (
             choose_objective(self, _OBJECTIVE, given)
@@ -154,7 +164,7 @@ class BaseGAN(Model):
         self.penalty = None if penalty is None else registry.get("gan_penalty", penalty)
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
         self.reconstruction_weight, self.feature_weight = reconstruction_weight, feature_weight
-        self.matching = FeatureMatching(self.discriminator) if feature_weight else None
+        self.feature_matching = FeatureMatching(self.discriminator) if feature_weight else None
         networks = self.generator, self.discriminator
         scale_loss = any(map(_uses_float16, networks))
         first, second = get_optimizers(generator_optimizer, discriminator_optimizer, scale_loss)
@@ -164,7 +174,7 @@ class BaseGAN(Model):
         self.loss = loss
         logged = ["generator_loss", "discriminator_loss", "real_score", "fake_score"]
         optional = {"reconstruction_loss": reconstruction_loss, "feature_loss": feature_weight}
-        self.means = RunningMeans(logged + [name for name, term in optional.items() if term])
+        self.trackers = RunningMeans(logged + [name for name, term in optional.items() if term])
         if self.built:
             pair.build()
 
@@ -266,7 +276,7 @@ class BaseGAN(Model):
 
     @property
     def metrics(self) -> list[keras.Metric]:
-        return list(self.means.metrics)
+        return list(self.trackers.metrics)
 
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         refuse(self, NO_WEIGHTS, sample_weight=sample_weight)

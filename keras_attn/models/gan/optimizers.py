@@ -29,15 +29,16 @@ class OptimizerPair(keras.optimizers.Optimizer):
     ) -> None:
         super().__init__(learning_rate=0.0, name="optimizer_pair")
         self.generator, self.discriminator, self._groups = generator, discriminator, groups
-        rates = [float(ops.convert_to_numpy(o.learning_rate)) for o in self.optimizers]
+        rates = [float(ops.convert_to_numpy(o.learning_rate)) for o in self.both]
         self._ratio = rates[1] / rates[0] if rates[0] else 1.0
 
     @property
-    def optimizers(self) -> tuple[keras.Optimizer, keras.Optimizer]:
+    def both(self) -> tuple[keras.Optimizer, keras.Optimizer]:
+        # Under the name `optimizers`, Keras' callbacks would give both the same learning rate.
         return self.generator, self.discriminator
 
     def build(self, variables: Any = None) -> None:
-        for optimizer, group in zip(self.optimizers, self._groups(), strict=True):
+        for optimizer, group in zip(self.both, self._groups(), strict=True):
             if not optimizer.built:
                 optimizer.build(group)
         self.built = True
@@ -56,13 +57,13 @@ class OptimizerPair(keras.optimizers.Optimizer):
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        before = [float(ops.convert_to_numpy(o.learning_rate)) for o in self.optimizers]
+        before = [float(ops.convert_to_numpy(o.learning_rate)) for o in self.both]
         if before[0]:  # a rate of 0, as at the start of a warm-up, shows no proportion
             self._ratio = before[1] / before[0]
         self.generator.learning_rate, self.discriminator.learning_rate = rate, rate * self._ratio
 
     def finalize_variable_values(self, var_list: Any) -> None:
-        for optimizer, group in zip(self.optimizers, self._groups(), strict=True):
+        for optimizer, group in zip(self.both, self._groups(), strict=True):
             optimizer.finalize_variable_values(group)
 
     # Keras finds the two as attributes, and each saves its own variables.

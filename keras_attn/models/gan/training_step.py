@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     real: Tensor
     conditions: Tensor  # None for an unconditional GAN
     training: bool
-    noise: keras.random.SeedGenerator
+    seed_generator: keras.random.SeedGenerator
 
 
 def train(gan: "BaseGAN", batch: Batch) -> None:
@@ -42,7 +42,7 @@ def train(gan: "BaseGAN", batch: Batch) -> None:
     optimizer, variables = gan.discriminator_optimizer, gan.discriminator.trainable_variables
     loss = partial(discriminator_loss, gan, batch, fake)
     logs, gradients = compute_gradients(gan, loss, variables, optimizer)
-    gan.means.add(logs, batch.real)
+    gan.trackers.add(logs, batch.real)
     if not gan.simultaneous:
         backend.apply_gradients(optimizer, gradients, variables)
 
@@ -63,7 +63,7 @@ def _update_generator(gan: "BaseGAN", batch: Batch, latents: Tensor) -> None:
     with _keeping_statistics(gan.discriminator):
         loss = partial(generator_loss, gan, batch, latents)
         logs, gradients = compute_gradients(gan, loss, variables, optimizer)
-    gan.means.add(logs, batch.real)
+    gan.trackers.add(logs, batch.real)
     backend.apply_gradients(optimizer, gradients, variables)
     if gan.average_decay:
         # The decay starts low, so that the random first weights are soon forgotten.
@@ -75,8 +75,8 @@ def _update_generator(gan: "BaseGAN", batch: Batch, latents: Tensor) -> None:
 
 def test(gan: "BaseGAN", batch: Batch) -> None:
     latents = _draw_latents(gan, batch)
-    gan.means.add(discriminator_loss(gan, batch, _generate(gan, batch, latents))[1], batch.real)
-    gan.means.add(generator_loss(gan, batch, latents)[1], batch.real)
+    gan.trackers.add(discriminator_loss(gan, batch, _generate(gan, batch, latents))[1], batch.real)
+    gan.trackers.add(generator_loss(gan, batch, latents)[1], batch.real)
 
 
 def discriminator_loss(gan: "BaseGAN", batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
@@ -99,17 +99,17 @@ def discriminator_loss(gan: "BaseGAN", batch: Batch, fake: Tensor) -> tuple[Tens
         return ops.mean(ops.reshape(logits, (ops.shape(samples)[0], -1)), axis=1)
 
     if gan.penalty is not None:
-        loss += gan.penalty(critic, real, fake, batch.noise)
+        loss += gan.penalty(critic, real, fake, batch.seed_generator)
     scores = {"real_score": ops.mean(real_logits), "fake_score": ops.mean(fake_logits)}
     return loss, {"discriminator_loss": loss, **scores}
 
 
 def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tensor, Logs]:
     fake, logs = _generate(gan, batch, latents), {}
-    if gan.matching is not None:  # without augmentation, since the pairs must line up
+    if gan.feature_matching is not None:  # without augmentation, since the pairs must line up
         fake_pair, real_pair = [fake, batch.conditions], [batch.real, batch.conditions]
-        logits, logs["feature_loss"] = gan.matching(fake_pair, real_pair, batch.training)
-    if gan.matching is None or gan.augmentation is not None:
+        logits, logs["feature_loss"] = gan.feature_matching(fake_pair, real_pair, batch.training)
+    if gan.feature_matching is None or gan.augmentation is not None:
         logits = _discriminate(gan, _augment(gan, batch, fake), batch.conditions, batch.training)
     loss = gan.loss.during(ops.cast(gan.step, "int32")).generator(logits)
     loss += gan.feature_weight * logs.get("feature_loss", 0)
@@ -123,7 +123,7 @@ def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tenso
 def _draw_latents(gan: "BaseGAN", batch: Batch) -> Tensor:
     if gan.latent_dim is None:
         return None
-    return draw_normal((ops.shape(batch.real)[0], gan.latent_dim), batch.noise)
+    return draw_normal((ops.shape(batch.real)[0], gan.latent_dim), batch.seed_generator)
 
 
 def _generate(gan: "BaseGAN", batch: Batch, latents: Tensor) -> Tensor:
@@ -149,7 +149,7 @@ def pack(samples: Tensor, count: int) -> Tensor:
 
 
 def _added_losses(network: keras.Layer) -> tuple[Tensor, Tensor]:
-    """Return what `add_loss` asked for in a network's last call, and what its weights cost."""
+    """Return what `add_loss` asked for in a network's last call, and its regularization."""
     losses = network.losses  # Keras lists those of the weights last
     added = len(losses) - sum(w.regularizer is not None for w in network.trainable_weights)
     return sum_losses(losses[:added]), sum_losses(losses[added:])

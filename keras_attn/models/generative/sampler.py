@@ -74,7 +74,13 @@ class Sampler:
 
     def prepare_data(self, x: Any, y: Any) -> Data:
         """Check what `fit` or `evaluate` was given, and turn it into what Keras takes."""
-        return Data(checks.check_samples(x, self.sample_shape))
+        x = checks.check_samples(x, self.sample_shape)
+        if y is not None and np.shape(y) == np.shape(x) and not np.array_equal(x, y):
+            raise InputError(
+                "This model learns the distribution of `x`, and has no use for the targets `y`. "
+                "To turn one sample into another, use `CGAN` or `CVAE`."
+            )
+        return Data(x)
 
     def prepare_fit(self, options: Config, loss: Any) -> None:
         """Add `StopOnNaN` to the arguments of `fit`, and warn of samples out of reach."""

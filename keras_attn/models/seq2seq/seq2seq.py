@@ -293,7 +293,8 @@ class Seq2Seq(EncoderDecoder):
             return_attention: Also return the `attention` of each best `Hypothesis`.
 
         Returns:
-            The translations or, with `return_attention`, a list of those and a list of weights.
+            The translations or, with `return_attention`, a list of those and a list of weights,
+            each (tokens, source tokens), after a heads axis if there are heads.
 
         Raises:
             InputError: If an option is out of range, a text is over the limit of its length, or
@@ -358,7 +359,8 @@ class Seq2Seq(EncoderDecoder):
             return_attention: Also return the attention weights of each translation.
 
         Returns:
-            The translations or, with `return_attention`, a list of those and a list of weights.
+            The translations or, with `return_attention`, a list of those and a list of weights,
+            each (tokens, source tokens), after a heads axis if there are heads.
 
         Raises:
             InputError: If an option is out of range, a text is over the limit of its length, or

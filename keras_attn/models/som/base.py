@@ -277,6 +277,9 @@ class PrototypeModel(Model):
 
         Returns:
             Each cell's group, from 0 to k - 1, shaped like the map.
+
+        Raises:
+            InputError: If `k` is out of range.
         """
         self._require_training()
         connectivity = analysis.adjacency(self.map) if self._has_lattice else None

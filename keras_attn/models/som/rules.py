@@ -5,7 +5,8 @@ With prototypes W, a row's best matching unit (BMU) c(x), and the neighbourhood 
     batch:  W_i = sum_x h(i, c(x)) x / sum_x h(i, c(x)), once an epoch
     online: W_i += alpha h(i, c(x)) (x - W_i), for each row in turn
 
-A row of weight 0 changes nothing. With `normalize`, rows are first scaled to length 1.
+A row of weight 0 changes nothing. With `normalize`, rows are first scaled to length 1. `costs` are
+squared Euclidean distances, or cosine distances. A unit is a cell of the map.
 """
 
 from functools import partial
@@ -18,7 +19,7 @@ from keras_attn._core.batch import all_rows, batch_sum
 from keras_attn._core.types import Nest, Tensor
 from keras_attn.layers.som import SOMLayer, best_matching_units, inverse_root, split_missing
 
-_STRIDE = 32
+_ROWS_AT_ONCE = 32
 
 
 class EpochStatistics(NamedTuple):
@@ -38,10 +39,10 @@ def batch_sums(
 ) -> Nest:
     """The batch rule's first half: add each row, and its weight, to the sums of its BMU."""
     x, weights = block
-    x, seen = split_missing(x) if has_missing else (x, None)
-    units, costs = best_matching_units(layer.costs(x, seen, layer.prototypes))
-    shares = weights[:, None] if seen is None else weights[:, None] * seen
-    terms = zip(sums, ((_unit_length(x) if normalize else x) * shares, shares), strict=True)
+    x, observed = split_missing(x) if has_missing else (x, None)
+    units, costs = best_matching_units(layer.costs(x, observed, layer.prototypes))
+    counts = weights[:, None] if observed is None else weights[:, None] * observed
+    terms = zip(sums, ((_unit_length(x) if normalize else x) * counts, counts), strict=True)
     sums = [total + batch_sum(ops.segment_sum(term, units, layer.cells)) for total, term in terms]
     return sums, *_count(layer, statistics, all_rows(units), all_rows(costs), all_rows(weights))
 
@@ -68,8 +69,8 @@ def online_update(
     inputs: Nest = (x, alphas, sigmas)
     step = partial(_online_step, layer, normalize, has_missing)
     is_plain = not (has_missing or layer.neighborhood.repels or layer.distance == "cosine")
-    if is_plain and x.shape[1] > 2 * _STRIDE and x.shape[0] % _STRIDE == 0:
-        inputs = [ops.reshape(part, (-1, _STRIDE, *part.shape[1:])) for part in inputs]
+    if is_plain and x.shape[1] > 2 * _ROWS_AT_ONCE and x.shape[0] % _ROWS_AT_ONCE == 0:
+        inputs = [ops.reshape(part, (-1, _ROWS_AT_ONCE, *part.shape[1:])) for part in inputs]
         step = partial(_online_steps_at_once, layer)
     prototypes, found = backend.scan(step, layer.prototypes, inputs)
     units, costs = (ops.reshape(part, (-1,)) for part in found)
@@ -80,12 +81,13 @@ def online_update(
 def _online_step(
     layer: SOMLayer, normalize: bool, has_missing: bool, prototypes: Tensor, inputs: Nest
 ) -> Nest:
+    """Take one row's step. `_online_steps_at_once` has the same rule, so change both together."""
     row, alpha, sigma = inputs
-    row, seen = split_missing(row[None]) if has_missing else (row[None], None)
+    row, observed = split_missing(row[None]) if has_missing else (row[None], None)
     row = _unit_length(row) if normalize else row
-    moves = row - prototypes if seen is None else (row - prototypes) * seen
+    moves = row - prototypes if observed is None else (row - prototypes) * observed
     if layer.distance == "cosine":
-        costs = layer.costs(row, seen, prototypes)[0]
+        costs = layer.costs(row, observed, prototypes)[0]
     else:
         costs = ops.sum(moves * moves, axis=-1)
     unit, cost = best_matching_units(costs)
@@ -103,24 +105,24 @@ def _online_steps_at_once(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> 
     (1 - h) |W - y|^2 + h |x - y|^2 - h (1 - h) |W - x|^2. So the BMUs follow from distances.
     """
     rows, alphas, sigmas = inputs
-    order = ops.arange(_STRIDE, dtype="int32")
+    order = ops.arange(_ROWS_AT_ONCE, dtype="int32")
 
     def step(table: Tensor, inputs: Nest) -> Nest:
         # A row to come has its distances in the table, and a past one its share in each prototype.
-        now, apart, alpha, sigma = inputs
+        now, to_other_rows, alpha, sigma = inputs
         costs = ops.take(table, now, axis=0)
         unit, cost = best_matching_units(costs)
         share = alpha * layer.neighborhood_weights(unit, sigma)
         kept = (1 - share) * table
-        later = kept + share * (apart[:, None] - (1 - share) * costs)
+        later = kept + share * (to_other_rows[:, None] - (1 - share) * costs)
         earlier = ops.where(order[:, None] < now, kept, share)
         return ops.where(order[:, None] > now, later, earlier), (unit, cost)
 
     table = ops.transpose(layer.costs(prototypes, None, rows))
     between_rows = layer.costs(rows, None, rows)
     shares, found = backend.scan(step, table, (order, between_rows, alphas, sigmas))
-    left = 1 - ops.sum(shares, axis=0)
-    return left[:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows), found
+    remaining = 1 - ops.sum(shares, axis=0)
+    return remaining[:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows), found
 
 
 def _count(

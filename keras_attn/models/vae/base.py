@@ -12,6 +12,7 @@ from keras_attn import backend, registry
 from keras_attn._core.plugin import config_of
 from keras_attn._core.random import draw_normal, integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Tensor
+from keras_attn.backend import keras_internals
 from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.errors import InputError
 from keras_attn.models.base import Model
@@ -50,7 +51,7 @@ class BaseVAE(Model):
         self.columns = registry.restore("columns", columns) if type(columns) is dict else columns
         self._training_noise = keras.random.SeedGenerator(self.seed)
         self._test_noise = keras.random.SeedGenerator(self.seed + 1)  # validating changes no run
-        self.means = RunningMeans()
+        self.trackers = RunningMeans()
         if latent_dim is None:
             raise InputError(f"A {type(self).__name__} needs a `latent_dim`.")
         self.encoder = registry.get("layer", encoder)
@@ -103,7 +104,7 @@ class BaseVAE(Model):
         keras.losses.get(loss)
         super().compile(optimizer, **kwargs)
         self.loss, self.kl_weight = loss, kl_weight
-        self.means = RunningMeans(["loss", "reconstruction_loss", "kl_loss"], others)
+        self.trackers = RunningMeans(["loss", "reconstruction_loss", "kl_loss"], others)
         if self.built and not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
 
@@ -146,8 +147,8 @@ class BaseVAE(Model):
             backend.apply_gradients(self.optimizer, gradients, variables)
         else:
             logs = loss()[1]
-        self.means.add(logs, samples)
-        for metric in self.means.others:
+        self.trackers.add(logs, samples)
+        for metric in self.trackers.others:
             metric.update_state(samples, logs["decoded"])
         return self.get_metrics_result()
 
@@ -195,7 +196,7 @@ class BaseVAE(Model):
 
     @property
     def metrics(self) -> list[keras.Metric]:
-        return list(self.means.metrics)
+        return list(self.trackers.metrics)
 
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         refuse(self, NO_WEIGHTS, sample_weight=sample_weight)
@@ -205,7 +206,20 @@ class BaseVAE(Model):
         return self._sampler.input_specs()
 
     def _prepare_fit(self, options: Config) -> None:
+        if self.compiled:
+            self._check_loss(keras.losses.get(self.loss))
         self._sampler.prepare_fit(options, getattr(self, "loss", None))
+
+    def _check_loss(self, loss: Any) -> None:
+        name = getattr(loss, "__name__", type(loss).__name__)
+        takes_one_hot = "categorical" in name.lower()
+        if name.lower().startswith("sparse") or (takes_one_hot and self.sample_shape[-1] == 1):
+            raise InputError(
+                f"The loss {name} compares classes, and these samples hold none. "
+                "Use 'binary_crossentropy', 'mse' or 'mae'."
+            )
+        if keras_internals.takes_logits(loss) and checks.ends_in_sigmoid(self.decoder):
+            raise InputError("The loss has `from_logits=True`, but the decoder ends in a sigmoid.")
 
     def get_config(self) -> Config:
         names = ("encoder", "decoder", "latent_dim", "seed", "columns")
@@ -215,7 +229,7 @@ class BaseVAE(Model):
         if not self.compiled:
             return {}
         config = config_of(self, "optimizer", "loss", "kl_weight", "steps_per_execution")
-        metrics = keras.saving.serialize_keras_object(self.means.others)
+        metrics = keras.saving.serialize_keras_object(self.trackers.others)
         return {**portable(config), "metrics": metrics}
 
 
