@@ -41,7 +41,7 @@ test-jax: .venv/installed-dev
 
 test-tensorflow: .venv/installed-dev
 	KERAS_BACKEND=tensorflow $(PYTEST) $(CORE:%=--ignore=%) \
-		-m 'not (once or thorough) or (recipe and not slow)'
+		-m 'not thorough and (not once or (recipe and not slow))'
 
 test-addons: .venv/installed-dev .venv-addons/installed
 	ADDONS_PYTHON=.venv-addons/bin/python $(BIN)/pytest -q tests/test_moving.py -k addons

@@ -25,6 +25,7 @@ from keras_attn import (
     testing,
 )
 from keras_attn._core import old_paths
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.distributing import distribute
 from keras_attn.errors import InputError
@@ -84,6 +85,7 @@ __all__ = [
     "SOMLayer",
     "SelfAttention",
     "Seq2Seq",
+    "TableEncoder",
     "Tagger",
     "TextClassifier",
     "Tokenizer",

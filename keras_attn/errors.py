@@ -1,5 +1,7 @@
 """The error for mistakes that the caller can correct, and checks of arguments."""
 
+from collections.abc import Iterable
+
 __all__ = ["InputError"]
 
 
@@ -32,3 +34,11 @@ def check_seed(seed: int) -> None:
     """Raise `InputError` for a seed outside the range that all backends accept."""
     if not 0 <= seed < 2**30:
         raise InputError(f"`seed` must be from 0 to {2**30 - 1}. Received: {seed!r}")
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    """Join the first names for a message, and say how many are left out."""
+    shown = [str(name) for name in names]
+    return ", ".join(shown[:most]) + (
+        f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    )

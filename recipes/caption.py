@@ -97,7 +97,7 @@ class Caption(Recipe):
 
     def read(self, source: str, split: str) -> Listing:
         where = self.options.pick("images", "encoding")
-        return ka.data.find_captioned(source, split, missing_ok=True, **where)
+        return ka.data.find_captioned(source, split, missing_ok=True, schema=self.schema, **where)
 
     def read_inputs(self) -> Listing | None:
         path = self.options.input
@@ -128,7 +128,7 @@ class Caption(Recipe):
         # do not mention the connection has one.
         residual = resumed.get("residual", True) if resumed else is_large
         tokenizer = ka.Tokenizer.from_texts(
-            texts, options.tokens, min_count=min_count, lowercase=True
+            texts, options.tokens, min_count=min_count, lowercase=True, version=self.schema.version
         )
         if options.backbone.endswith(".keras"):
             backbone = program.load_model(Path(options.backbone), keras.Model)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from keras_attn_recipes._runner import Recipe, flags, say
+from keras_attn_recipes._runner import Recipe, flags
 from keras_attn_recipes._runner.splits import sample_rows
+from keras_attn_recipes._runner.tables import results_first
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import numpy as np
@@ -32,11 +33,11 @@ class Options(TextOptions):
     label: str | None = None
     """A table's column of classes: a name, or a number from 1."""
     text: str | None = None
-    """A table's column of texts. By default the longest."""
+    """A table's column of texts. By default the one named like text, or else the longest."""
     header: Literal["auto", "yes", "no"] = "auto"
     """Whether the first row of a table names its columns."""
     fine: bool = False
-    """Keep labels such as LOC:city whole. By default their class is what precedes the colon."""
+    """Where lines start with labels such as LOC:city, keep those whole, and not just LOC."""
     tokens: Literal["word", "char", "subword", "space"] = "word"
     """What a token is."""
     max_length: int = 512
@@ -96,7 +97,7 @@ class Classify(TextRecipe):
         if not source:
             sentences, _, labels = ka.data.generate_reviews(1000)
             return [*zip(map(" ".join, sentences), labels, strict=True)]
-        given = options.pick("label", "text", "encoding", "fine")
+        given = {**options.pick("label", "text", "encoding", "fine"), "schema": self.schema}
         header = flags.ANSWERS[options.header]
         found = ka.data.read_labelled(str(source), header=header, split=split, **given)
         return [*zip(*found, strict=True)]
@@ -116,7 +117,7 @@ class Classify(TextRecipe):
             options.check_heads(2 * options.units)
             attention = ka.SelfAttention(options.heads, options.score, alignment=options.alignment)
         return ka.TextClassifier(
-            options.tokenizer(sentences, options.tokens),
+            self.tokenizer(sentences, options.tokens),
             {*labels},
             attention=attention,
             embedding_dim=2 * options.units,
@@ -126,47 +127,53 @@ class Classify(TextRecipe):
         )
 
     def train(self, training: Examples, validation: Examples) -> None:
-        say(f"{len(self.model.labels)} classes: {', '.join(self.model.labels[:20])}")
         known = [example for example in validation if example[1] in self.model.labels]
         self.fit_texts(self.model.batches, training, known)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         texts, right = columns_of(examples)
-        self.note_new_classes(set(right), self.model.labels)
+        self.note_new_classes(right, self.model.labels)
         found = self.model.classify(texts, batch_size=self.inference_size)
         if not self.options.input:
-            self.write(texts, right)
+            columns = {"right": right, **self.classify(texts)}
+            table = as_csv([[*columns], *zip(*columns.values(), strict=True)])
+            self.folder.write_text("predictions.csv", table)
+            self.write_page(texts, right)
         return {"accuracy": float(np.mean([*map(str, found)] == np.array(right)))}
 
-    def predict(self, inputs: list[str]) -> None:
-        print(as_lines(self.write(inputs, None)), end="")
+    def predict(self, inputs: ka.data.Examples) -> None:
+        texts, table = inputs.values.tolist(), inputs.table
+        results, used = self.classify(texts), inputs.columns or table.columns
+        if Path(str(self.options.input)).is_dir():
+            results, used = {"file": table.texts(0), **results}, ["file"]
+        self.folder.write_text("predictions.csv", results_first(results, table, used))
+        self.write_page(texts, None)
+        print(as_lines(results["class"]), end="")
 
-    def write(self, texts: list[str], right: list[str] | None) -> list[str]:
-        """Write each text's class, and a page for up to 300. A blank text gets no class."""
-        model, options, folder, size = self.model, self.options, self.folder, self.inference_size
-        probabilities = model.probabilities(texts, batch_size=size)
+    def classify(self, texts: list[str]) -> dict[str, list[str]]:
+        """Return the columns of predictions.csv. A blank text gets no class."""
+        probabilities = self.model.probabilities(texts, batch_size=self.inference_size)
         rows = [
-            (model.labels[row.argmax()], f"{row.max():.4f}", text) if text.strip() else ("", "", "")
-            for row, text in zip(probabilities, texts, strict=True)
+            (str(self.model.labels[x.argmax()]), f"{x.max():.4f}", text)
+            if text.strip()
+            else [""] * 3
+            for x, text in zip(probabilities, texts, strict=True)
         ]
-        columns = dict(zip(("class", "probability", "text"), columns_of(rows), strict=False))
-        if right:
-            columns = {"right": right, **columns}
-        elif Path(options.input or "-").is_dir():
-            reader = ka.data.Reader(encoding=options.encoding, kind="documents")
-            columns = {"file": reader(str(options.input)).table.texts(0), **columns}
-        table = as_csv([[*columns], *zip(*columns.values(), strict=True)])
-        folder.write_text("predictions.csv", table)
-        if model.attention:
-            filled = [index for index, text in enumerate(texts) if text.strip()]
-            some = [filled[index] for index in sample_rows(len(filled), 300, options.seed)]
-            few = [texts[index] for index in some]
-            labels, weights = model.classify(few, return_attention=True, batch_size=size)
-            truth = right and [right[index] for index in some]
-            names = [str(label) for label in labels]
-            page = ka.plotting.shaded_page(model.tokenizer, few, names, weights, truth)
-            folder.write_text("attention.html", page)
-        return [str(row[0]) for row in rows]
+        columns = columns_of(rows) or [[], [], []]
+        return dict(zip(("class", "probability", "text"), columns, strict=True))
+
+    def write_page(self, texts: list[str], right: list[str] | None) -> None:
+        """Show the words that weighed in up to 300 texts."""
+        model, size = self.model, self.inference_size
+        if not model.attention:
+            return
+        filled = [index for index, text in enumerate(texts) if text.strip()]
+        some = [filled[index] for index in sample_rows(len(filled), 300, self.options.seed)]
+        few = [texts[index] for index in some]
+        labels, weights = model.classify(few, return_attention=True, batch_size=size)
+        names, truth = [str(label) for label in labels], right and [right[index] for index in some]
+        page = ka.plotting.shaded_page(model.tokenizer, few, names, weights, truth)
+        self.folder.write_text("attention.html", page)
 
 
 main = Classify.main

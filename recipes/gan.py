@@ -10,7 +10,7 @@ from keras_attn.errors import check_positive
 
 @dataclass(frozen=True)
 class Options(SampleGANOptions):
-    """Train a GAN on images or on a table of numbers, or generate with a saved one.
+    """Train a GAN on images or on a table, or generate with a saved one.
 
     With no --data it learns scikit-learn's small digits.
     """
@@ -28,7 +28,7 @@ class GAN(SampleRecipe):
     options: Options
 
     def build(self, data: ka.data.Examples) -> ka.GAN:
-        packing = self.options.packing or (4 if data.kind == "numbers" else 1)
+        packing = self.options.packing or (1 if data.kind == "images" else 4)
         return ka.GAN(**self.gan_arguments(data, packing=packing), packing=packing)
 
 

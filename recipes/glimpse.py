@@ -89,7 +89,8 @@ class Glimpse(Recipe):
         self.image_shape = self.model.image_shape if self.options.task == "plain" else None
 
     def reader(self, **sizes: Any) -> ka.data.Reader:
-        return ka.data.Reader(kind="images", on_unreadable=self.skip_photo, stream=True, **sizes)
+        shared: dict[str, Any] = {"on_unreadable": self.skip_photo, "schema": self.schema}
+        return ka.data.Reader(kind="images", stream=True, **shared, **sizes)
 
     def read(self, source: FilePath | None, split: str) -> ka.data.Examples:
         longest = self.options.image_size
@@ -97,6 +98,7 @@ class Glimpse(Recipe):
             return self.reader(longest=longest, image_shape=self.image_shape)(str(source), split)
         data = self.reader(longest=longest)(source) if source else ka.data.read_small_digits()
         self.classes, self.image_shape = data.class_names, data.values.shape[1:]
+        self.say_notes(data)
         canvas = self.options.canvas or round(max(self.image_shape[:2]) * 60 / 28)
         self.options = replace(self.options, canvas=canvas)
         return data
@@ -152,7 +154,7 @@ class Glimpse(Recipe):
         rate = schedule(options.learning_rate, options.epochs * len(batches), decay=1)
         # XLA is twice as fast here, even on a CPU.
         self.model.compile(make_optimizer(rate), jit_compile=ka.backend.HAS_XLA)
-        say(f"{len(training[0]):,} images of {len(self.classes)} classes")
+        say(f"{len(training[0]):,} images to train on, {len(validation[0]):,} to validate on")
         rows = rows_in_memory(validation[0], options.seed)
         held = validation[0][rows], validation[1][rows]
         data = {"data": training, "validation": validation}

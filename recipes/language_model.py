@@ -113,7 +113,9 @@ class Options(TextOptions):
         draws = is_text if self.temperature is None else self.temperature > 0
         return {
             **flags.unless(is_text and self.reads_examples, "no texts are read in units", "unit"),
-            **flags.unless(self.reads_examples, "no table is read", "columns"),
+            **flags.unless(
+                self.reads_examples or (self.model and self.input), "no table is read", "columns"
+            ),
             **flags.unless(draws, "at --temperature 0 nothing is drawn", "top_k", "top_p"),
         }
 
@@ -139,8 +141,8 @@ class Options(TextOptions):
 
 
 class LanguageModeling(TextRecipe):
-    name, model_class, outputs = "language-model", ka.LanguageModel, ("samples.txt",)
-    monitor = ("val_perplexity",)
+    name, model_class = "language-model", ka.LanguageModel
+    outputs, monitor = ("samples.txt", "samples.csv"), ("val_perplexity",)
     options: Options
 
     def check_model(self) -> None:
@@ -162,7 +164,11 @@ class LanguageModeling(TextRecipe):
             return pairs(*ka.data.generate_arithmetic()[index])
         if not files:
             return pairs(*ka.data.generate_dates(8000))
-        shared: dict[str, Any] = {"encoding": options.encoding, "split": split}
+        shared: dict[str, Any] = {
+            "encoding": options.encoding,
+            "split": split,
+            "schema": self.schema,
+        }
         if options.task == "text":
             shared["text"] = next(iter(options.columns), None)
             found = (ka.data.read_corpus(file, options.unit, **shared) for file in files)
@@ -181,7 +187,7 @@ class LanguageModeling(TextRecipe):
         options = self.options
         assert options.tokens
         reserved = [SEPARATORS[options.task]] if options.task in SEPARATORS else []
-        tokenizer = options.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
+        tokenizer = self.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
         attention = None
         if options.attention != "none":
             options.check_heads(options.units or 0)
@@ -218,8 +224,10 @@ class LanguageModeling(TextRecipe):
             self.folder.write_text("samples.txt", as_lines(lines))
         return scores
 
-    def predict(self, inputs: list[str]) -> None:
-        print(text := as_lines(self.generate(inputs, self.options.max_length)), end="")
+    def predict(self, inputs: ka.data.Examples) -> None:
+        found = self.generate(inputs.values.tolist(), self.options.max_length)
+        print(text := as_lines(found), end="")
+        self.write_joined("samples.csv", inputs, {"sample": found})
         if self.writes_files:
             self.folder.write_text("samples.txt", text)
 

@@ -73,8 +73,8 @@ class Pix2Pix(GeneratingRecipe):
         return getattr(self.options, split) or (data if has_split else ())
 
     def read(self, sources: tuple[str, ...], split: str) -> ImagePairs:
-        reverse = self.options.reverse
-        read = partial(ka.data.read_image_pairs, *sources, reverse=reverse, stream=True)
+        shared: Config = {"on_unreadable": self.skip_photo, "schema": self.schema, "stream": True}
+        read = partial(ka.data.read_image_pairs, *sources, reverse=self.options.reverse, **shared)
         if split != "train":
             shapes = self.model.condition_shape, self.model.sample_shape
             return read(split=split, longest=max(shapes[1][:2]), shapes=shapes)
@@ -91,7 +91,13 @@ class Pix2Pix(GeneratingRecipe):
         names = [file.relative_to(path if path.is_dir() else path.parent) for file in files]
         stems = Counter(name.with_suffix("") for name in names)
         names = [x.with_suffix("") if stems[x.with_suffix("")] == 1 else x for x in names]
-        return ka.data.store_images(files, self.model.condition_shape), names
+        images = ka.data.store_images(
+            files,
+            self.model.condition_shape,
+            on_unreadable=self.skip_photo,
+            peak=self.schema.peak(files),
+        )
+        return images, [names[row] for row in images.origins]
 
     def keys(self, data: ImagePairs) -> range:
         return range(len(data.samples))

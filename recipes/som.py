@@ -5,25 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
-from itertools import chain
-from math import ceil, isnan
+from math import ceil
 from typing import Any, Literal
 
 from keras_attn_recipes._runner import Recipe, flags, say, schedule
 from keras_attn_recipes._runner.folder import RunFolder
 from keras_attn_recipes._runner.options import Precision, Training
+from keras_attn_recipes._runner.tables import as_frame, check_types, parse_types, results_last
 
 import keras
 import numpy as np
+import pandas as pd
 
 import keras_attn as ka
 from keras_attn._core.types import Config, FilePath, Shape
-from keras_attn.data.io.table_files import as_csv
 from keras_attn.data.readers.examples import Examples, Reader
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.som.base import PrototypeModel
 
 PICTURES = ("u-matrix", "hits", "classes", "components", "words", "prototypes")
+_TABLES = ("numbers", "table")
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Options(Training):
     """
 
     data: str | None = None
-    """A table (CSV, TSV, xlsx), a folder of documents or images, MNIST's layout, or tfds:NAME."""
+    """A table, a folder of documents or images, MNIST's layout, or tfds:NAME."""
     validation: str | None = None
     """Examples like --data, to measure after each epoch."""
     test: str | None = None
@@ -45,6 +46,9 @@ class Options(Training):
     """A table's class column, which is left out of training: a name, or a number from 1."""
     drop: tuple[str, ...] = ()
     """Columns to leave out of training."""
+    type: tuple[str, ...] = ()
+    """COLUMN=KIND, where a guess is wrong. The kinds are number, category, boolean, date,
+    date-dmy, date-mdy, text and id."""
     text: str | None = None
     """A table's column of documents. By default, one of long texts if there is one."""
     header: Literal["auto", "yes", "no"] = "auto"
@@ -69,7 +73,7 @@ class Options(Training):
     sigma: tuple[float, float] | None = None
     """The neighbourhood's first and last radius, in cells."""
     standardize: bool = True
-    """Scale each column of a table to unit variance."""
+    """Give each column of a table the same weight. Without this, only its numbers are used."""
     subsample: bool = True
     """Show the batch rule's early epochs only a sample of large data."""
     autoencoder: bool = False
@@ -88,13 +92,14 @@ class Options(Training):
     precision: Precision = "float32"
     """Keras' dtype policy, for the autoencoder. A map's distances are always in float32."""
 
-    with_model = ("label", "drop", "text", "header", "decimal")
+    with_model = ("label", "drop", "type", "text", "header", "decimal")
 
     def idle(self) -> flags.Idle:
         of_networks = ("units", "learning_rate", "precision")
         return {
             **flags.unless(self.autoencoder, "it is for --autoencoder", *of_networks),
             **flags.unless(not self.autoencoder, "--autoencoder trains by gradient", "algorithm"),
+            **flags.unless(self.standardize, "--no-standardize uses only numbers", "type"),
             **flags.unless(self.algorithm == "batch", "it is for the batch rule", "subsample"),
             **super().idle(),
         }
@@ -103,8 +108,9 @@ class Options(Training):
         """Refuse the options that do nothing for numbers, documents or images."""
         reason = f"the examples are {kind}"
         flags.refuse_idle(self, flags.unless(kind == "documents", reason, "regions", "text"))
+        flags.refuse_idle(self, flags.unless(kind in _TABLES, reason, "type"))
         is_asked = self.standardize and flags.is_given(self, "standardize") and not self.resume
-        if is_asked and kind != "numbers":
+        if is_asked and kind not in _TABLES:
             raise InputError(f"--standardize would do nothing, because {reason}. Leave it out.")
 
     def check(self) -> None:
@@ -139,6 +145,7 @@ class Map(Recipe):
         header, decimal = flags.ANSWERS[options.header], flags.DECIMALS[options.decimal]
         columns = options.label, options.drop, options.text
         self.reader = Reader(*columns, header, options.encoding, decimal=decimal, stream=True)
+        self.reader = replace(self.reader, on_unreadable=self.skip_photo)
         self.curves = ["loss" if options.autoencoder else "quantization_error"]
 
     @property
@@ -149,11 +156,19 @@ class Map(Recipe):
         if isinstance(self.model, ka.CompetitiveLearning):
             raise InputError(f"{self.options.model} has no lattice, so it is not a map.")
         self.suit_reader(self.model, self.model.row_shape)
+        encoder, numbers = (
+            self.model.table_encoder,
+            dict.fromkeys(self.model.columns or (), "number"),
+        )
+        check_types(self.options.type, encoder.types if encoder else numbers)
 
     def suit_reader(self, model: PrototypeModel, shape: Shape) -> None:
         """Make the reader give what the model takes."""
         if model.vectorizer:
             self.reader = replace(self.reader, kind="documents")
+        elif model.table_encoder:
+            types = {str(name): kind for name, kind in model.table_encoder.used_types.items()}
+            self.reader = replace(self.reader, kind="table", columns=[*types], types=types)
         elif len(shape) > 1:
             self.reader = replace(self.reader, kind="images", image_shape=(*shape, 1)[:3])
         else:
@@ -166,8 +181,10 @@ class Map(Recipe):
         return super().source(split) if split == "test" else self.options.validation
 
     def read(self, source: FilePath | None, split: str) -> Examples:
-        seed = self.options.seed
-        found = self.reader(source, split) if source else ka.data.generate_clusters(600, seed)
+        options, reader = self.options, replace(self.reader, schema=self.schema)
+        if split == "train" and options.standardize and self.schema.version > 1:
+            reader = replace(reader, types=parse_types(options.type))
+        found = reader(source, split) if source else ka.data.generate_clusters(600, options.seed)
         if split == "train":
             self.all_data = found
         return found
@@ -175,11 +192,13 @@ class Map(Recipe):
     def read_inputs(self) -> Examples | None:
         options = self.options
         reader = replace(self.reader, label=None, drop=options.drop if options.model else ())
-        return reader(options.input) if options.input else None
+        return replace(reader, schema=self.schema)(options.input) if options.input else None
 
     def keys(self, data: Examples) -> Sequence[Any]:
         if not self.options.hold_out:
             return super().keys(data)
+        if data.kind == "table":
+            return pd.util.hash_pandas_object(data.values, index=False).tolist()
         return [x if isinstance(x, str) else sha256(x).digest() for x in data.values]
 
     def held_count(self, distinct: int) -> int:
@@ -193,9 +212,14 @@ class Map(Recipe):
             "standardize": options.standardize and data.kind == "numbers",
             "columns": data.columns if data.kind == "numbers" else None,
             "table_width": len(data.table.columns),
-            "vectorizer": ka.data.TfIdf.from_texts(data.values) if has_words else None,
             **options.pick("lattice", "neighborhood", "seed"),
         }
+        if has_words:
+            common["vectorizer"] = ka.data.TfIdf.from_texts(
+                data.values, version=self.schema.version
+            )
+        elif data.kind == "table":
+            common["table_encoder"] = ka.TableEncoder.from_frame(data.values, types=data.types)
         model: PrototypeModel
         if options.autoencoder:
             model = build_autoencoder(data, options, common)
@@ -211,9 +235,11 @@ class Map(Recipe):
         model, options = self.model, self.options
         self.say_notes(self.all_data)
         x = batches = model.vectorizer(data.values) if model.vectorizer else data.values
+        if model.table_encoder:
+            x = batches = model.table_encoder.features(x)
         model.adapt(x)
-        if data.kind == "numbers":
-            describe_columns(data)
+        if data.kind in _TABLES:
+            note_odd_columns(as_frame(data))
         rows, columns = model.shape
         if len(data.values) < rows * columns:
             say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
@@ -226,7 +252,12 @@ class Map(Recipe):
             batches = ka.data.SampleBatches(dense, None, batch_size, seed=options.seed)
             fit_options = {"validation_batch_size": size}
         held = validation and (validation.values,)
-        checked = {"data": (data.values, data.labels), "validation": held}
+        if held and model.table_encoder:
+            held = (model.table_encoder.features(*held),)
+        checked = {
+            "data": (x if model.table_encoder else data.values, data.labels),
+            "validation": held,
+        }
         self.fit(batches, held, checked, epochs=epochs, **fit_options)
         if data.labels is not None:
             self.model.calibrate(x, data.labels)
@@ -244,6 +275,8 @@ class Map(Recipe):
         if data.labels is not None:
             metrics["purity"] = model.purity(data.values, data.labels)
             if model.labels is not None:
+                # A rare class may have no cell, so the model's own list is not whole.
+                self.note_new_classes(data.labels, self.schema.classes or model.labels)
                 known = np.array([label is not None for label in data.labels])
                 guesses = model.classify(data.values[known]).astype(str)
                 metrics["accuracy"] = float(np.mean(guesses == data.labels[known]))
@@ -267,7 +300,10 @@ def lengths(data: Examples, options: Options) -> tuple[int, int | None]:
 def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) -> ka.DeepSOM:
     epochs, size = lengths(data, options)
     steps = epochs * max(1, len(data.values) // (size or 1))
-    width = len(common["vectorizer"].words) if common["vectorizer"] else data.values[0].size
+    if data.kind == "documents":
+        width = len(common["vectorizer"].words)
+    else:
+        width = common["table_encoder"].width if data.kind == "table" else data.values[0].size
     if data.kind == "images":
         encoder = ka.networks.image_encoder(data.values.shape[1:], options.units, jitter=0.1)
         decoder = ka.networks.mlp([128, 256, width], output_activation="sigmoid")
@@ -290,13 +326,11 @@ def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) 
     return deep
 
 
-def describe_columns(data: Examples) -> None:
-    more = ", ..." if len(data.columns) > 20 else ""
-    say(f"mapping the columns {', '.join(data.columns[:20])}{more}")
-    for name, column in zip(data.columns, data.values.T, strict=True):
-        if len(np.unique(column[~np.isnan(column)])) < 2:
+def note_odd_columns(frame: pd.DataFrame) -> None:
+    for name, column in frame.items():
+        if column.iloc[:100].nunique() < 2 and column.nunique() < 2:
             say(f"column {name!r} is constant: another value in it only adds to `distance`")
-        elif len(column) > 5 and (np.diff(column) == 1).all():
+        elif column.dtype.kind == "f" and len(column) > 5 and (np.diff(column) == 1).all():
             say(f"column {name!r} counts the rows: if it is only an id, --drop it")
 
 
@@ -307,21 +341,20 @@ def assignments(model: PrototypeModel, data: Examples, classify: bool = False) -
     added["distance"] = [f"{distance:.6g}" for distance in distances]
     if classify:
         added["class"] = model.classify(data.values)
-    # Where the user has a column of one of these names, theirs keeps it.
-    names = [f"som_{name}" if name in data.table.columns else name for name in added]
-    places = zip(data.table.rows, distances, *added.values(), strict=True)
-    rows = ([*cells, *([""] * len(new) if isnan(far) else new)] for cells, far, *new in places)
-    return as_csv(chain([[*data.table.columns, *names]], rows))
+    is_placed = ~np.isnan(distances)
+    added = {name: np.where(is_placed, np.asarray(x, object), "") for name, x in added.items()}
+    return results_last(data.table, added, "som")
 
 
 def note_far_rows(model: PrototypeModel, data: Examples) -> None:
     """Even a row in the wrong units has a nearest cell, so say when it is nowhere near."""
     if not model.standardize or model.vectorizer:
         return
-    deviations = model.quantization_error(data.values, per_row=True) / np.sqrt(model.width)
+    deviations = model.quantization_error(data.values, per_row=True) / np.sqrt(len(data.columns))
     if len(far := np.flatnonzero(deviations > 5)):
+        line = data.table.cells.index[far[0]]
         say(
-            f"warning: {data.table.source}, line {data.table.lines[far[0]]} is over 5 standard "
+            f"warning: {data.table.source}, line {line} is over 5 standard "
             f"deviations a column from every cell ({len(far)} such in all). Are the units right?"
         )
 
@@ -333,7 +366,7 @@ def draw(model: PrototypeModel, data: Examples, folder: RunFolder, regions: int)
     }
     if data.labels is not None:
         pictures["classes"] = partial(ka.plotting.class_map, x=data.values, y=data.labels)
-    if data.kind == "numbers":
+    if data.kind in _TABLES:
         pictures["components"] = ka.plotting.component_planes
     elif data.kind == "documents":
         pictures["words"] = partial(ka.plotting.word_map, regions=regions)

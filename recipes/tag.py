@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_attn_recipes._runner import flags, say
+from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.tables import Columns, results_last
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, columns_of
 
 import keras_attn as ka
+from keras_attn.data.io.files import suffix_of
+from keras_attn.data.io.table_files import is_table
+from keras_attn.data.io.text import read_text
+from keras_attn.data.io.tfds import is_tfds
+from keras_attn.data.readers.tagged import Words, has_tags, read_words
 from keras_attn.errors import InputError
 
 Examples = list[tuple[list[str], list[str]]]
@@ -22,7 +28,7 @@ class Options(TextOptions):
     data: str | None = None
     """CoNLL-U, or a word and its tag on each line, with an empty line after each sentence."""
     input: str | None = None
-    """Sentences to tag: one a line, or a .conllu file. - is standard input."""
+    """Sentences to tag, one a line, or words in the form of --data. - is standard input."""
     label: str | None = None
     """The column of tags: a number from 1, or a name in CoNLL-U. By default upos, or the last."""
     pretokenized: bool = False
@@ -39,7 +45,7 @@ class Options(TextOptions):
     with_model = ("label", "pretokenized", "batch_size")
 
     def idle(self) -> flags.Idle:
-        has_lines = self.input and not is_conllu(self.input)
+        has_lines = self.input and not is_conll(self.input)
         return {
             **flags.unless(has_lines, "--input has no lines of text to split", "pretokenized"),
             **flags.unless(self.reads_examples, "no tags are read", "label"),
@@ -48,22 +54,35 @@ class Options(TextOptions):
 
 
 class Tag(TextRecipe):
-    name, model_class, outputs = "tag", ka.Tagger, ("tags.tsv",)
+    name, model_class, outputs = "tag", ka.Tagger, ("tags.tsv", "tags.csv")
     monitor, curves = ("val_accuracy", "val_loss"), ("accuracy", "loss")
     options: Options
 
     def read(self, source: str | None, split: str) -> Examples:
         if not source:
             return [*zip(*ka.data.generate_reviews(1000)[:2], strict=True)]
-        found = ka.data.read_tagged(source, self.options.label, self.options.encoding)
+        found = ka.data.read_tagged(
+            source, self.options.label, self.options.encoding, schema=self.schema
+        )
         return [*zip(*found, strict=True)]
 
-    def read_inputs(self) -> list[list[str]] | None:
-        options = self.options
-        if options.input and is_conllu(options.input):
-            return ka.data.read_tagged(options.input, encoding=options.encoding)[0]
-        split = str.split if options.pretokenized else self.model.split
-        return [split(line) for line in super().read_inputs()] if options.input else None
+    def read_inputs(self) -> Words | ka.data.Examples | None:
+        source, encoding, schema = self.options.input, self.options.encoding, self.schema
+        if not source or is_tfds(source) or Path(source).is_dir():
+            return super().read_inputs()
+        text = (
+            None
+            if is_table(source) and suffix_of(source) != ".tsv"
+            else read_text(source, encoding)
+        )
+        if text is None:
+            table = schema.open(source, {"word": None}, encoding=encoding, is_bare=True)
+            has_words = schema.recorded(table, "word") is not None and table.width > 1
+        else:
+            has_words = is_conll(source) or has_tags(text, self.model.tags)
+        if has_words:
+            return read_words(source, {"word": None}, encoding, schema, text)
+        return ka.data.read_inputs(source, ka.data.Schema(), encoding=encoding, content=text)
 
     def build(self, training: Examples) -> ka.Tagger:
         options = self.options
@@ -71,7 +90,9 @@ class Tag(TextRecipe):
         if len(names := {tag for own in tags for tag in own}) < 2:
             raise InputError(f"{options.data} has only the tag {tags[0][0]!r}. Is --label right?")
         return ka.Tagger(
-            options.tokenizer([*map(" ".join, sentences)], "space"),
+            self.tokenizer(
+                [*map(" ".join, sentences)] if self.schema.version == 1 else sentences, "space"
+            ),
             names,
             character_units=options.character_units or None,
             word_dropout=options.word_dropout,
@@ -79,7 +100,6 @@ class Tag(TextRecipe):
         )
 
     def train(self, training: Examples, validation: Examples) -> None:
-        say(f"{len(self.model.tags)} tags: {', '.join(self.model.tags[:20])}")
         known = [example for example in validation if set(example[1]) <= set(self.model.tags)]
         self.fit_texts(self.model.batches, training, known)
 
@@ -91,15 +111,29 @@ class Tag(TextRecipe):
             self.folder.write_text("tags.tsv", as_columns(sentences, found))
         return ka.metrics.tag_scores(found, right)
 
-    def predict(self, inputs: list[list[str]]) -> None:
-        text = as_columns(inputs, self.model.tag(inputs, batch_size=self.inference_size))
-        print(text, end="")
-        if self.writes_files:
-            self.folder.write_text("tags.tsv", text)
+    def predict(self, inputs: Words | ka.data.Examples) -> None:
+        if isinstance(inputs, Words):
+            sentences = inputs.sentences("word")
+        else:
+            sentences = [
+                *map(str.split if self.options.pretokenized else self.model.split, inputs.values)
+            ]
+        tags = self.model.tag(sentences, batch_size=self.inference_size)
+        print(text := as_columns(sentences, tags), end="")
+        if not self.writes_files:
+            return
+        self.folder.write_text("tags.tsv", text)
+        if isinstance(inputs, Words):
+            numbers = [number for number, own in enumerate(tags, 1) for _ in own]
+            results: Columns = {"sentence": numbers, "tag": [tag for own in tags for tag in own]}
+            self.folder.write_text("tags.csv", results_last(inputs.table, results, "predicted"))
+        else:
+            joined = {"words": [*map(" ".join, sentences)], "tags": [*map(" ".join, tags)]}
+            self.write_joined("tags.csv", inputs, joined)
 
 
-def is_conllu(path: str) -> bool:
-    return ".conllu" in Path(path.lower()).suffixes
+def is_conll(path: str) -> bool:
+    return bool({".conll", ".conllu"} & {*Path(path.lower()).suffixes})
 
 
 def as_columns(sentences: list[list[str]], tags: list[list[str]]) -> str:

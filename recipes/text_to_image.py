@@ -68,7 +68,14 @@ class TextToImage(GeneratingRecipe):
         shape = None if split == "train" else self.model.sample_shape
         size, encoding = self.options.size, self.options.encoding
         return ka.data.read_captioned(
-            source, split, longest=size, shape=shape, encoding=encoding, stream=True
+            source,
+            split,
+            longest=size,
+            shape=shape,
+            encoding=encoding,
+            stream=True,
+            on_unreadable=self.skip_photo,
+            schema=self.schema,
         )
 
     def read_inputs(self) -> list[str] | None:
@@ -87,7 +94,9 @@ class TextToImage(GeneratingRecipe):
     def build(self, data: Captioned) -> ka.CGAN:
         options = self.options
         min_count = 3 if len(data.captions) > 5000 else 1
-        tokenizer = ka.Tokenizer.from_texts(data.captions, min_count=min_count, lowercase=True)
+        tokenizer = ka.Tokenizer.from_texts(
+            data.captions, min_count=min_count, lowercase=True, version=self.schema.version
+        )
         condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
         latent_dim, filters = options.latent_dim, options.filters
         return ka.CGAN(

@@ -57,7 +57,7 @@ class Options(TextOptions):
     """Leave out of training the pairs that have more tokens than this on either side."""
 
     input: str | None = None
-    """Sentences to translate, one a line. - is standard input."""
+    """Sentences to translate: one a line, or a table like --data. - is standard input."""
     beam_size: int = 5
     """1 is greedy decoding."""
     length_penalty: float = 1.0
@@ -66,7 +66,7 @@ class Options(TextOptions):
     tokens: Annotated[Literal["word", "char", "subword"] | None, _by_task("tokens")] = None
     """What a token is. With --copy, by default a word."""
     vocabulary_size: int | None = None
-    """The most tokens on each side. By default 4,000 subwords, or all words or characters."""
+    """The most tokens a side. By default 4,000 subwords and 256 bytes, or all words."""
 
     attention: Literal["luong", "bahdanau", "multi_head", "none"] = "luong"
     """The attention layer."""
@@ -132,7 +132,8 @@ class Options(TextOptions):
         for name in ("data", "validation", "test"):
             if len(files := getattr(self, name)) > 2:
                 raise InputError(f"--{name} takes one file or two. Received: {len(files)}")
-        if self.columns and 1 not in map(len, (self.data, self.validation, self.test)):
+        sets = (self.data, self.validation, self.test)
+        if self.columns and self.is_scored and 1 not in map(len, sets):
             raise InputError("--columns is for one file of pairs. To reverse two files, swap them.")
         if self.attention == "none" and (self.score or self.alignment != "soft"):
             raise InputError("--attention none has no --score and no --alignment.")
@@ -151,7 +152,7 @@ class Options(TextOptions):
 
 class Translate(TextRecipe):
     name, model_class = "translate", ka.Seq2Seq
-    outputs = ("translations.txt", "alignment-*.png")
+    outputs = ("translations.txt", "translations.csv", "alignment-*.png")
     monitor, inference_size = ("val_bleu", "val_chrf", "val_loss"), 32
     options: Options
 
@@ -164,9 +165,12 @@ class Translate(TextRecipe):
         if not files:
             return [*zip(*ka.data.generate_dates(8000, options.seed), strict=True)]
         columns, header = options.columns or None, flags.ANSWERS[options.header]
-        found = ka.data.read_parallel(
-            *files, columns=columns, header=header, encoding=options.encoding, split=split
-        )
+        shared: dict[str, Any] = {
+            "encoding": options.encoding,
+            "split": split,
+            "schema": self.schema,
+        }
+        found = ka.data.read_parallel(*files, columns=columns, header=header, **shared)
         pairs = [pair for pair in zip(*found, strict=True) if all(pair) or split != "train"]
         if len(pairs) < len(found[0]):
             say(f"leaving out {len(found[0]) - len(pairs):,} pairs with an empty side")
@@ -174,7 +178,7 @@ class Translate(TextRecipe):
 
     def prepare(self, examples: Any, split: str) -> Any:
         if split in ("test", "input"):
-            texts = examples if split == "input" else [source for source, _ in examples]
+            texts = examples.values if split == "input" else [source for source, _ in examples]
             check_lengths((len(self.model.source_tokenizer.encode(x)) for x in texts), f"--{split}")
         elif split == "validation" and not self.options.model:
             return self.short_enough(examples, ka.limits.SOURCE_TOKENS)[0]
@@ -184,7 +188,7 @@ class Translate(TextRecipe):
         options = self.options
         assert options.tokens and options.units
         attention = make_attention(options)
-        source, target = (options.tokenizer(side, options.tokens) for side in columns_of(training))
+        source, target = (self.tokenizer(side, options.tokens) for side in columns_of(training))
         score = ka.scores.General(scale=options.units**-0.5)
         copy = options.copy and ka.CopyAttention(
             len(target), score, options.copy_mode, options.coverage
@@ -216,9 +220,11 @@ class Translate(TextRecipe):
             self.write(sorted(sources, key=lambda text: abs(len(text.split()) - 10)), found)
         return {**scores, "perplexity": float(logs["perplexity"])}
 
-    def predict(self, inputs: list[str]) -> None:
-        print(as_lines(found := self.translate(inputs)), end="")
-        self.write(inputs, found)
+    def predict(self, inputs: ka.data.Examples) -> None:
+        texts = inputs.values.tolist()
+        print(as_lines(found := self.translate(texts)), end="")
+        self.write_joined("translations.csv", inputs, {"translation": found})
+        self.write(texts, found)
 
     def translate(self, texts: list[str]) -> list[str]:
         beam_size, penalty = self.options.beam_size, self.options.length_penalty

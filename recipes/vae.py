@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.samples import SampleOptions, SampleRecipe
+from keras_attn_recipes._runner.samples import SampleOptions, SampleRecipe, sample_shape
+from keras_attn_recipes._runner.tables import results_first
 
 import keras_attn as ka
-from keras_attn.data.io.table_files import as_csv
 from keras_attn.errors import InputError
 from keras_attn.models.vae.base import BaseVAE
 
 
 @dataclass(frozen=True)
 class Options(SampleOptions):
-    """Train a VAE on images or on a table of numbers, or generate with a saved one.
+    """Train a VAE on images or on a table, or generate with a saved one.
 
     With no --data it learns scikit-learn's small digits.
     """
@@ -51,15 +51,16 @@ class VAE(SampleRecipe):
         return self.read(self.options.input, "test") if self.options.input else []
 
     def build(self, data: ka.data.Examples) -> BaseVAE:
-        options, shape = self.options, data.values.shape[1:]
+        options, of_table = self.options, self.table_arguments(data)
+        shape = sample_shape(data, of_table)
         condition = ka.networks.Classes(len(data.class_names)) if options.conditional else None
         encoder = ka.networks.gaussian_encoder(
             shape, options.latent_dim, condition, filters=options.filters
         )
-        arguments = encoder, self.generator(data, condition), options.latent_dim, options.seed
+        arguments = encoder, self.generator(shape, condition), options.latent_dim, options.seed
         if options.conditional:
-            return ka.CVAE(*arguments, classes=data.class_names, columns=self.columns(data))
-        return ka.VAE(*arguments, columns=self.columns(data))
+            return ka.CVAE(*arguments, classes=data.class_names, **of_table)
+        return ka.VAE(*arguments, **of_table)
 
     def compile(self, batches: ka.data.SampleBatches) -> None:
         self.model.compile(self.adam(self.options.epochs * len(batches), beta_1=0.9))
@@ -72,10 +73,11 @@ class VAE(SampleRecipe):
         labels, size = data.labels if self.classes else None, self.inference_size
         inputs = (x for x in (labels, self.values(data)[:]) if x is not None)
         rebuilt = self.model.reconstruct(*inputs, batch_size=size)
-        if data.kind == "numbers":
-            # Rows with a missing value are left out, so each needs to say where it came from.
-            rows = zip(["line", *data.table.lines], self.as_table(rebuilt, labels), strict=True)
-            print(text := as_csv([line, *row] for line, row in rows), end="")
+        if data.kind != "images":
+            # A row with no class may be left out, so each says where it came from.
+            results = {"line": data.table.lines, **self.as_columns(rebuilt, labels)}
+            used = [*results][1:] if data.table.has_header else data.table.columns
+            print(text := results_first(results, data.table, used), end="")
             self.folder.write_text("reconstructions.csv", text)
             return
         tiles = data.values[:10], rebuilt[:10]

@@ -40,6 +40,12 @@ LINES = {
     " --units 8",
 }
 ROWS = np.random.default_rng(0).normal(5, 2, (30, 3))
+MIXED_TABLE = """user_id;size;region;joined;active;note;kind
+7;1,5;EU;25/03/2024;yes;called about the bill;a
+3;;NA;03/04/2024;no;wrote about the delivery;b
+9;2,25;APAC;;yes;asked about the login;a
+4;0,5;NA;01/02/2024;;called about the delivery;b
+"""
 
 
 def random_inputs(model):
@@ -147,6 +153,17 @@ def save_perplexity(file):
     model.save(file)
 
 
+def save_mixed_table(file):
+    """Save a map with a `TableEncoder` of every type of column, and a `Schema`."""
+    file.with_suffix(".csv").write_text(MIXED_TABLE)
+    schema = ka.data.Schema()
+    data = ka.data.Reader("kind", types={}, schema=schema)(file.with_suffix(".csv"))
+    som = ka.SOM((2, 2), seed=0, schema=schema)
+    som.fit(data.values, verbose=0)
+    som.save(file)
+    np.savez_compressed(file.with_suffix(".npz"), distances=som.distances(data.values))
+
+
 def save_stepping(file):
     """Save a functional model that uses one decoder whole, and also a step at a time."""
     keras.utils.set_random_seed(0)
@@ -167,6 +184,7 @@ if __name__ == "__main__":
         "penalized-gan.keras": save_penalized_gan,
         "perplexity.keras": save_perplexity,
         "stepping.keras": save_stepping,
+        "mixed-table.keras": save_mixed_table,
     }
     for name, save in savers.items():
         if not (root / name).exists():

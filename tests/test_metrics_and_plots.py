@@ -38,3 +38,15 @@ def test_learning_curves_pair_training_with_validation():
     figure = ka.plotting.learning_curves({"loss": [3, 2], "val_loss": [4, 3], "val_bleu": [1, 9]})
     drawn = [[list(line.get_ydata()) for line in axes.lines] for axes in figure.axes]
     assert drawn == [[[3, 2], [4, 3]], [[1, 9]]]
+
+
+@pytest.mark.parametrize("text", ["แมวของฉันชอบกินปลา", "我的猫喜欢吃鱼", "ねこはさかながすきです"])
+def test_a_perfect_translation_without_spaces_scores_100(text):
+    assert ka.metrics.translation_scores([text], [text])["bleu"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    "right, found", [("B-X L-X O U-Y", "B-X L-X O O"), ("B I O B", "B I O O"), ("U-X U-X", "U-X O")]
+)
+def test_one_of_two_entities_in_every_scheme(right, found):
+    assert ka.metrics.tag_scores([found.split()], [right.split()])["f1"] == pytest.approx(2 / 3)

@@ -15,9 +15,7 @@ def _moved_into(folder: str, names: str) -> dict[str, str]:
 MODULES = {
     **_moved_into("data.io", "feature_cache idx image_store text"),
     **_moved_into("data.preprocessing", "tfidf tokenizer"),
-    **_moved_into(
-        "data.readers", "captions corpus examples image_pairs labelled parallel table tagged"
-    ),
+    **_moved_into("data.readers", "captions corpus examples image_pairs labelled parallel tagged"),
     **_moved_into("data.synthetic", "clusters memory_tasks"),
     **_moved_into("layers.attention", "copy_attention inspection multi_head"),
     **_moved_into("layers.recurrent", "attention_decoder ntm_cell"),
@@ -33,6 +31,7 @@ MODULES = {
     "data.reviews": "data.synthetic.texts",
     "data.sample_batches": "data.batching.samples",
     "data.scenes": "data.batching.samples",
+    "data.table": "data.readers.frames",
     "decoding.search": "decoding.hypotheses",
     "layers.attention_pooling": "layers.attention.bahdanau",
     "layers.bahdanau_attention": "layers.attention.bahdanau",

@@ -7,15 +7,18 @@ from keras_attn.data.io.idx import read_idx
 from keras_attn.data.io.image_store import StoredImages, read_images, store_images
 from keras_attn.data.io.text import read_lines
 from keras_attn.data.preprocessing.scaling import Columns
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tfidf import TfIdf
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.data.readers.captions import Captioned, find_captioned, read_captioned
-from keras_attn.data.readers.corpus import read_corpus
+from keras_attn.data.readers.corpus import read_corpus, read_inputs
 from keras_attn.data.readers.examples import Examples, Reader, read_small_digits
+from keras_attn.data.readers.frames import read_frame, read_table
 from keras_attn.data.readers.image_pairs import ImagePairs, read_image_pairs
 from keras_attn.data.readers.labelled import read_labelled
 from keras_attn.data.readers.parallel import hold_out, read_parallel
-from keras_attn.data.readers.table import Table, read_table
+from keras_attn.data.readers.schema import Schema
+from keras_attn.data.readers.table import Table
 from keras_attn.data.readers.tagged import read_tagged
 from keras_attn.data.synthetic.clusters import generate_clusters
 from keras_attn.data.synthetic.memory_tasks import EpisodeBatches, Episodes, generate_episodes
@@ -33,8 +36,10 @@ __all__ = [
     "Reader",
     "SampleBatches",
     "SceneBatches",
+    "Schema",
     "StoredImages",
     "Table",
+    "TableEncoder",
     "TextBatches",
     "TfIdf",
     "Tokenizer",
@@ -49,9 +54,11 @@ __all__ = [
     "pad",
     "read_captioned",
     "read_corpus",
+    "read_frame",
     "read_idx",
     "read_image_pairs",
     "read_images",
+    "read_inputs",
     "read_labelled",
     "read_lines",
     "read_parallel",

@@ -8,7 +8,7 @@ import regex
 
 from keras_attn.errors import InputError
 
-_HAN = regex.compile(r"\p{Han}")
+_SPACELESS = {"zh": r"\p{Han}", "char": r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hiragana}]"}
 
 
 def bleu(hypotheses: Sequence[str], references: Sequence[str], tokenize: str = "13a") -> float:
@@ -69,10 +69,19 @@ def exact_match(hypotheses: Sequence[str], references: Sequence[str]) -> float:
 
 
 def bleu_tokenizer(references: Sequence[str]) -> str:
-    """Choose sacrebleu's tokenizer: `zh` for Chinese, `none` for tokenized text, else `13a`."""
-    if 2 * sum(bool(_HAN.search(text)) for text in references) > len(references):
-        return "zh"
-    return "none" if 2 * sum(t.endswith(" .") for t in references) > len(references) else "13a"
+    """Choose sacrebleu's tokenizer.
+
+    Args:
+        references: The texts to score against.
+
+    Returns:
+        By what most of them are: `"char"` for Thai, Lao, Khmer, Burmese or Japanese, `"zh"` for
+            Chinese, `"none"` for tokenized text, and otherwise `"13a"`.
+    """
+    for name, pattern in (*reversed(_SPACELESS.items()), ("none", r" \.\Z")):
+        if 2 * sum(bool(regex.search(pattern, text)) for text in references) > len(references):
+            return name
+    return "13a"
 
 
 def translation_scores(
@@ -86,8 +95,7 @@ def translation_scores(
     Args:
         hypotheses: The generated texts.
         references: One reference for each text.
-        tokenize: The name of sacrebleu's tokenizer for BLEU. By default it is `"zh"` if most
-            references are Chinese, `"none"` if most look tokenized, and otherwise `"13a"`.
+        tokenize: The name of sacrebleu's tokenizer for BLEU. By default `bleu_tokenizer` chooses.
         lowercase: Whether to compare the texts in lower case.
 
     Returns:

@@ -12,10 +12,12 @@ from keras import ops
 
 from keras_attn import backend
 from keras_attn._core.compile_cache import CompileCache, Compiled
+from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, FilePath, Nest, Shape, Tensor
 from keras_attn.backend import distributed, keras_internals
 from keras_attn.backend.distributed.whole import part
 from keras_attn.data.batching.buckets import InputBatches, LengthBatches, WeightedBatches
+from keras_attn.data.readers.schema import Schema
 from keras_attn.distributing import adopt
 from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import (
@@ -35,7 +37,11 @@ from keras_attn.saving import as_float32, portable
 
 
 class Model(keras.Model):
-    """The base of every model. It checks Keras' arguments, and saves its random state."""
+    """The base of every model. It checks Keras' arguments, and saves its random state.
+
+    Attributes:
+        schema: How its training table was read, as a `ka.data.Schema`, or `None`. It is saved.
+    """
 
     _objective: CrossEntropyObjective | None = None
     """What `loss`, `metrics` and `class_weight` mean to a model that predicts classes or tokens."""
@@ -47,8 +53,9 @@ class Model(keras.Model):
     _predicts_each_token = True
     _returns_undivided_loss = True  # tells the backend to divide it among the replicas
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, schema: Schema | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.schema = schema
         self._compile_cache = CompileCache()
         adopt(self)
 
@@ -282,8 +289,15 @@ class Model(keras.Model):
         """Describe what `call` takes. Keras would guess float32, and the first batch's lengths."""
         raise NotImplementedError
 
+    def get_config(self) -> Config:
+        return {**super().get_config(), **config_of(self, "schema")}
+
     @classmethod
     def from_config(cls, config: Config) -> Self:
+        config = {"schema": Schema(version=1), **config}  # a file of version 0.1.0 has none
+        for name in ("schema", "table_encoder"):
+            if isinstance(config.get(name), dict):
+                config[name] = keras.saving.deserialize_keras_object(config[name])
         return cls(**config)
 
     def get_compile_config(self) -> Config:

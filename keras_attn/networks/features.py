@@ -1,6 +1,11 @@
 """Feature extractors, for comparing generated samples with real ones and for captioning."""
 
-from math import ceil
+import json
+import warnings
+from contextlib import suppress
+from math import ceil, isqrt
+from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -33,12 +38,16 @@ def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequen
     return classifier
 
 
-def pretrained_grid(preset: str = "hf://timm/resnet50.a1_in1k", size: int = 224) -> keras.Model:
+def pretrained_grid(
+    preset: str = "hf://timm/resnet50.a1_in1k", size: int | None = None
+) -> keras.Model:
     """Load a keras-hub image backbone that outputs its last feature map.
+
+    It scales the pixels as the preset says. A vision transformer's patches are laid out as a grid.
 
     Args:
         preset: The name or path of a keras-hub preset.
-        size: The side of the input images, in pixels.
+        size: The side of the input images, in pixels. By default the preset's own.
 
     Returns:
         A model from images (B, size, size, 3), from 0 to 1, to (B, rows, columns, channels).
@@ -58,11 +67,39 @@ def pretrained_grid(preset: str = "hf://timm/resnet50.a1_in1k", size: int = 224)
             f"The preset {preset} could not be loaded. Check its name. With no network, fetch "
             f"its folder on another machine, and give that path in its place. The cause: {cause}"
         ) from error
+    usual_size, mean, deviation = _preprocessing(keras_hub, preset)
+    given = keras.tree.flatten(backbone.input)[0]
+    size = size or given.shape[1] or usual_size
+    if given.shape[1] not in (None, size):
+        raise InputError(f"{preset} takes images of {given.shape[1]} pixels, and not {size}.")
     images = keras.Input((size, size, 3))
-    mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # ImageNet's
     x = layers.Normalization(mean=mean.tolist(), variance=(deviation**2).tolist())(images)
     # As a plain model, a saved ResNet opens without keras-hub.
-    return keras.Model(images, keras.Model(backbone.input, backbone.output)(x))
+    grid = keras.Model(given, backbone.output)(x)
+    if grid.ndim == 3:  # the patches, after any class and register tokens
+        side = isqrt(grid.shape[1])
+        patches = layers.Cropping1D((grid.shape[1] - side**2, 0))(grid)
+        grid = layers.Reshape((side, side, grid.shape[2]))(patches)
+    return keras.Model(images, grid)
+
+
+def _preprocessing(keras_hub: Any, preset: str) -> tuple[int, np.ndarray, np.ndarray]:
+    """Return a preset's image size, and the mean and the deviation of pixels from 0 to 1."""
+    with suppress(ValueError, OSError):  # a preset need not have a converter
+        if (converter := keras_hub.layers.ImageConverter.from_preset(preset)) is not None:
+            scale, offset = (np.ones(3) * x for x in (converter.scale or 1, converter.offset or 0))
+            deviation = 1 / (255 * scale)
+            size = converter.image_size[0] if converter.image_size else 224
+            return size, (-offset * deviation).round(6), deviation.round(6)
+    with suppress(ImportError, ValueError, OSError, KeyError):  # keras-hub does not read this file
+        from huggingface_hub import hf_hub_download
+
+        name, repository = "preprocessor_config.json", preset.removeprefix("hf://")
+        file = Path(preset, name) if repository == preset else hf_hub_download(repository, name)
+        config = json.loads(Path(file).read_text())
+        return 224, np.array(config["image_mean"]), np.array(config["image_std"])
+    warnings.warn(f"{preset} names no scaling of pixels, so it gets ImageNet's.", stacklevel=3)
+    return 224, np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
 def grid_offset(backbone: keras.Model) -> np.ndarray:
@@ -98,6 +135,6 @@ def pretrained_features(preset: str = "hf://timm/resnet18.a1_in1k") -> keras.Mod
     Raises:
         InputError: If keras-hub is not installed, or the preset cannot be loaded.
     """
-    images = keras.Input((None, None, 3))
-    grid = pretrained_grid(preset)(layers.Resizing(224, 224)(images))
+    images, backbone = keras.Input((None, None, 3)), pretrained_grid(preset)
+    grid = backbone(layers.Resizing(*backbone.input_shape[1:3])(images))
     return keras.Model(images, layers.GlobalAveragePooling2D()(grid))

@@ -98,20 +98,25 @@ def component_planes(
         names = som.columns or [f"column {n + 1}" for n in range(len(values))]
     if len(names) != len(values):
         raise InputError(f"Expected {len(values)} names. Received: {len(names)}")
-    count = min(len(values), _MOST_PLANES)
+    count, shown = min(len(values), _MOST_PLANES), np.arange(len(values))
+    if som.table_encoder is not None:  # of many categories, most are rare and their planes flat
+        spread = values.std(axis=1) / som.table_encoder.scaling.scales
+        shown = np.sort(np.argsort(-spread, kind="stable")[:count])
     down = ceil(count / (4 if count <= 8 else 5))
     across = ceil(count / down)
     width, height = size_of(som, 2.0)
     with canvas(across * (width + 0.8), down * (height + 0.5), path) as figure:
         panels = list(figure.subplots(down, across, squeeze=False).flat)
-        for axes, name, plane in zip(panels[:count], names, values, strict=False):
+        for axes, index in zip(panels[:count], shown, strict=False):
+            name, plane = [*names][index], values[index]
             cells = draw_cells(axes, som, numbered=False, array=plane, cmap="viridis")
             figure.colorbar(cells).ax.tick_params(labelsize=7)
             axes.set_title(name if len(name) <= 32 else f"{name[:31]}…")
         for axes in panels[count:]:
             axes.remove()
         if count < len(values):
-            figure.suptitle(f"The first {count} of {len(values)} columns")
+            which = "most varied" if som.table_encoder else "first"
+            figure.suptitle(f"The {which} {count} of {len(values)} columns")
     return figure
 
 

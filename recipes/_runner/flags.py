@@ -25,6 +25,7 @@ ANSWERS = {"auto": None, "yes": True, "no": False}
 DECIMALS = {"auto": None, "point": ".", "comma": ","}
 # Where a flag and its values have other names than the library's argument.
 _ARGUMENTS = {"num_layers": "layers", "num_heads": "heads", "column": "label", "folder": "out"}
+_ARGUMENTS |= {"types": "type", "text": "columns"}
 _VALUES = {"True": "yes", "False": "no", '"."': "point", '","': "comma"}
 
 _typed: set[str] = set()
@@ -76,7 +77,7 @@ def idle_in_any_recipe(options: Any, with_model: Sequence[str] | None) -> Idle:
     given = sources(options)
     files = [source for source in given if not Path(source).is_dir()]
     idle = unless(given, "no file is read", "encoding", "fine", "unit")
-    idle |= unless(files, "no table is read", "label", "text", "drop", "columns")
+    idle |= unless(files, "no table is read", "label", "text", "drop", "columns", "type")
     idle |= unless(not all(map(is_tfds, files)), "no table is read", "header", "decimal")
     if options.model and with_model is not None:
         acting = {*_EVERY_MODEL_RUN, *WARNED_UNDER_MODEL, *with_model}

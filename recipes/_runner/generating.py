@@ -30,7 +30,7 @@ _OUTPUTS += ("interpolation.png", "reconstructions.png", "reconstructions.csv")
 @dataclass(frozen=True)
 class GeneratingOptions(Training):
     data: str | None = None
-    """Images (a folder, or MNIST's layout), a table of numbers, or tfds:NAME."""
+    """Images (a folder, or MNIST's layout), a table, or tfds:NAME."""
     size: int = 64
     """Shrink images to at most this many pixels on a side."""
     mirror: bool = False

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, get_type_hints
@@ -20,7 +20,7 @@ import keras_attn as ka
 from keras_attn._core.types import Config
 from keras_attn.data.io.splits import find_split
 from keras_attn.distributing import check_same
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, listed
 
 FOLDER_FORMAT = 2
 _TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
@@ -38,6 +38,7 @@ class Recipe:
         curves: The logs to draw. By default all.
         inference_size: How many examples to predict at once. Under `--model`, `--batch-size` says.
         model: The model, once it is built or loaded.
+        schema: How the training data were read, which every later file follows.
         training: The examples that it trains on, or `None` under `--model`.
     """
 
@@ -72,11 +73,14 @@ class Recipe:
         sets: dict[str, Any] = {}
         if options.model:
             self.model = program.load_model(options.model, self.model_class)
+            self.schema = getattr(self.model, "schema", None) or ka.data.Schema()
             self.check_model()
         else:
+            self.schema = ka.data.Schema(version=self._folder_format)
             examples = self.read(getattr(options, "data", None), "train")
             sets["train"], sets["validation"] = self.split(examples)
             self.model = self.build(sets["train"])
+            self.model.schema = self.schema
         for split in ("validation", "test"):
             if source := self.source(split):
                 sets[split] = self.read(source, split)
@@ -87,6 +91,8 @@ class Recipe:
         # A bad --out, and any bad file, is refused before time is spent on training.
         folder = self.folder if self.writes_files else None
         sets = self.load()
+        for line in self.schema.report:
+            say(line)
         self.training = sets.get("train")
         if self.training is not None:
             self.train(self.training, sets.get("validation"))
@@ -268,6 +274,15 @@ class Recipe:
     def say_notes(self, examples: ka.data.Examples) -> None:
         for note in examples.notes:
             say(flags.name_flags(note, self.options))
+
+    def note_new_classes(self, found: Iterable[Any], known: Iterable[Any]) -> None:
+        found = {str(name) for name in found if name is not None}
+        if new := sorted(found - {*map(str, known)}):
+            source = self.options.test or self.options.validation or "the held-out part"
+            names = listed(map(repr, new), 5)
+            say(f"{source} has {names}, which training has not: counted as wrong")
+            if 2 * len(new) > len(found) and not self.schema.columns:
+                say("if training had a --label, give the same one")
 
     def skip_photo(self, problem: str) -> None:
         say(f"skipping a photo: {problem}")

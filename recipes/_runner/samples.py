@@ -1,7 +1,7 @@
 """The recipe that `gan`, `cgan` and `vae` extend: images or rows, with classes or without."""
 
-import textwrap
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any, ClassVar, Literal
 
@@ -14,15 +14,17 @@ from keras_attn_recipes._runner.generating import (
 )
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.splits import rows_in_memory
+from keras_attn_recipes._runner.tables import as_frame, check_types, parse_types
 
 import keras
 import numpy as np
+import pandas as pd
 
 import keras_attn as ka
-from keras_attn._core.types import Config, FilePath
+from keras_attn._core.types import Config, FilePath, Shape
 from keras_attn.data.io.table_files import as_csv
 from keras_attn.data.readers.examples import Examples, Reader
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, listed
 
 _MOST_COMPARED = 10_000
 
@@ -33,6 +35,9 @@ class SampleOptions(GeneratingOptions):
     """A table's class column: a name, or a number from 1."""
     drop: tuple[str, ...] = ()
     """Columns to leave out."""
+    type: tuple[str, ...] = ()
+    """COLUMN=KIND, where a guess is wrong. The kinds are number, category, boolean, date,
+    date-dmy, date-mdy, text and id."""
     header: Literal["auto", "yes", "no"] = "auto"
     """Whether a table's first row names its columns."""
     decimal: Literal["auto", "point", "comma"] = "auto"
@@ -43,7 +48,7 @@ class SampleOptions(GeneratingOptions):
     """Write this many samples, or so many for each class."""
 
     with_model: ClassVar[tuple[str, ...]] = ("label", "drop", "header", "decimal", "count")
-    with_model += ("features", "batch_size")
+    with_model += ("type", "features", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -72,27 +77,57 @@ class SampleRecipe(GeneratingRecipe):
             raise InputError(
                 f"{self.options.model} has no named classes: it is for another recipe."
             )
+        check_types(self.options.type, self.encoder.types if self.encoder else {})
+
+    @cached_property
+    def encoder(self) -> ka.TableEncoder | None:
+        """That of a model of a table. One from version 0.1.0 has only its columns of numbers."""
+        columns = self.model.columns
+        return self.model.table_encoder or (columns and ka.TableEncoder.from_columns(columns))
 
     def read(self, source: FilePath | None, split: str) -> Examples:
         options, model = self.options, self.model
         header, decimal = flags.ANSWERS[options.header], flags.DECIMALS[options.decimal]
         reader = Reader(options.label, options.drop, None, header, options.encoding)
         reader = replace(reader, longest=options.size, decimal=decimal, stream=True)
+        reader = replace(reader, on_unreadable=self.skip_photo, schema=self.schema)
         if split == "train":
+            reader = replace(
+                reader, types=parse_types(options.type) if self.schema.version > 1 else None
+            )
             return self._check_training(reader(source) if source else ka.data.read_small_digits())
         if len(model.sample_shape) == 3:
             reader = replace(reader, kind="images", image_shape=model.sample_shape)
+        elif self.encoder:
+            types = {str(name): kind for name, kind in self.encoder.used_types.items()}
+            label = options.label or (
+                model.columns and model.columns.label if self.classes else None
+            )
+            reader = replace(reader, kind="table", columns=[*types], types=types, label=label)
         else:
-            reader = replace(reader, kind="numbers", columns=model.columns and model.columns.names)
-            if model.columns and self.classes:
-                reader = replace(reader, label=options.label or model.columns.label)
+            reader = replace(reader, kind="numbers")
         data = reader(str(source), split)
         if self.classes and data.labels is None:
             raise InputError(f"{source} has no classes, and the model needs them.")
-        data = complete_rows(data, bool(self.classes))
+        data = self.usable_rows(data, bool(self.classes))
         if self.classes:
             model.encode_conditions(data.labels)
         return data
+
+    def usable_rows(self, data: Examples, needs_class: bool) -> Examples:
+        """Leave out rows that lack a class, and those with gaps if no encoder will fill them."""
+        is_incomplete = np.zeros(len(data.values), bool)
+        is_filled = self.encoder if self.options.model else self.schema.version > 1
+        if data.kind != "images" and not is_filled:
+            is_incomplete = as_frame(data).isna().any(axis=1).to_numpy()
+        if needs_class:
+            is_incomplete = is_incomplete | pd.isna(data.labels)
+        what = "class" if is_filled else "value"
+        if is_incomplete.all():
+            raise InputError(f"Every row of {data.table.source} has a missing {what}.")
+        if count := is_incomplete.sum():
+            say(f"leaving out the rows of {data.table.source} with a missing {what}: {count:,}")
+        return data.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else data
 
     def _check_training(self, data: Examples) -> Examples:
         options = self.options
@@ -107,30 +142,38 @@ class SampleRecipe(GeneratingRecipe):
             )
         reads_images = data.kind == "images" and options.data
         flags.refuse_idle(options, flags.unless(reads_images, "no image file is read", "size"))
+        flags.refuse_idle(options, flags.unless(data.kind != "images", "no table is read", "type"))
         if data.kind != "images" and (options.mirror or getattr(options, "augment", "") == "yes"):
             raise InputError("--mirror and --augment are for images, and --data is a table.")
         self.say_notes(data)
-        return complete_rows(data, self.is_conditional)
+        return self.usable_rows(data, self.is_conditional)
 
     def read_inputs(self) -> Any:
         return []  # samples are generated whether or not any are asked for
 
-    def columns(self, data: Examples) -> ka.data.Columns | None:
-        if data.kind != "numbers":
-            return None
-        label = self.options.label and data.table.columns[data.table.find(self.options.label)]
-        return ka.data.Columns.from_rows(data.values, data.columns, label)
-
-    def generator(self, data: Examples, condition: Any) -> keras.Model:
-        shape = data.values.shape[1:]
-        latent_dim, filters = self.options.latent_dim, self.options.filters
+    def table_arguments(self, data: Examples) -> Config:
+        """Return the `table_encoder` and the `columns` that a model of a table saves."""
         if data.kind == "images":
+            return {}
+        label = self.schema.roles.get("label")
+        if self.schema.version == 1:
+            return {"columns": ka.data.Columns.from_rows(data.values, data.columns, label)}
+        encoder = ka.TableEncoder.from_frame(as_frame(data), types=data.types, fill_missing=True)
+        if texts := [name for name, kind in encoder.types.items() if kind == "text"]:
+            say(f"leaving out {listed(texts)}: free text cannot be generated")
+        encoder.scaling.label = label
+        return {"table_encoder": encoder, "columns": encoder.scaling}
+
+    def generator(self, shape: Shape, condition: Any) -> keras.Model:
+        latent_dim, filters = self.options.latent_dim, self.options.filters
+        if len(shape) == 3:
             return ka.networks.dcgan_generator(shape, latent_dim, condition, filters=filters)
         return ka.networks.mlp_generator(shape, latent_dim, condition, widths=[4 * filters] * 3)
 
     def gan_arguments(self, data: Examples, condition: Any = None, packing: int = 1) -> Config:
-        options, filters = self.options, self.options.filters
-        shape = (*data.values.shape[1:-1], packing * data.values.shape[-1])
+        options, filters, of_table = self.options, self.options.filters, self.table_arguments(data)
+        samples = sample_shape(data, of_table)
+        shape = (*samples[:-1], packing * samples[-1])
         augment = flags.ANSWERS[options.augment]
         if data.kind == "images":
             discriminator = ka.networks.dcgan_discriminator(shape, condition, filters=filters)
@@ -139,17 +182,15 @@ class SampleRecipe(GeneratingRecipe):
             widths = [4 * filters] * 3
             discriminator = ka.networks.mlp_discriminator(shape, condition, widths=widths)
         return {
-            "generator": self.generator(data, condition),
+            "generator": self.generator(samples, condition),
             "discriminator": discriminator,
             "latent_dim": options.latent_dim,
             "augmentation": ka.DiffAugment() if augment else None,
-            "columns": self.columns(data),
+            **of_table,
             **options.model_arguments(),
         }
 
     def train(self, training: Examples, validation: Examples | None) -> None:
-        if self.classes:
-            say(f"classes: {textwrap.shorten(', '.join(self.classes), 200)}")
         batches = self.make_batches(self.values(training), self.conditions(training))
         self.compile(batches)
         held = None
@@ -188,7 +229,7 @@ class SampleRecipe(GeneratingRecipe):
                 for name, samples in judged.items():
                     found = classifier.predict(samples, batch_size=256, verbose=0).argmax(axis=1)
                     metrics[name] = float(np.mean(names[found] == real.labels))
-        if features is not None or real.kind == "numbers":  # distances between pixels favour blur
+        if features is not None or real.kind != "images":  # distances between pixels favour blur
             metrics |= compare(x, fake, features)
             if is_held_out:
                 floor = compare(x, self.values(in_memory(training, seed, limit=len(x))), features)
@@ -210,7 +251,11 @@ class SampleRecipe(GeneratingRecipe):
             count = count or (1000 if is_table else 64)
             labels, samples = None, model.generate(count, seed, batch_size=size)
         if is_table:
-            folder.write_text("samples.csv", text := as_csv(self.as_table(samples, labels)))
+            table = self.as_columns(samples, labels)
+            folder.write_text(
+                "samples.csv",
+                text := as_csv(zip(*([x, *cells] for x, cells in table.items()), strict=True)),
+            )
             print(text if prints_all else "", end="")
             return
         if names:
@@ -224,34 +269,36 @@ class SampleRecipe(GeneratingRecipe):
             self.write_images(samples)
 
     def values(self, data: Examples) -> np.ndarray:
-        return self.model.columns.standardize(data.values) if self.model.columns else data.values
+        return np.nan_to_num(self.encoder.encode(as_frame(data))) if self.encoder else data.values
 
     def conditions(self, data: Examples) -> np.ndarray | None:
         return self.model.encode_conditions(data.labels) if self.classes else None
 
-    def as_table(self, samples: np.ndarray, labels: Any) -> list[list[Any]]:
-        """Return a header and rows, in the units of the table that the model learned."""
-        columns = self.model.columns
-        rows = columns.restore(samples) if columns else samples.reshape(len(samples), -1)
-        table = [columns.names if columns else [*range(1, rows.shape[1] + 1)]]
-        table += [[np.format_float_positional(x, trim="-") for x in row] for row in rows]
+    def as_columns(self, samples: np.ndarray, labels: Any) -> dict[str, list[Any]]:
+        """Return the cells of each column, in the terms of the table that the model learned."""
+        if self.encoder:
+            frame = self.encoder.decode(samples, clip=True)
+        else:
+            frame = pd.DataFrame(samples.reshape(len(samples), -1)).rename(columns=lambda x: x + 1)
+        table = {str(name): [*map(as_cell, cells.array)] for name, cells in frame.items()}
         if labels is not None:
-            name = (columns and columns.label) or "class"
-            table = [[*row, label] for row, label in zip(table, [name, *labels], strict=True)]
+            name = (self.model.columns and self.model.columns.label) or "class"
+            table[f"generated_{name}" if name in table else name] = [*labels]
         return table
 
 
-def complete_rows(data: Examples, needs_class: bool) -> Examples:
-    is_incomplete = np.zeros(len(data.values), bool)
-    if data.kind == "numbers":
-        is_incomplete = np.isnan(data.values).any(axis=1)
-    if needs_class:
-        is_incomplete |= np.equal(data.labels, None)  # type: ignore[call-overload]
-    if is_incomplete.all():
-        raise InputError(f"Every row of {data.table.source} has a missing value.")
-    if count := is_incomplete.sum():
-        say(f"leaving out the rows of {data.table.source} with a missing value: {count:,}")
-    return data.take(np.flatnonzero(~is_incomplete)) if is_incomplete.any() else data
+def sample_shape(data: Examples, of_table: Config) -> Shape:
+    return (len(of_table["columns"].names),) if of_table else data.values.shape[1:]
+
+
+def as_cell(value: Any) -> Any:
+    if pd.isna(value):
+        return ""
+    return (
+        np.format_float_positional(value, trim="-")
+        if isinstance(value, float | np.floating)
+        else value
+    )
 
 
 def in_memory(data: Examples, seed: int, **bounds: Any) -> Examples:

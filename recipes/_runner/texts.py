@@ -8,12 +8,12 @@ from keras_attn_recipes._runner import flags
 from keras_attn_recipes._runner.options import Training
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.tables import Columns, results_last
 from keras_attn_recipes._runner.training import schedule
 
 import keras
 
 import keras_attn as ka
-from keras_attn._core.types import Config
 from keras_attn.errors import InputError
 
 
@@ -28,7 +28,7 @@ class TextOptions(Training):
     encoding: str | None = None
     """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
     vocabulary_size: int | None = None
-    """The most tokens. By default 4,000 subwords, or all words or characters."""
+    """The most tokens. By default 4,000 subwords and 256 bytes, or all words or characters."""
     min_count: int = 1
     """Words or characters seen fewer times are unknown."""
     lowercase: bool = False
@@ -57,11 +57,6 @@ class TextOptions(Training):
             raise InputError(f"--weight-decay must not be negative: {self.weight_decay}")
         self.require_work("work on", needs_data=self.reads_examples)
 
-    def tokenizer(self, texts: Sequence[str], tokens: str, *reserved: str) -> ka.Tokenizer:
-        size = self.vocabulary_size or (4000 if tokens == "subword" else None)
-        given = {"vocabulary_size": size, **self.pick("min_count", "lowercase")}
-        return ka.Tokenizer.from_texts(texts, tokens, reserved=reserved, **given)
-
     def check_heads(self, width: int) -> None:
         if (heads := getattr(self, "heads", 0)) > 0 and width % heads:
             raise InputError(f"--heads {heads} must divide the states' width, which is {width}.")
@@ -82,9 +77,26 @@ class TextRecipe(Recipe):
         options = self.options
         if not options.input:
             return None
+        role = "source" if "source" in self.schema.roles else "text"
+        column = getattr(options, "text", None)
+        if options.model and not options.is_scored and getattr(options, "columns", ()):
+            column = options.columns[0]
         header = flags.ANSWERS[getattr(options, "header", "auto")]
-        table: Config = {"text": getattr(options, "text", None), "header": header}
-        return ka.data.read_corpus(options.input, None, encoding=options.encoding, **table)
+        return ka.data.read_inputs(
+            options.input, self.schema, role, column, header=header, encoding=options.encoding
+        )
+
+    def tokenizer(self, texts: Sequence[Any], tokens: str, *reserved: str) -> ka.Tokenizer:
+        options, version = self.options, self.schema.version
+        subwords = 4000 if version == 1 else 4000 + 256
+        size = options.vocabulary_size or (subwords if tokens == "subword" else None)
+        given = {"vocabulary_size": size, **options.pick("min_count", "lowercase")}
+        return ka.Tokenizer.from_texts(texts, tokens, reserved=reserved, version=version, **given)
+
+    def write_joined(self, name: str, inputs: ka.data.Examples, results: Columns) -> None:
+        """If `--input` is a table, write it again with the results beside its columns."""
+        if inputs.columns and self.writes_files:
+            self.folder.write_text(name, results_last(inputs.table, results, "predicted"))
 
     def keys(self, examples: Any) -> Sequence[str]:
         return [str(example[0]) for example in examples]
@@ -119,18 +131,10 @@ class TextRecipe(Recipe):
             say(f"training has only {steps} steps: try more --epochs or a lower --batch-size")
         self.fit(batches, held, {"data": [training], "validation": [validation]}, **fit_options)
 
-    def note_new_classes(self, found: set[Any], known: Sequence[Any]) -> None:
-        if new := sorted(found - set(known)):
-            names = ", ".join(map(repr, new[:5])) + (", ..." if len(new) > 5 else "")
-            source = self.options.test or self.options.validation or "the held-out part"
-            say(f"{source} has {names}, which training has not: counted as wrong")
-            if 2 * len(new) > len(found):
-                say("if training had a --label, give the same one")
-
 
 def as_lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def columns_of(examples: Sequence[tuple[Any, ...]]) -> list[list[Any]]:
+def columns_of(examples: Sequence[Sequence[Any]]) -> list[list[Any]]:
     return [[*column] for column in zip(*examples, strict=True)]

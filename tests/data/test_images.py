@@ -70,3 +70,40 @@ def test_a_large_set_is_never_in_memory_at_once(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2000 * 64 * 64 / 4
+
+
+def save(name, pixels):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(name)
+    return name
+
+
+def test_images_of_floats_share_one_scale():
+    values = [1, 200, 250, 300, 1400]
+    pixels = [np.full((2, 2), value, "float32") for value in values]
+    pixels[1][0, 0] = np.nan
+    files = [save(f"set/{n}.tif", image) for n, image in enumerate(pixels)]
+    assert ka.data.read_images(files)[:, 1, 1, 0].tolist() == [
+        round(255 * x / 1400) for x in values
+    ]
+    reader = ka.data.Reader(schema=ka.data.Schema())
+    assert (reader("set").values[3] == reader(files[3]).values[0]).all()
+
+
+@pytest.mark.parametrize(
+    "folders, classes",
+    [
+        ("invoice license passport", ["invoice", "license", "passport"]),
+        ("training/a training/b testing/a testing/b", ["a", "b"]),
+    ],
+)
+def test_folders_are_classes_or_splits(folders, classes):
+    for folder in folders.split():
+        save(f"set/{folder}/1.png", np.zeros((2, 2), "uint8"))
+    assert [ka.data.Reader()("set", x).class_names for x in ("train", "test")] == [classes] * 2
+
+
+def test_the_halves_of_a_pair_do_not_bleed():
+    save("pairs/1.png", np.repeat([[0, 255]], 600, axis=1).repeat(600, axis=0).astype("uint8"))
+    pairs = ka.data.read_image_pairs("pairs", longest=19)
+    assert pairs.samples.max() == 0 and pairs.conditions.min() == 1

@@ -37,7 +37,7 @@ def test_unpacked_size(name, monkeypatch):
     with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.csv", content)
     Path("a.xlsx").write_bytes(Path("a.zip").read_bytes())
-    __import__("openpyxl"), __import__("clevercsv")
+    __import__("python_calamine")
     with refused_in_little_memory(f"{name} holds more than the limit of 0.01 GB"):
         ka.data.read_table(name)
 

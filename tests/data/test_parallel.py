@@ -147,6 +147,10 @@ def test_with_no_header_a_first_pair_may_lack_a_side(write):
     assert read_parallel(write("pairs.tsv", "Hund\t\nKatze\tcat\n"))[0] == ["Hund", "Katze"]
 
 
-def test_commas_under_another_name_are_explained(write):
-    with pytest.raises(InputError, match=r"ends in \.csv"):
-        read_parallel(write("pairs.txt", "source,target\nHund,dog\n"))
+def test_commas_under_another_name(write):
+    assert read_parallel(write("pairs.txt", "source,target\nHund,dog\n")) == (["Hund"], ["dog"])
+
+
+def test_a_title_above_pairs_is_left_out_aloud(write):
+    with pytest.warns(UserWarning, match="leaving out 'Our words'"):
+        assert read_parallel(write("pairs.tsv", "Our words\t\n\t\nKatze\tcat\n"))[0] == ["Katze"]

@@ -51,7 +51,7 @@ def test_a_folder_for_each_class(tmp_path):
         ("a.txt", "x\tone\ny\ttwo\nthree\n", "line 3"),
         ("a.txt", "__label__a __label__b text\n", "only one label"),
         ("a.txt", "a text __label__a\n", "ahead of the text"),
-        ("a.jsonl", '{"text":"a b","label":1}\n', "holds JSON"),
+        ("a.jsonl", '{"text":"a b","label":\n', "cannot be read as .jsonl"),
     ],
 )
 def test_what_is_not_labelled_is_refused(tmp_path, name, text, message):
@@ -114,3 +114,24 @@ def test_no_held_out_sum_is_trained_on_in_either_order():
     assert answers["forty minus twenty one equals"] == "nineteen"
     for first, plus, second in (q.removesuffix(" equals").partition(" plus ") for q in parts[2]):
         assert not plus or f"{second} plus {first} equals" in parts[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Say\tVB\tO\tO\n"\t"\tO\tO\n\nhi\tUH\tO\tO\n',
+        '#\tsource\t[date]\n1\tSay\tO\tO\n2\t"\tO\tO\n\n#\tsource\t[date]\n1\thi\tO\tO\n',
+        'My tagged words, by Ann\n\nSay O\n" O\n\nhi O\n',
+        'Our corpus\t\nword\ttag\nSay\tO\n"\tO\n\nhi\tO\n',
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*leaving out")
+def test_tagged_words_with_quotes_comments_and_titles(tmp_path, text):
+    found = ka.data.read_tagged(written(tmp_path, "a.txt", text))
+    assert found == ([["Say", '"'], ["hi"]], [["O", "O"], ["O"]])
+
+
+def test_flickr30k_s_captions(tmp_path):
+    written(tmp_path, "1.jpg", "")
+    path = written(tmp_path, "results_20130124.token", "1.jpg#0\tA dog .\n1.jpg#1\tA pet .\n")
+    assert ka.data.find_captioned(path) == [(tmp_path / "1.jpg", ["A dog .", "A pet ."])]

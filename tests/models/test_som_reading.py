@@ -120,8 +120,8 @@ def test_a_data_frame_is_matched_by_column_name():
     close(filled["height"][0], som.reconstruct(gappy)[0, 0])
     with pytest.raises(ValueError, match="'weight'"):
         som.predict(frame[["height"]])
-    with pytest.raises(ValueError, match="'name' does not hold numbers"):
-        ka.SOM((2, 3)).fit(frame.assign(name="x"))
+    with pytest.raises(ValueError, match="'weight' does not hold numbers"):
+        som.predict(frame.assign(weight="x"))
 
 
 def test_a_map_of_documents_takes_strings(tmp_path):

@@ -49,8 +49,16 @@ def test_a_recipes_model_gives_its_output(name):
     saved_runs.check_outputs(model, STORED / name / "expected.npz")
 
 
+def resumed_runs():
+    """Compiling all of them takes TensorFlow five minutes, so most wait for `test-thorough`."""
+    is_slow = keras.backend.backend() == "tensorflow"
+    for name in NAMES:
+        is_usual = "som" in name or name in ("translate", "tag", "gan-of-a-table", "pix2pix")
+        yield pytest.param(name, marks=[pytest.mark.thorough] * (is_slow and not is_usual))
+
+
 @pytest.mark.recipe
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*resumed_runs()])
 def test_a_stopped_run_resumes(name, keras_attn):
     shutil.copytree(STORED / "files", ".", dirs_exist_ok=True)
     shutil.copytree(STORED / name / "stopped", "run")
@@ -105,3 +113,13 @@ def test_a_model_keeps_its_perplexity():
 def test_a_functional_model_keeps_its_one_decoder():
     model = keras.saving.load_model(STORED / "stepping.keras")
     saved_runs.check_outputs(model, STORED / "stepping.npz")
+
+
+def test_a_map_keeps_its_encoder_and_its_schema():
+    som = keras.saving.load_model(STORED / "mixed-table.keras")
+    types = som.table_encoder.used_types
+    assert [*types.values()] == ["number", "category", "date", "boolean", "text"]
+    reader = ka.data.Reader(kind="table", columns=[*types], types=types, schema=som.schema)
+    data = reader(STORED / "mixed-table.csv")
+    assert data.labels.tolist() == [*"abab"]
+    close(som.distances(data.values), np.load(STORED / "mixed-table.npz")["distances"], 1e-4)

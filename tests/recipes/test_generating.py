@@ -46,12 +46,12 @@ def test_a_table_gives_a_table_in_its_units_and_of_the_class_asked_for(keras_att
     flags = "--filters 8 --latent-dim 4 --least-batches 300 --epochs 1 --learning-rate 0.003"
     run = keras_attn(f"cgan --data birds.csv --label kind --out run {flags}")
     assert json.loads(succeeded(run))["accuracy"] > 0.95
-    assert "with a missing value: 1" in run.stderr
+    assert "101 examples" in run.stderr
     Path("asked.txt").write_text("goose\n")
     table = succeeded(keras_attn("cgan --model run/model.keras --input asked.txt --count 50"))
     made = list(csv.DictReader(table.splitlines()))
     assert [*made[0]] == ["grams", "metres", "kind"] and len(made) == 50
-    assert 4500 < np.mean([int(row["grams"]) for row in made]) < 5200
+    assert 4500 < np.mean([int(row["grams"]) for row in made if row["grams"]]) < 5200
     Path("asked.txt").write_text("duck\n")
     assert "'duck'. Known: goose, hen" in refused(
         keras_attn("cgan --model run/model.keras --input asked.txt")
@@ -134,7 +134,7 @@ def test_a_reconstructed_row_names_its_line(keras_attn):
     succeeded(keras_attn(f"vae --data t.csv --label 1 --conditional {TINY} --out run"))
     table = succeeded(keras_attn("vae --model run/model.keras --input t.csv"))
     rows = [(row["line"], row["kind"]) for row in csv.DictReader(table.splitlines())]
-    assert rows == [("2", "x"), ("4", "y")]
+    assert rows == [("2", "x"), ("3", "x"), ("4", "y")]
 
 
 @pytest.mark.parametrize("recipe", ["gan", "vae"])

@@ -107,7 +107,7 @@ def test_a_resumed_run_equals_an_unbroken_one(keras_attn, monkeypatch):
     "flags, message",
     [
         ("--data t.csv --label colour", "no column 'colour'. Its columns are: name, a"),
-        ("--data t.csv --drop a b c d fixed", "no column of numbers"),
+        ("--data t.csv --drop a b c d fixed kind", "no column to train on"),
         ("--data absent.csv", "absent.csv does not exist"),
         ("--shape big", "such as 8x8"),
         ("--neighborhood wide", "Unknown neighborhood 'wide'"),

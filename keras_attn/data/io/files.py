@@ -13,7 +13,7 @@ from keras_attn import limits
 from keras_attn._core.types import FilePath
 from keras_attn.errors import InputError
 
-WORKBOOKS = (".xlsx", ".xlsm")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _CLUTTER = (".", "~$", "__MACOSX", "@eaDir")  # hidden, Office's locks, and thumbnails
 _NOTES = ("_about", "readme", "license", "licence")
 _MOST_DEFLATED = 1032  # bytes that one byte of a gzip file can stand for
@@ -51,7 +51,7 @@ def locate(path: FilePath) -> tuple[Path, str]:
     """Split a path into the file on disk and the name of a zip's member or a workbook's sheet."""
     path = Path(path)
     for parent in path.parents:
-        if parent.suffix.lower() in (".zip", *WORKBOOKS) and parent.is_file():
+        if parent.suffix.lower() in (".zip", ".npz", *WORKBOOKS) and parent.is_file():
             return parent, path.relative_to(parent).as_posix()
     return path, ""
 
@@ -73,6 +73,10 @@ def is_stray(name: str) -> bool:
     return is_note or is_hidden or path.name in ("thumbs.db", "desktop.ini")
 
 
+def _is_shown(folder: str) -> bool:
+    return not folder.startswith(_CLUTTER)  # unlike a file, one named `license` may be a class
+
+
 def list_files(folder: Path) -> list[str]:
     """List the files in or below a folder, sorted, following links and skipping `is_stray` ones."""
 
@@ -83,7 +87,7 @@ def list_files(folder: Path) -> list[str]:
     for top, inside, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(top).relative_to(folder)
         above = {(folder / path).resolve() for path in (here, *here.parents)}
-        inside[:] = [x for x in inside if not is_stray(x) and Path(top, x).resolve() not in above]
+        inside[:] = [x for x in inside if _is_shown(x) and Path(top, x).resolve() not in above]
         found += [(here / name).as_posix() for name in names if not is_stray(name)]
     return sorted(found)
 

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import chain, islice
 from math import prod
@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from keras_attn._core.types import FilePath
-from keras_attn.data.io.images import as_floats, open_image
+from keras_attn.data.io.images import NotAPair, as_floats, find_peak, open_image
 from keras_attn.errors import InputError
 
 IN_MEMORY = 2**26  # bytes; more go to a temporary file
@@ -31,13 +31,16 @@ class StoredImages:
     Args:
         spool: The internal store of each image's bytes.
         image_shape: The (height, width, channels) of every image.
+
+    Attributes:
+        origins: The index of each image among the sources that it was read from.
     """
 
     ndim, dtype = 4, np.dtype("float32")
 
     def __init__(self, spool: "_Spool", image_shape: Sequence[int]) -> None:
         self._spool, self._image_shape = spool, tuple(image_shape)
-        self._rows = np.arange(len(spool.starts) - 1)
+        self._rows = self.origins = np.arange(len(spool.starts) - 1)
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> Self:
@@ -97,7 +100,7 @@ class StoredImages:
         if axis:
             raise InputError("Stored images can be taken only by row.")
         part = copy(self)
-        part._rows = self._rows[rows]
+        part._rows, part.origins = self._rows[rows], self.origins[rows]
         return part
 
 
@@ -125,7 +128,13 @@ def read_images(
 
 
 def store_images(
-    sources: Iterable[FilePath | np.ndarray], shape: Sequence[int] | None = None, longest: int = 32
+    sources: Iterable[FilePath | np.ndarray],
+    shape: Sequence[int] | None = None,
+    longest: int = 32,
+    *,
+    on_unreadable: Callable[[str], None] | None = None,
+    peak: float | None = None,
+    half: int | None = None,
 ) -> StoredImages:
     """Read images as `read_images` does, one at a time, into a store that can spill to disk.
 
@@ -134,6 +143,11 @@ def store_images(
         shape: The (height, width[, channels]) to crop and scale to. By default it is chosen as in
             `read_images`.
         longest: The most pixels on a side, when `shape` is not given.
+        on_unreadable: If given, an image that cannot be read is left out, and this is called with
+            the cause. `origins` then says which are kept.
+        peak: The value that is white in images of floats or 32-bit integers. By default 1 or 255
+            if all of a list's images fit in that, and else their greatest value.
+        half: Of two images side by side in each file, 0 takes the left and 1 the right.
 
     Returns:
         A lazy array of (n, height, width, channels), from 0 to 1.
@@ -141,10 +155,22 @@ def store_images(
     Raises:
         InputError: If there are no images, or one cannot be read or is over a size limit.
     """
-    side = max(shape[:2]) if shape else longest
-    images: Iterator[Any] = (open_image(source, 4 * side) for source in sources)
+    side, peak = max(shape[:2]) if shape else longest, peak or find_peak(sources)
+    origins: list[int] = []
+
+    def opened() -> Iterator[Any]:
+        for index, source in enumerate(sources):
+            try:
+                yield open_image(source, 4 * side, peak, half)
+                origins.append(index)
+            except InputError as error:
+                if on_unreadable is None or isinstance(error, NotAPair):
+                    raise
+                on_unreadable(str(error))
+
+    images = opened()
     if not (first := [*islice(images, 1 if shape else _SURVEYED)]):
-        raise InputError("There are no images to read.")
+        raise InputError("There is no image that can be read.")
     if not shape:
         width, height = Counter(image.size for image in first).most_common(1)[0][0]
         shrink = min(1, longest / max(width, height))
@@ -157,7 +183,9 @@ def store_images(
 
     spool = _Spool(map(fitted, chain(first, images)))
     deepest = int(np.diff(spool.starts).max()) // (height * width)
-    return StoredImages(spool, (height, width, *(channels or [deepest])))
+    stored = StoredImages(spool, (height, width, *(channels or [deepest])))
+    stored.origins = np.array(origins)
+    return stored
 
 
 class _Spool:

@@ -6,13 +6,17 @@ from keras_attn._core.types import FilePath
 from keras_attn.data.io.idx import find_idx
 from keras_attn.errors import check_choice
 
-_NAMES = {"train": ("train",), "validation": ("val", "valid", "validation"), "test": ("test",)}
+_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
 
 
 def split_folder(folder: FilePath, split: str) -> Path | None:
     """Find the folder of a split, if there is one."""
     check_choice("split", split, tuple(_NAMES))
-    inside = (Path(folder, name) for name in _NAMES[split])
+    inside = (Path(folder, x) for name in _NAMES[split] for x in (name, name.title()))
     return next((path for path in inside if path.is_dir()), None)
 
 

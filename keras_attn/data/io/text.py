@@ -1,16 +1,16 @@
 """Reading text files in the usual encodings and with any line ending."""
 
-import math
 import unicodedata
+import warnings
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from keras_attn import limits
 from keras_attn._core.types import FilePath
 from keras_attn.data.io.files import read_bytes
 from keras_attn.errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ("utf-8", "windows-1252")  # beside those that a byte-order mark names
 
 
 def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
@@ -32,10 +32,14 @@ def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
     return split_lines(path, read_text(path, encoding))
 
 
-def split_lines(path: FilePath, text: str) -> list[str]:
-    # A lone CR among LFs is inside a line, as it is for `wc -l` and for whatever made the pairs.
+def with_newlines(text: str) -> str:
+    """End each line with LF. A lone CR among LFs is inside a line, as it is for `wc -l`."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
-    lines = text.replace("\r", " " if text.count("\n") > text.count("\r") else "\n").split("\n")
+    return text.replace("\r", " " if text.count("\n") > text.count("\r") else "\n")
+
+
+def split_lines(path: FilePath, text: str) -> list[str]:
+    lines = with_newlines(text).split("\n")
     for number, line in enumerate(lines, 1):
         if len(line) > limits.LINE_CHARACTERS:
             raise InputError(
@@ -55,9 +59,19 @@ def read_some_lines(path: FilePath, encoding: str | None) -> list[str]:
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """Read a whole text file, in Unicode's NFC form. Arguments are as for `read_lines`."""
+    return _as_text(path, read_bytes(path), encoding)
+
+
+def read_utf8(path: FilePath, encoding: str | None) -> bytes:
+    """Read a whole text file as UTF-8. ASCII is that already, so a large table is not copied."""
     data = read_bytes(path)
+    is_plain = not encoding and data.isascii() and b"\0" not in data
+    return data if is_plain else _as_text(path, data, encoding).encode()
+
+
+def _as_text(path: FilePath, data: bytes, encoding: str | None) -> str:
     try:
-        text = data.decode(encoding) if encoding else _decode(path, data)
+        text = data.decode(encoding or "utf-8") if encoding or not data else _decode(path, data)
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"{path} cannot be read as {encoding or 'text'}: {error}. Name its `encoding`."
@@ -68,15 +82,16 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
 
 
 def _decode(path: FilePath, data: bytes) -> str:
-    # Left to choose among all encodings it garbles Windows-1252, and left to rank these three
-    # by how natural they look, it may take Chinese in UTF-8 for Windows-1252.
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None:
+    decoded = UnicodeDammit(data, user_encodings=list(_ENCODINGS))
+    found = decoded.original_encoding or "utf-8"
+    if decoded.contains_replacement_characters or not found.startswith(("utf", *_ENCODINGS)):
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
             "If it is in another encoding, name it with `encoding`."
         )
-    return str(match)
+    if found == "windows-1252" and b"\0" not in data:
+        warnings.warn(
+            f"{path} is not UTF-8, so it is read as Windows-1252. Name any other with `encoding`.",
+            stacklevel=3,
+        )
+    return decoded.unicode_markup or ""

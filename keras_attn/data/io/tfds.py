@@ -47,7 +47,18 @@ class Dataset:
 
     def features(self, *kinds: str) -> list[str]:
         """List the names of the features of some kinds, such as `"Text"` or `"Image"`."""
-        return [name for name, f in self.info.features.items() if type(f).__name__ in kinds]
+        found = self.info.features.items()  # whose order may change from run to run
+        return sorted(name for name, feature in found if type(feature).__name__ in kinds)
+
+    @property
+    def supervised(self) -> list[str]:
+        """The input and the target that the set names for itself, if it does."""
+        return [key for key in self.info.supervised_keys or () if isinstance(key, str)]
+
+    def choose(self, usual: str, kind: str) -> str | None:
+        """Pick a feature of a kind: the supervised one, else the usual name, else the first."""
+        names = self.features(kind)
+        return next((name for name in (*self.supervised, usual, *names) if name in names), None)
 
     def spell(self, feature: str, value: Any) -> str:
         """Return a value as text. A class label becomes its name, or "" if it is missing."""
@@ -57,6 +68,8 @@ class Dataset:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         try:
+            if "array_record" in str(self.info.file_format).lower():  # which has no `as_dataset`
+                return iter(self._builder.as_data_source(split=self.split))
             examples = self._builder.as_dataset(split=self.split, shuffle_files=False)
         except (ValueError, KeyError, AssertionError) as error:
             known = ", ".join(self.info.splits)

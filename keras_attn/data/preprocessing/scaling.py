@@ -56,21 +56,18 @@ class Columns(Plain):
         """Measure a table.
 
         Args:
-            rows: Its numbers, (n, columns).
+            rows: Its numbers, (n, columns), with NaN for missing values.
             names: The name of each column.
             label: The name of its column of classes, if it has one.
 
         Returns:
             The table's `Columns`.
         """
-        rows = np.asarray(rows, "float64")
-        ranges = np.stack([rows.min(axis=0), rows.max(axis=0)], axis=1).tolist()
-        decimals = [
-            max(len(np.format_float_positional(x).partition(".")[2]) for x in column)
-            for column in rows[:10_000].T
-        ]
-        means, deviations = rows.mean(axis=0).tolist(), rows.std(axis=0).tolist()
-        return cls(names, means, deviations, ranges, decimals, label)
+        rows = np.ascontiguousarray(rows, "float64")
+        rows = np.where(np.isnan(rows).all(axis=0), 0, rows)
+        ranges = np.stack([np.nanmin(rows, axis=0), np.nanmax(rows, axis=0)], axis=1).tolist()
+        means, deviations = np.nanmean(rows, axis=0).tolist(), np.nanstd(rows, axis=0).tolist()
+        return cls(names, means, deviations, ranges, [*map(_decimals, rows.T)], label)
 
     def standardize(self, rows: Any) -> np.ndarray:
         """Scale rows to a mean of 0 and a variance of 1, to train on.
@@ -81,7 +78,7 @@ class Columns(Plain):
         Returns:
             (n, columns), in float32.
         """
-        return self._scaler().transform(np.asarray(rows, "float64"))
+        return self.scaler.transform(np.asarray(rows, "float64"))
 
     def restore(self, samples: Any) -> np.ndarray:
         """Undo `standardize`.
@@ -92,9 +89,23 @@ class Columns(Plain):
         Returns:
             (n, columns) in the table's units, within its ranges and rounded as it was.
         """
-        rows = self._scaler().inverse_transform(np.asarray(samples, "float64"))
+        rows = self.scaler.inverse_transform(np.asarray(samples, "float64"))
         columns = np.clip(rows, *np.transpose(self.ranges)).T
-        return np.stack([*map(np.round, columns, self.decimals)], axis=1)
+        return np.stack([*map(np.round, columns, self.decimals)], axis=1) + 0.0  # and not -0
 
-    def _scaler(self) -> Scaler:
-        return Scaler(np.array(self.means), np.array([x or 1 for x in self.deviations]))
+    @property
+    def scaler(self) -> Scaler:
+        """The means and the scales together."""
+        return Scaler(np.array(self.means), self.scales)
+
+    @property
+    def scales(self) -> np.ndarray:
+        """What divides each column: its deviation, or 1 if it is constant."""
+        return np.array([x or 1.0 for x in self.deviations])
+
+
+def _decimals(column: np.ndarray) -> int:
+    values = column[~np.isnan(column)][:10_000]
+    # 115.12299999999999 has 3 decimals, and so has what float32 makes of 115.123.
+    slack = np.abs(values) * (2**-24 if (values == values.astype("float32")).all() else 1e-13)
+    return next((x for x in range(17) if (np.abs(values.round(x) - values) <= slack).all()), 30)

@@ -1,38 +1,71 @@
 """TF-IDF vectors of documents."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Self
 
 import keras
 import numpy as np
+import regex
 
 from keras_attn._core.plugin import Plain
+from keras_attn._core.types import Config
 from keras_attn.data.preprocessing.tokenizer import as_texts
 from keras_attn.errors import InputError
 
-_WORDS = {"token_pattern": r"(?u)\b[^\W\d_]{2,}\b", "sublinear_tf": True, "dtype": np.float32}
+# Scripts that are written without spaces give pairs of characters, and Chinese single ones too.
+_SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]"
+_LETTER = rf"[\p{{L}}\p{{M}}--{_SPACELESS}]"
+_WORD = regex.compile(rf"(?V1)(?<![\w--{_SPACELESS}]){_LETTER}{{2,}}(?![\w--{_SPACELESS}])")
+_GRAMS = (
+    regex.compile(rf"(?=\p{{L}})(?={_SPACELESS})\X(?={_SPACELESS})\X"),
+    regex.compile(r"\p{Han}"),
+)
+
+
+def _split(text: str) -> list[str]:
+    grams = () if text.isascii() else (x.findall(text, overlapped=True) for x in _GRAMS)
+    return [*_WORD.findall(text), *chain(*grams)]
+
+
+def _vectorizer(version: int, **options: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    pattern = r"(?u)\b[^\W\d_]{2,}\b" if version == 1 else None
+    options |= {"token_pattern": pattern, "tokenizer": None if pattern else _split}
+    return TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options)
 
 
 @keras.saving.register_keras_serializable("keras_attn")
 class TfIdf(Plain):
     """A TF-IDF vectorizer. Make one with `from_texts`, and call it on a list of texts.
 
-    It weights each word by (1 + log count) * idf, and scales each row to unit length.
+    It weights each word by (1 + log count) * idf, and scales each row to unit length. In scripts
+    that have no spaces, such as Chinese and Thai, each pair of characters counts as a word.
 
     Args:
         words: The word of each column.
         idf: The inverse document frequency of each word.
+        version: 1 finds words as version 0.1.0 did for its models, by spaces and without marks.
 
     Attributes:
         words: The word of each column.
         idf: The inverse document frequency of each word.
     """
 
-    def __init__(self, words: Sequence[str], idf: Sequence[float]) -> None:
-        self.words, self.idf = list(words), list(idf)
+    version = 1  # of a pickle that has none
+
+    def __init__(self, words: Sequence[str], idf: Sequence[float], version: int = 2) -> None:
+        self.words, self.idf, self.version = list(words), list(idf), version
 
     @classmethod
-    def from_texts(cls, texts: Iterable[str], vocabulary_size: int = 5000) -> Self:
+    def from_config(cls, config: Config) -> Self:
+        return cls(**{"version": 1, **config})
+
+    @classmethod
+    def from_texts(
+        cls, texts: Iterable[str], vocabulary_size: int = 5000, *, version: int = 2
+    ) -> Self:
         """Learn the vocabulary and the inverse document frequencies.
 
         It keeps the commonest words, without English stop words. Given 50 texts or more, it also
@@ -41,6 +74,7 @@ class TfIdf(Plain):
         Args:
             texts: The training documents.
             vocabulary_size: The most words to keep.
+            version: As for the class.
 
         Returns:
             The fitted vectorizer.
@@ -48,18 +82,14 @@ class TfIdf(Plain):
         Raises:
             InputError: If `texts` is not a list of strings, or no word is left.
         """
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
         texts = as_texts(texts)
         limits = {"min_df": 2, "max_df": 0.5} if len(texts) >= 50 else {}
-        learner = TfidfVectorizer(
-            stop_words="english", max_features=vocabulary_size, **limits, **_WORDS
-        )
+        learner = _vectorizer(version, stop_words="english", max_features=vocabulary_size, **limits)
         try:
             learner.fit(texts)
         except ValueError as error:
             raise InputError("The documents have no words that could tell them apart.") from error
-        return cls(learner.get_feature_names_out().tolist(), learner.idf_.tolist())
+        return cls(learner.get_feature_names_out().tolist(), learner.idf_.tolist(), version)
 
     def __call__(self, texts: Iterable[str]) -> Any:
         """Vectorize documents.
@@ -73,8 +103,6 @@ class TfIdf(Plain):
         Raises:
             InputError: If `texts` is not a list of strings.
         """
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        vectorizer = TfidfVectorizer(vocabulary=self.words, **_WORDS)
+        vectorizer = _vectorizer(self.version, vocabulary=self.words)
         vectorizer.idf_ = np.array(self.idf, "float32")
         return vectorizer.transform(as_texts(texts))

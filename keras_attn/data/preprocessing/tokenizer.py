@@ -5,6 +5,7 @@ import io
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Self
 
 import keras
@@ -41,6 +42,7 @@ class Tokenizer:
         lowercase: Whether to put texts in lower case.
         reserved: Tokens such as `"[SEP]"` that are always known and never split or lowercased.
         subword_model: For `"subword"`, the sentencepiece model in base64.
+        version: 1 splits `<unk>` and learns no bytes, as version 0.1.0 did for its models.
 
     Attributes:
         vocabulary: The tokens by id. It starts with padding, unknown, start and end.
@@ -50,6 +52,7 @@ class Tokenizer:
     """
 
     pad_id, unknown_id, start_id, end_id = range(4)
+    version = 1  # of a pickle that has none
 
     def __init__(
         self,
@@ -58,6 +61,7 @@ class Tokenizer:
         lowercase: bool = False,
         reserved: Sequence[str] = (),
         subword_model: str | None = None,
+        version: int = 2,
     ) -> None:
         check_choice("tokens", tokens, ("word", "char", "subword", "space"))
         self.vocabulary = list(dict.fromkeys([*SPECIAL_TOKENS, *reserved, *vocabulary]))
@@ -65,10 +69,11 @@ class Tokenizer:
         self.lowercase = lowercase
         self.reserved = list(reserved)
         self.subword_model = subword_model
+        self.version = version
         self._ids = {
             token: i for i, token in enumerate(self.vocabulary) if i not in self.special_ids
         }
-        longest_first = sorted(self.reserved, key=len, reverse=True)
+        longest_first = sorted(self._whole_tokens, key=len, reverse=True)
         self._reserved = "|".join(map(regex.escape, longest_first)) or "(?!)"
         # An entity such as `&apos;`, which Moses leaves in a text, is one mark.
         self._words = regex.compile(rf"(?V1){self._reserved}|({_WORD})|&#?\w+;|(?=\S)\X")
@@ -78,28 +83,37 @@ class Tokenizer:
 
             self._subwords = SentencePieceProcessor(model_proto=base64.b64decode(subword_model))
 
+    @property
+    def _whole_tokens(self) -> list[str]:
+        """Those that are never split. Corpora such as WikiText write `<unk>` for a rare word."""
+        return self.reserved if self.version == 1 else [*self.reserved, "<unk>"]
+
     @classmethod
     def from_texts(
         cls,
-        texts: Iterable[str],
+        texts: Iterable[str | Sequence[str]],
         tokens: str = "word",
         *,
         vocabulary_size: int | None = None,
         min_count: int = 1,
         lowercase: bool = False,
         reserved: Sequence[str] = (),
+        version: int = 2,
     ) -> Self:
         """Learn a vocabulary.
 
         Args:
-            texts: The training texts.
+            texts: The training texts. With `"space"`, each may be a list of its words, which may
+                then hold spaces.
             tokens: `"word"`, `"char"`, `"subword"` for sentencepiece's byte-pair encoding (BPE), or
                 `"space"` for a text that is split at its spaces alone.
             vocabulary_size: The most tokens to keep, special ones included. By default all words or
-                characters, and 8,000 subwords.
+                characters, and 8,000 subwords. If there is room, 256 of the subwords are bytes,
+                which spell any character that the texts lack.
             min_count: Leave out words or characters seen fewer times.
             lowercase: Whether to put texts in lower case.
             reserved: Tokens such as `"[SEP]"` that are always known and never split or lowercased.
+            version: As for the class.
 
         Returns:
             The new tokenizer.
@@ -109,20 +123,26 @@ class Tokenizer:
                 times, or a subword vocabulary is too small for the text's characters.
         """
         check_positive(vocabulary_size=vocabulary_size, min_count=min_count)
-        splitter = cls((), tokens, lowercase, reserved)
-        texts = [text for text in as_texts(texts) if text.strip()]
-        if not texts:
+        splitter = cls((), tokens, lowercase, reserved, version=version)
+        given = texts if isinstance(texts, str) else list(texts)
+        are_words = tokens == "space" and all(isinstance(text, list) for text in given)
+        strings = as_texts(chain(*given) if are_words else given)  # type: ignore[arg-type]
+        if not (strings := [text for text in strings if text.strip()]):
             raise InputError("There is no text to learn a vocabulary from.")
         if tokens == "subword":
-            cleaned = [splitter._clean(text) for text in texts]
-            pieces, model = _learn_subwords(cleaned, vocabulary_size or 8000, reserved)
-            return cls(pieces, tokens, lowercase, reserved, model)
-        counts = Counter(token for text in texts for token in splitter.tokenize(text))
+            cleaned = [splitter._clean(text) for text in strings]
+            pieces, model = _learn_subwords(cleaned, vocabulary_size or 8000, reserved, version)
+            return cls(pieces, tokens, lowercase, reserved, model, version)
+        counts = Counter(
+            map(splitter._clean, strings)
+            if are_words
+            else chain.from_iterable(map(splitter.tokenize, strings))
+        )
         frequent = [token for token, count in counts.most_common() if count >= min_count]
         if not frequent:
             raise InputError(f"No token occurs {min_count} times. Lower `min_count`.")
         kept = list(dict.fromkeys([*splitter.vocabulary, *frequent]))[:vocabulary_size]
-        return cls(kept, tokens, lowercase, reserved)
+        return cls(kept, tokens, lowercase, reserved, version=version)
 
     def __len__(self) -> int:
         return len(self.vocabulary)
@@ -161,7 +181,7 @@ class Tokenizer:
         padded, tokens = f" {text} ", []
         for match in self._words.finditer(padded):
             token = match[0]
-            if not (match[1] or token in self.reserved):
+            if not (match[1] or token in self._whole_tokens):
                 left = "" if padded[match.start() - 1] == " " else _JOINER
                 right = "" if padded[match.end()] == " " else _JOINER
                 token = left + token + right
@@ -181,7 +201,7 @@ class Tokenizer:
             return regex.sub(f" ?{_JOINER}+(?: {_JOINER}*)?", "", " ".join(tokens))
         if self.tokens == "space":
             return " ".join(tokens)
-        text = "".join(tokens)
+        text = b"".join(map(_as_bytes, tokens)).decode(errors="replace")
         return text if self.tokens == "char" else " ".join(text.replace(_SPACE, " ").split())
 
     def encode(self, text: str) -> list[int]:
@@ -239,12 +259,12 @@ class Tokenizer:
         return "".join(part if part in self.reserved else part.lower() for part in parts)
 
     def get_config(self) -> Config:
-        names = ("vocabulary", "tokens", "lowercase", "reserved", "subword_model")
+        names = ("vocabulary", "tokens", "lowercase", "reserved", "subword_model", "version")
         return {name: getattr(self, name) for name in names}
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        return cls(**config)
+        return cls(**{"version": 1, **config})
 
 
 def without_marks(token: str) -> str:
@@ -272,7 +292,14 @@ def as_texts(texts: Iterable[str]) -> list[str]:
     return texts
 
 
-def _learn_subwords(texts: list[str], size: int, reserved: Sequence[str]) -> tuple[list[str], str]:
+def _as_bytes(token: str) -> bytes:
+    is_byte = len(token) == 6 and regex.fullmatch("<0x[0-9A-F]{2}>", token)
+    return bytes.fromhex(token[3:5]) if is_byte else token.encode(errors="replace")
+
+
+def _learn_subwords(
+    texts: list[str], size: int, reserved: Sequence[str], version: int
+) -> tuple[list[str], str]:
     """Return the pieces, and sentencepiece's model in base64, which a JSON config can hold."""
     import sentencepiece
 
@@ -290,6 +317,7 @@ def _learn_subwords(texts: list[str], size: int, reserved: Sequence[str]) -> tup
         vocab_size=size,
         hard_vocab_limit=False,
         character_coverage=1.0,
+        byte_fallback=version > 1 and size >= characters + 256,
         normalization_rule_name="identity",
         max_sentence_length=1 << 30,
         user_defined_symbols=list(reserved),

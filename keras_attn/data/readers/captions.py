@@ -4,7 +4,7 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from keras_attn.data.io.files import find_files, suffix_of
 from keras_attn.data.io.image_store import Images, store_images
 from keras_attn.data.io.images import IMAGE_SUFFIXES, find_images
 from keras_attn.data.io.text import read_lines, read_text
-from keras_attn.data.readers.table import read_table
+from keras_attn.data.readers.schema import Schema
 from keras_attn.errors import InputError
 
 
@@ -72,6 +72,8 @@ def read_captioned(
     shape: Sequence[int] | None = None,
     encoding: str | None = None,
     stream: bool = False,
+    on_unreadable: Callable[[str], None] | None = None,
+    schema: Schema | None = None,
 ) -> Captioned:
     """Read captioned images.
 
@@ -82,6 +84,9 @@ def read_captioned(
         shape: The (height, width, channels), to suit a model.
         encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         stream: Return `StoredImages`, which need not fit in memory, in place of an array.
+        on_unreadable: If given, an image that is missing or cannot be read is left out with its
+            captions, and this is called with the cause.
+        schema: Records how a table is read, or holds a model's record to read it by.
 
     Returns:
         The images, (n, height, width, channels) from 0 to 1, with their captions.
@@ -89,8 +94,13 @@ def read_captioned(
     Raises:
         InputError: If the source has no captions, or it or an image cannot be read.
     """
-    images, texts = zip(*find_captioned(source, split, encoding=encoding), strict=True)
-    stored = store_images(images, shape, longest)
+    schema, may_skip = schema or Schema(), on_unreadable is not None
+    found = find_captioned(source, split, encoding=encoding, missing_ok=may_skip, schema=schema)
+    images = [image for image, _ in found]
+    stored = store_images(
+        images, shape, longest, on_unreadable=on_unreadable, peak=schema.peak(images)
+    )
+    texts = [found[row][1] for row in stored.origins]
     return Captioned(
         stored if stream else stored[:],
         [caption for own in texts for caption in own],
@@ -100,7 +110,7 @@ def read_captioned(
 
 _Described = Iterable[tuple[Any, Sequence[str]]]
 _Rows = Iterable[tuple[str, str, str]]  # an image's name, a caption, and where that is written
-_TOKENS = "Flickr8k.token.txt"
+_TOKENS = ("*.token.txt", "*.token")  # Flickr8k's and Flickr30k's
 
 
 def find_captioned(
@@ -110,6 +120,7 @@ def find_captioned(
     images: FilePath | None = None,
     encoding: str | None = None,
     missing_ok: bool = False,
+    schema: Schema | None = None,
 ) -> list[tuple[Any, list[str]]]:
     """Find images and their captions, without opening the image files.
 
@@ -122,6 +133,7 @@ def find_captioned(
             captions, or the one above it if that is named `annotations`.
         encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         missing_ok: List an image file that does not exist, rather than raise an error.
+        schema: Records how a table is read, or holds a model's record to read it by.
 
     Returns:
         A pair for each image that has captions. It holds the image's path, or its pixels for
@@ -131,24 +143,27 @@ def find_captioned(
         InputError: If the source cannot be read or has no captions, or an image is missing or its
             name is ambiguous.
     """
-    path = Path(source)
+    path, schema = Path(source), schema or Schema()
     listing = _listing(path) if path.is_dir() else path
     if tfds.is_tfds(source):
         found = _from_tfds(tfds.Dataset(str(source), split))
     elif listing is None:
         found = _from_folder(path, encoding)
     else:
-        if listing.name == _TOKENS:
+        if any(map(listing.match, _TOKENS)):
             rows = _from_flickr(listing, split, encoding)
+        elif suffix_of(listing) == ".json":
+            rows = _from_coco(listing, encoding)
         else:
-            read = _from_coco if suffix_of(listing) == ".json" else _from_table
-            rows = read(listing, encoding)
+            rows = _from_table(listing, encoding, schema)
         folder = path if path.is_dir() else path.parent
         folder = folder.resolve().parent if folder.resolve().name == "annotations" else folder
         found = _locate(rows, Path(images or folder), missing_ok)
     described = [(image, [x.strip() for x in texts if x.strip()]) for image, texts in found]
     if not (described := [(image, texts) for image, texts in described if texts]):
         raise InputError(f"{source} holds no captions.")
+    count = sum(len(texts) for _, texts in described)
+    schema.report.append(f"found {count:,} captions of {len(described):,} images in {source}")
     return described
 
 
@@ -159,8 +174,8 @@ def has_split(source: FilePath, split: str) -> bool:
 
 
 def _listing(folder: Path) -> Path | None:
-    patterns = (_TOKENS, f"*/{_TOKENS}", "captions.txt", "captions.csv")
-    return next((file for pattern in patterns for file in folder.glob(pattern)), None)
+    patterns = (*_TOKENS, *(f"*/{name}" for name in _TOKENS), "captions.txt", "captions.csv")
+    return next((file for pattern in patterns for file in sorted(folder.glob(pattern))), None)
 
 
 def _from_folder(folder: Path, encoding: str | None) -> _Described:
@@ -177,15 +192,10 @@ def _from_folder(folder: Path, encoding: str | None) -> _Described:
         yield image, read_lines(files[0], encoding)
 
 
-def _from_table(path: Path, encoding: str | None) -> _Rows:
-    table = read_table(path, encoding=encoding, names=("image", "caption"))
-    columns = [table.texts(index) for index in range(len(table.columns))]
-    names = next((c for c in columns if any(x.lower().endswith(IMAGE_SUFFIXES) for x in c)), None)
-    if names is None or len(columns) < 2:
-        raise InputError(f"{path} needs a column of image files, and one of captions.")
-    others = (column for column in columns if column is not names)
-    captions = max(others, key=lambda column: sum(len(cell.split()) for cell in column))
-    return zip(names, captions, (f"{path}, line {line}" for line in table.lines), strict=True)
+def _from_table(path: Path, encoding: str | None, schema: Schema) -> _Rows:
+    table, found = schema.read(path, {"image": None, "caption": None}, encoding=encoding)
+    places = (f"{path}, line {line}" for line in table.lines)
+    return zip(table.texts(found["image"]), table.texts(found["caption"]), places, strict=True)
 
 
 def _from_flickr(path: Path, split: str, encoding: str | None) -> _Rows:
@@ -233,14 +243,14 @@ def _locate(rows: _Rows, folder: Path, missing_ok: bool) -> _Described:
 
 
 def _from_tfds(dataset: tfds.Dataset) -> _Described:
-    features, images = dataset.info.features, dataset.features("Image")
+    features, image = dataset.info.features, dataset.choose("image", "Image")
     texts = sorted(dataset.features("Text", "Sequence"), key=lambda name: "caption" not in name)
-    if not (images and texts):
+    if not (image and texts):
         raise InputError(f"{dataset.source} must have an image and a text. It has {[*features]}.")
     for example in dataset:
         own = example[texts[0]]
         own = own.get("text", ()) if isinstance(own, dict) else own
-        yield example[images[0]], [dataset.spell(texts[0], text) for text in np.ravel(own)]
+        yield example[image], [dataset.spell(texts[0], text) for text in np.ravel(own)]
 
 
 def _endings(path: Path) -> list[tuple[str, ...]]:

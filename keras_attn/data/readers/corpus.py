@@ -4,12 +4,16 @@ import re
 import warnings
 from pathlib import Path
 
-from keras_attn._core.types import FilePath
+import numpy as np
+
+from keras_attn._core.types import Config, FilePath
 from keras_attn.data.io import tfds
-from keras_attn.data.io.files import suffix_of
-from keras_attn.data.io.text import read_lines, read_text
-from keras_attn.data.readers.examples import Reader
-from keras_attn.data.readers.table import is_table
+from keras_attn.data.io.table_files import NO_DELIMITER, is_binary, is_json, is_table
+from keras_attn.data.io.text import read_text, split_lines, with_newlines
+from keras_attn.data.readers.examples import Examples, Reader
+from keras_attn.data.readers.headers import fold
+from keras_attn.data.readers.schema import Schema
+from keras_attn.data.readers.table import Table
 from keras_attn.errors import InputError, check_choice
 
 
@@ -21,18 +25,20 @@ def read_corpus(
     header: bool | None = None,
     encoding: str | None = None,
     split: str = "train",
+    schema: Schema | None = None,
 ) -> list[str]:
     """Read a corpus of unlabelled texts.
 
     Args:
-        source: A text file, a folder of `.txt` files, a `.csv`, `.tsv` or `.xlsx` table, or
+        source: A text file, a folder of `.txt` files, a table as for `read_frame`, or
             `tfds:NAME`.
         unit: Cut what is read at each `"line"` or `"paragraph"`, and leave out what is blank.
             `None` gives a folder's files, a table's cells or a file's lines as they are.
-        text: A table's column of texts. By default the longest.
+        text: A table's column of texts. By default the one named like `text`, else the longest.
         header: Whether a table's first row names its columns. By default it does if it looks so.
         encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` or a folder that has several.
+        schema: Records how a table is read, or holds a model's record to read it by.
 
     Returns:
         The texts.
@@ -41,15 +47,10 @@ def read_corpus(
         InputError: If `unit` is unknown, the source cannot be read, or cutting it leaves no text.
     """
     check_choice("unit", unit, ("line", "paragraph", None))
-    is_text = not (tfds.is_tfds(source) or Path(source).is_dir() or is_table(source) or text)
-    if not is_text or suffix_of(source) == ".tsv":
-        reader = Reader(text=text, header=header, encoding=encoding, kind="documents")
-        found = reader(source, split)
-        documents = found.values.tolist()
-        if found.columns and text is None and len(found.table.columns) > 1:
-            warnings.warn(f"Of {source}, only column {found.columns[0]!r} is read.", stacklevel=2)
-    elif unit is None:
-        documents = read_lines(source, encoding)
+    schema = schema or Schema()
+    if unit is None or text or tfds.is_tfds(source) or Path(source).is_dir() or is_table(source):
+        options: Config = {"header": header, "encoding": encoding, "split": split}
+        documents = read_inputs(source, schema, "text", text, **options).values.tolist()
     else:  # with no limit on a line, as a corpus may well be one
         documents = [read_text(source, encoding)]
     if unit is None:
@@ -60,3 +61,86 @@ def read_corpus(
     if not any(texts):
         raise InputError(f"{source} is empty.")
     return [*filter(None, texts)]
+
+
+def read_inputs(
+    source: FilePath,
+    schema: Schema,
+    role: str = "text",
+    column: str | None = None,
+    *,
+    header: bool | None = None,
+    encoding: str | None = None,
+    split: str = "train",
+    content: str | None = None,
+) -> Examples:
+    """Read the texts to apply a model to, as its training table was read. Blank ones are kept.
+
+    Args:
+        source: A text on each line, a table as for `read_frame`, a folder or `tfds:NAME`.
+        schema: The model's.
+        role: Which of the training table's columns these are: `"text"` or `"source"`.
+        column: The table's column, if it is not the one that training read.
+        header: Whether a table's first row names its columns. By default it does if it looks so.
+        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+        split: The split of a `tfds:NAME` or a folder that has several.
+        content: The text of the file, if it has been read already.
+
+    Returns:
+        The texts in their order, with the table that they are in. Plain lines have no `columns`.
+
+    Raises:
+        InputError: If the source cannot be read, or does not show which column holds the texts.
+    """
+    if tfds.is_tfds(source) or Path(source).is_dir():
+        column = column or (schema.roles.get(role) if tfds.is_tfds(source) else None)
+        reader = Reader(text=column, encoding=encoding, kind="documents", schema=Schema())
+        found = reader(source, split)
+        schema.report += reader.schema.report if reader.schema else []
+        return found
+    if content is None and not is_binary(source):
+        content = read_text(source, encoding)
+    lines = [line for line in with_newlines((content or "")[:100_000]).split("\n") if line.strip()]
+    if not (column or is_table(source) or is_json(content or "") or _is_like(lines, schema)):
+        return _from_lines(source, split_lines(source, content or ""), schema)
+    options: Config = {"header": header, "encoding": encoding, "text": content, "keep_empty": True}
+    options["is_bare"] = None if role == "source" else False
+    if not column and _is_prose(lines, schema):
+        options["delimiter"] = NO_DELIMITER
+    table = schema.open(source, {role: column}, **options)
+    is_recorded = column or schema.recorded(table, role) is not None
+    index = schema.assign(table, {role: column})[role]
+    name = table.columns[index]
+    if table.width > 1 and not is_recorded:
+        warnings.warn(f"Of {source}, only column {name!r} is read.", stacklevel=2)
+    schema.describe(table, {role: [name]})
+    return Examples("documents", np.array(table.texts(index), object), table, None, [name])
+
+
+def _from_lines(source: FilePath, lines: list[str], schema: Schema) -> Examples:
+    """Take each line as a text, but for a label ahead of it that no text would start with."""
+    label = re.compile(
+        r"(?:__label__\S+|[A-Z]+:[a-z]+)\s+" if schema.is_coarse else r"__label__\S+\s+"
+    )
+    if all(label.match(line) for line in lines if line.strip()):
+        lines = [label.sub("", line, count=1) for line in lines]
+    table = Table(str(source), ["text"], [[line] for line in lines], [*range(1, len(lines) + 1)])
+    schema.report.append(f"read {source}: {len(lines):,} lines")
+    return Examples("documents", np.array(lines, object), table)
+
+
+def _is_like(lines: list[str], schema: Schema) -> bool:
+    """Tell whether lines are a table like the one that training read, whatever their suffix."""
+    if not (lines and schema.delimiter and len(schema.columns) > 1):
+        return False
+    if schema.delimiter == "\t":
+        return 2 * sum("\t" in line for line in lines) > len(lines)
+    first = {fold(cell.strip('"')) for cell in lines[0].split(schema.delimiter)}
+    return schema.has_header and len(first & {*map(fold, schema.columns)}) > 1
+
+
+def _is_prose(lines: list[str], schema: Schema) -> bool:
+    """Tell one column of texts with no header, in which a space follows each comma or semicolon."""
+    first = {fold(cell.strip('" ')) for cell in re.split("[,;]", lines[0])} if lines else set()
+    is_named = first & {"text", *map(fold, schema.columns)}
+    return not is_named and not any(re.search(r'[,;](?! [^"])|[\t|]', line) for line in lines)

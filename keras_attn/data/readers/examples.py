@@ -1,9 +1,8 @@
 """Reading any supported source as examples of one kind: numbers, documents or images."""
 
-import re
-import textwrap
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,15 @@ import numpy as np
 
 from keras_attn._core.types import FilePath
 from keras_attn.data.io import images, tfds
-from keras_attn.data.io.cell_values import is_number
 from keras_attn.data.io.files import list_files, suffix_of
 from keras_attn.data.io.idx import find_idx, read_idx
 from keras_attn.data.io.image_store import StoredImages, store_images
 from keras_attn.data.io.splits import find_split
 from keras_attn.data.io.text import read_lines, read_text
-from keras_attn.data.readers.table import Table, read_table
+from keras_attn.data.preprocessing.column_types import is_wordy
+from keras_attn.data.readers.schema import Schema
+from keras_attn.data.readers.table import Table
+from keras_attn.data.readers.table_columns import choose_columns
 from keras_attn.errors import InputError
 
 _DOCUMENT_SUFFIXES = (".txt", ".md", ".rst")
@@ -29,13 +30,14 @@ class Examples:
     """Examples of one kind, with their labels and the table that identifies them.
 
     Attributes:
-        kind: `"numbers"`, `"documents"` or `"images"`.
-        values: Numbers (n, columns) with NaN for missing values; strings (n,); or images
-            (n, H, W, C) from 0 to 1.
+        kind: `"numbers"`, `"table"`, `"documents"` or `"images"`.
+        values: Numbers (n, columns) with NaN for missing values; a DataFrame; strings (n,); or
+            images (n, H, W, C) from 0 to 1.
         table: A row for each example: the user's own, or else its file or number.
         labels: (n,) classes as strings, with None for a missing one, if there are classes.
         columns: The columns of `table` that `values` came from.
         notes: Messages for the user about what was assumed or left out.
+        types: The type of each column of a DataFrame, for `TableEncoder`.
     """
 
     kind: str
@@ -44,6 +46,7 @@ class Examples:
     labels: np.ndarray | None = None
     columns: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    types: dict[str, str] = field(default_factory=dict)
 
     @property
     def class_names(self) -> list[str]:
@@ -60,9 +63,7 @@ class Examples:
         Returns:
             Those examples, with their labels and their rows of the table.
         """
-        cells, lines = [self.table.rows[r] for r in rows], [self.table.lines[r] for r in rows]
-        table = replace(self.table, rows=cells, lines=lines)
-        labels = None if self.labels is None else self.labels[rows]
+        table, labels = self.table.take(rows), None if self.labels is None else self.labels[rows]
         return replace(self, values=self.values.take(rows, axis=0), table=table, labels=labels)
 
 
@@ -89,6 +90,10 @@ class Reader:
             called with the cause.
         decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
         stream: Return images as `StoredImages`, which need not fit in memory.
+        types: If given, even empty, a table's columns of every type are read, as a DataFrame
+            unless all are numbers. It holds the types that must not be guessed, as for
+            `TableEncoder`.
+        schema: Records how a table is read, or holds a model's record to read it by.
     """
 
     label: str | None = None
@@ -104,6 +109,8 @@ class Reader:
     on_unreadable: Callable[[str], None] | None = None
     decimal: str | None = None
     stream: bool = False
+    types: Mapping[str, str] | None = None
+    schema: Schema | None = None
 
     def __call__(self, source: FilePath, split: str = "train") -> Examples:
         """Read the examples of a source.
@@ -118,6 +125,8 @@ class Reader:
         Raises:
             InputError: If the source cannot be read, or does not hold what is asked for.
         """
+        if self.schema is None:
+            return replace(self, schema=Schema())(source, split)
         path = Path(source)
         if tfds.is_tfds(source):
             found = self._from_tfds(tfds.Dataset(str(source), split))
@@ -132,13 +141,23 @@ class Reader:
         elif self.kind == "documents" and (source == "-" or suffix_of(path) in _DOCUMENT_SUFFIXES):
             lines = [[line] for line in read_lines(source, self.encoding) if line.strip()]
             found = Reader(text="text").from_table(_table(str(source), ["text"], lines))
+            self.schema.report.append(f"read {source}: {len(lines):,} lines")
         else:
-            names = [name for name in (self.label, self.text, *self.drop) if name]
-            names += self.columns or []
-            table = read_table(source, self.header, self.encoding, names, self.decimal)
-            found = self.from_table(table)
+            names = [*self.drop, *(self.columns or ()), *(self.types or ())]
+            roles = {role: x for role in ("label", "text") if (x := getattr(self, role))}
+            options = {"header": self.header, "encoding": self.encoding, "decimal": self.decimal}
+            found = self.from_table(self.schema.open(source, roles, names, **options))
         if self.kind not in (None, found.kind):
             raise InputError(f"{source} holds {found.kind}, but the model is for {self.kind}.")
+        if found.kind == "images" or path.is_dir():
+            size = (
+                f" of {'x'.join(map(str, found.values.shape[1:]))}"
+                if found.kind == "images"
+                else ""
+            )
+            self.schema.report.append(f"read {source}: {len(found.values):,} {found.kind}{size}")
+        if found.labels is not None:
+            self.schema.count_classes(found.labels)
         return found
 
     def from_table(self, table: Table) -> Examples:
@@ -154,49 +173,53 @@ class Reader:
             InputError: If a column that is needed is missing, the labels are all empty, there is no
                 column of numbers, two such columns share a name, or a cell is not a number.
         """
-        label = None if self.label is None else table.find(self.label)
-        labels = None if label is None else _classes(table.texts(label))
-        if labels is not None and not any(labels):
-            raise InputError(f"{table.source} has no classes: its column of labels is empty.")
-        aside = {label, *map(table.find, self.drop)}
-        free = [index for index in range(len(table.columns)) if index not in aside]
-        no_header = f"{table.source} has no header, or else give `header=True`"
-        notes = [] if table.has_header else [no_header]
-        if self.columns and self.kind == "numbers":
-            names = list(self.columns)
-            chosen = _match_columns(table, names, free, self.table_width)
+        schema, dropped = self.schema or Schema(), [*map(table.find, self.drop)]
+        label = schema.recorded(table, "label") if self.label is None else table.find(self.label)
+        aside = {label, *dropped}
+        free = [index for index in range(table.width) if index not in aside]
+        has_text = self.text or self._holds_documents(table, free)
+        if has_text:
+            used = [schema.assign(table, {"text": self.text}, dropped, label)["text"]]
+            found = self._documents(table, used[0], free)
         else:
-            chosen = [i for i in free if table.is_numeric(i) and table.columns[i]]
-            text = self._text_column(table, free, chosen)
-            if text is not None:
-                notes.append(f"reading column {table.columns[text]!r} as documents")
-                if chosen and self.text is None:
-                    notes.append(f"to use the {len(chosen)} columns of numbers instead, `drop` it")
-                texts = np.array(table.texts(text), object)
-                return Examples("documents", texts, table, labels, [table.columns[text]], notes)
-            if not chosen:
-                raise InputError(
-                    f"{table.source} has no column of numbers to train on, only: "
-                    f"{', '.join(table.columns)}. For documents, name their column with `text`."
-                )
-            names = [table.columns[index] for index in chosen]
-            if twice := [name for name in names if names.count(name) > 1]:
-                raise InputError(f"{table.source} has two columns named {twice[0]!r}. Rename one.")
-            for index in sorted({*free} - {*chosen}):
-                cause = "does not hold plain numbers" if any(table.texts(index)) else "is empty"
-                cause = cause if table.columns[index] else "has no name"
-                name = table.columns[index] or index + 1
-                notes.append(f"leaving out column {name!r}: it {cause}")
-        values = np.stack([table.numbers(index) for index in chosen], axis=1)
-        return Examples("numbers", values, table, labels, names, notes)
+            needed = self.columns if self.kind in ("numbers", "table") else None
+            chosen = choose_columns(table, free, needed, self.types, schema, self.table_width)
+            schema.assign(table, {}, dropped, label)
+            is_mixed = self.kind == "table" or {*chosen.types.values()} != {"number"}
+            values = chosen.frame(table, schema) if is_mixed else chosen.numbers(table)
+            kind, used = "table" if is_mixed else "numbers", [*chosen.used.values()]
+            found = Examples(kind, values, table, None, [*chosen.used], chosen.notes, chosen.types)
+        if not table.has_header:
+            found.notes.insert(0, f"{table.source} has no header, or else give `header=True`")
+        groups: dict[str, list[str]] = defaultdict(list)
+        for name in found.columns:
+            groups[found.types.get(name, "text")].append(name)
+        for index in sorted({*range(table.width)} - {*used}):
+            groups["label" if index == label else "left out"].append(table.columns[index] or "''")
+        schema.describe(table, groups)
+        if label is not None and any(labels := schema.labels(table, label)):
+            return replace(found, labels=labels)
+        if self.label is not None:
+            raise InputError(f"{table.source} has no classes: its column of labels is empty.")
+        return found
 
-    def _text_column(self, table: Table, free: list[int], numeric: list[int]) -> int | None:
-        if self.text is not None:
-            return table.find(self.text)
-        words = {i: np.mean([len(cell.split()) for cell in table.texts(i)]) for i in free}
-        longest = max(words, key=lambda index: words[index], default=None)
-        needed = 0 if self.kind == "documents" else 20 if numeric else 3
-        return longest if longest is not None and words[longest] >= needed else None
+    def _documents(self, table: Table, column: int, free: list[int]) -> Examples:
+        name, notes = table.columns[column], []
+        if self.text is None and self.kind is None and any(map(table.is_numeric, free)):
+            notes.append(f"to use the other columns in place of {name!r}, `drop` it")
+        values = np.array(table.texts(column), object)
+        return Examples("documents", values, table, None, [name], notes)
+
+    def _holds_documents(self, table: Table, free: list[int]) -> bool:
+        """Tell whether a column has long texts. Beside numbers, they must be very long."""
+        if self.kind is not None or self.types:
+            return self.kind == "documents"
+        has_numbers = any(table.is_numeric(index) and table.columns[index] for index in free)
+        samples = map(table.sample, free)
+        varied = (
+            x for x in samples if self.types is None or 2 * len({*x}) > len(x) or is_wordy(x, 8)
+        )
+        return any(is_wordy(cells, 20 if has_numbers else 3) for cells in varied)
 
     def _from_folder(self, folder: Path) -> Examples:
         files = list_files(folder)
@@ -210,8 +233,10 @@ class Reader:
                 "Convert HEIC photos to JPEG."
             )
         has_images = pictures and (self.kind == "images" or 2 * len(pictures) > len(documents))
-        names = [] if has_images else documents
-        stored = self._fit(self._open(folder, pictures, names)) if has_images else None
+        names = documents
+        if has_images:
+            stored = self._fit([folder / name for name in pictures])
+            names = [pictures[row] for row in stored.origins]
         # macOS decomposes the accents in a folder's name.
         classes = [unicodedata.normalize("NFC", name.rpartition("/")[0]) for name in names]
         labels = classes if len({*classes}) > 1 or (self.kind and any(classes)) else None
@@ -220,32 +245,21 @@ class Reader:
         else:
             texts = np.array([read_text(folder / name, self.encoding) for name in names], object)
             found = Examples("documents", texts, *_listing(str(folder), names, labels))
+        images.warn_of_heic(folder, files)
         if others := sorted({*files} - {*(pictures if has_images else documents)}):
             count = len(others)
             found.notes.append(f"leaving out files of other kinds, such as {others[0]}: {count}")
-        if any(name.lower().endswith((".heic", ".heif")) for name in others):
-            found.notes.append("HEIC photos are not read: convert them to JPEG")
         return found
-
-    def _open(self, folder: Path, names: list[str], kept: list[str]) -> Iterator[Any]:
-        """Yield each image that can be read, and add its name to `kept`."""
-        side = max((self.image_shape or [self.longest or 32])[:2])
-        for name in names:
-            try:
-                yield np.asarray(images.open_image(folder / name, 4 * side))
-                kept.append(name)
-            except InputError as error:
-                if self.on_unreadable is None:
-                    raise
-                self.on_unreadable(str(error))
-        if not kept:
-            raise InputError(f"No image in {folder} can be read.")
 
     def _fit(self, pixels: Any) -> StoredImages:
         fits = isinstance(pixels, np.ndarray) and self.image_shape in (None, pixels.shape[1:])
         if fits and not (self.longest and max(pixels.shape[1:3]) > self.longest):
             return StoredImages.of(pixels)
-        return store_images(pixels, self.image_shape, self.longest or 32)
+        options = {"on_unreadable": self.on_unreadable, "peak": self._peak(pixels)}
+        return store_images(pixels, self.image_shape, self.longest or 32, **options)  # type: ignore[arg-type]
+
+    def _peak(self, pixels: Any) -> float | None:
+        return self.schema.peak(pixels) if self.schema else None
 
     def _from_images(
         self, source: str, pixels: Any, labels: Any, names: Sequence[str] | None = None
@@ -256,14 +270,16 @@ class Reader:
 
     def _from_tfds(self, dataset: tfds.Dataset) -> Examples:
         features = dataset.info.features
-        label = self.label or next(iter(dataset.features("ClassLabel")), None)
+        label = self.label or dataset.choose("label", "ClassLabel")
         if label is not None and label not in features:
             raise InputError(f"{dataset.source} has no feature {label!r}, only {[*features]}.")
 
         def cells(name: str, examples: Any) -> list[list[str]]:
             return [[dataset.spell(name, v) for v in np.ravel(x[name])] for x in examples]
 
-        if image := next(iter(dataset.features("Image")), None):
+        if image := dataset.choose("image", "Image"):
+            chosen = f"image: {image}" + (f"; label: {label}" if label else "")
+            (self.schema or Schema()).report.append(f"{dataset.source} has the {chosen}")
             labels = None if label is None else [cell for (cell,) in cells(label, dataset)]
             return self._from_images(dataset.source, (x[image] for x in dataset), labels)
         examples = list(dataset)
@@ -289,27 +305,6 @@ def read_small_digits() -> Examples:
     return Examples("images", values, *_listing("the small digits", range(len(values)), digits))
 
 
-def _match_columns(table: Table, names: list[str], free: list[int], width: int | None) -> list[int]:
-    """Find a trained model's columns: by name, or in order where one side has no names."""
-    numeric = [index for index in free if table.is_numeric(index)]
-    if table.has_header:
-        has_names = names[0] in table.columns or not all(map(is_number, names))
-        if has_names or len(numeric) != len(names):
-            try:
-                return [table.find(name) for name in names]
-            except InputError as error:
-                needed = textwrap.shorten(", ".join(names), 300, placeholder=" ...")
-                raise InputError(f"{error}. The model was trained on: {needed}") from error
-    elif len(table.columns) == width and {*names} <= {table.columns[index] for index in free}:
-        return [table.find(name) for name in names]
-    if len(numeric) != len(names):
-        raise InputError(
-            f"{table.source} has no header and {len(numeric)} columns of numbers, but the model "
-            f"needs {len(names)}: {', '.join(names)}. Leave out any others with `drop`."
-        )
-    return numeric
-
-
 def _table(source: str, columns: list[str], rows: list[list[str]]) -> Table:
     if not rows:
         raise InputError(f"{source} is empty.")
@@ -323,11 +318,4 @@ def _listing(source: str, names: Sequence[Any], labels: Any) -> tuple[Table, np.
         columns["label"] = labels
     rows = [[*map(str, row)] for row in zip(*columns.values(), strict=True)]
     table = _table(source, [*columns], rows)
-    return table, None if labels is None else _classes(table.texts(1))
-
-
-def _classes(cells: list[str]) -> np.ndarray:
-    # "None" and "-" may well be classes.
-    # pandas writes the class 1 as 1.0, once a label is missing.
-    names = (re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(cell.split())) for cell in cells)
-    return np.array([None if name.lower() in ("", "na", "nan") else name for name in names], object)
+    return table, None if labels is None else np.array([x or None for x in table.texts(1)], object)

@@ -1,7 +1,8 @@
 """Aligned pairs of images for image-to-image translation: a condition and its target."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 from keras_attn._core.types import FilePath
 from keras_attn.data.io import tfds
 from keras_attn.data.io.image_store import Images, store_images
-from keras_attn.data.io.images import find_images, open_image
+from keras_attn.data.io.images import find_images, open_image, take_half
 from keras_attn.data.io.splits import split_folder
+from keras_attn.data.readers.schema import Schema
 from keras_attn.errors import InputError
 
 
@@ -36,6 +38,8 @@ def read_image_pairs(
     shapes: Sequence[Sequence[int]] | None = None,
     reverse: bool = False,
     stream: bool = False,
+    on_unreadable: Callable[[str], None] | None = None,
+    schema: Schema | None = None,
 ) -> ImagePairs:
     """Read pairs of images.
 
@@ -49,6 +53,9 @@ def read_image_pairs(
         shapes: The conditions' and the samples' (height, width, channels), to suit a model.
         reverse: Swap the conditions and the samples.
         stream: Return `StoredImages`, which need not fit in memory, in place of arrays.
+        on_unreadable: If given, a pair with an image that cannot be read is left out, and this is
+            called with the cause.
+        schema: Records how the images are read, or holds a model's record to read them by.
 
     Returns:
         The conditions and the samples, each (n, height, width, channels) from 0 to 1.
@@ -57,6 +64,7 @@ def read_image_pairs(
         InputError: If there are not one or two sources, or an image cannot be read, has no
             counterpart, or is not two images side by side.
     """
+    schema, halves = schema or Schema(), (None, None)
     if len(sources) == 2:
         sides = _from_two_folders(*(split_folder(s, split) or Path(s) for s in sources))
     elif len(sources) != 1:
@@ -65,23 +73,24 @@ def read_image_pairs(
         sides = _from_tfds(tfds.Dataset(str(sources[0]), split))
     else:
         files = find_images(split_folder(sources[0], split) or Path(sources[0]))
-        sides = [_halves(files, longest, is_right) for is_right in (True, False)]
+        sides, halves = [files, files], (0, 1) if reverse else (1, 0)  # type: ignore[assignment]
+        if schema.version == 1:  # a resumed run must get the same pixels, so shrink before cutting
+            sides = [map(partial(_shrunk_half, 8 * longest, half), files) for half in (1, 0)]
     first, second = sides[::-1] if reverse else sides
-    samples = store_images(second, shapes[1] if shapes else None, longest)
-    conditions = store_images(first, shapes[0] if shapes else samples.shape[1:3])
+    peak = schema.peak([*first, *second] if isinstance(first, list) else ())
+    store = partial(store_images, on_unreadable=on_unreadable, peak=peak)
+    samples = store(second, shapes[1] if shapes else None, longest, half=halves[1])
+    first = [first[row] for row in samples.origins] if isinstance(first, list) else first
+    conditions = store(first, shapes[0] if shapes else samples.shape[1:3], half=halves[0])
+    samples = samples.take(conditions.origins)
+    schema.report.append(
+        f"read {' and '.join(map(str, sources))}: {len(samples):,} pairs of images"
+    )
     return ImagePairs(conditions, samples) if stream else ImagePairs(conditions[:], samples[:])
 
 
-def _halves(files: list[Path], longest: int, is_right: bool) -> Iterator[np.ndarray]:
-    for file in files:
-        pixels = np.asarray(open_image(file, 8 * longest))
-        height, half = len(pixels), pixels.shape[1] // 2
-        if pixels.shape[1] <= height:
-            raise InputError(
-                f"{file} is no wider than it is high, so it is not two images side by side. "
-                "For pairs in separate files, give two folders."
-            )
-        yield pixels[:, -half:] if is_right else pixels[:, :half]
+def _shrunk_half(longest: int, half: int, file: Path) -> np.ndarray:
+    return np.asarray(take_half(file, open_image(file, longest), half))
 
 
 def _from_two_folders(*folders: Path) -> list[Iterable[Any]]:
@@ -96,6 +105,6 @@ def _from_tfds(dataset: tfds.Dataset) -> list[Iterable[Any]]:
     names = dataset.features("Image")
     if len(names) != 2:
         raise InputError(f"{dataset.source} must have two images, and has {names}.")
-    keys = dataset.info.supervised_keys or ()
-    names = [*keys] if {*keys} == {*names} else sorted(names)
+    keys = dataset.supervised
+    names = [*keys] if {*keys} == {*names} else names
     return [map(itemgetter(name), dataset) for name in names]

@@ -6,15 +6,13 @@ from pathlib import Path
 
 from keras_attn._core.types import FilePath
 from keras_attn.data.io import tfds
-from keras_attn.data.io.cell_values import is_number
-from keras_attn.data.io.text import read_some_lines
-from keras_attn.data.readers.examples import Examples, Reader
-from keras_attn.data.readers.headers import has_header
-from keras_attn.data.readers.table import Table, is_table, read_table, split_at_tabs
+from keras_attn.data.io.table_files import is_json, is_table
+from keras_attn.data.io.text import read_text, split_lines, with_newlines
+from keras_attn.data.readers.examples import Reader
+from keras_attn.data.readers.schema import Schema
+from keras_attn.data.readers.table import Table
 from keras_attn.errors import InputError
 
-_LABEL_NAMES = ("label", "class", "category", "sentiment", "target", "intent", "topic")
-_TEXT_NAMES = ("text", "sentence", "review", "question", "message", "content", "tweet")
 _FASTTEXT = "__label__"
 
 
@@ -27,11 +25,12 @@ def read_labelled(
     encoding: str | None = None,
     split: str = "train",
     fine: bool = False,
+    schema: Schema | None = None,
 ) -> tuple[list[str], list[str]]:
     """Read texts and their labels. Texts with no label are left out, with a warning.
 
     Args:
-        source: A `.csv`, `.xlsx` or tab-separated table; a file with a label, a space and a text on
+        source: A table, as for `read_frame`; a file with a label, a space and a text on
             each line; a folder with a folder of `.txt` files for each class; or `tfds:NAME`.
         label: A table's column of classes, by name or by number from 1. By default the one that is
             named like `label` or `category`, or else the only one whose values repeat.
@@ -39,7 +38,9 @@ def read_labelled(
         header: Whether a table's first row names its columns. By default it does if it looks so.
         encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` or a folder that has several.
-        fine: Where every label is like `LOC:city`, keep it whole, not just what precedes the colon.
+        fine: Where every line starts with a label like `LOC:city`, keep it whole, and not just what
+            precedes the colon. A table's labels are always whole.
+        schema: Records how a table is read, or holds a model's record to read it by.
 
     Returns:
         The list of texts, and the list of their labels.
@@ -48,19 +49,37 @@ def read_labelled(
         InputError: If the source cannot be read, has no labels or only empty texts, or does not
             show which column holds the labels.
     """
+    schema, is_lines = schema or Schema(), False
     if tfds.is_tfds(source) or Path(source).is_dir():
-        found = Reader(label, text=text, encoding=encoding, kind="documents")(source, split)
+        reader = Reader(label, text=text, encoding=encoding, kind="documents", schema=schema)
+        found = reader(source, split)
+        texts, classes = found.values, found.labels
     else:
-        names = [*filter(None, (label, text)), *_LABEL_NAMES, *_TEXT_NAMES]
-        found = _from_table(_read(source, names, header, encoding), label, text)
-    if found.labels is None or not found.class_names:
+        content = None if is_table(source) else read_text(source, encoding)
+        if is_lines := content is not None and not _is_delimited(content):
+            table, columns = (
+                _from_lines(source, split_lines(source, content or "")),
+                {"label": 0, "text": 1},
+            )
+            columns |= {role: table.find(x) for role, x in (("label", label), ("text", text)) if x}
+            schema.describe(table, {})
+        else:
+            options = {"header": header, "encoding": encoding, "text": content}
+            table, columns = schema.read(source, {"text": text, "label": label}, **options)
+        texts, classes = table.texts(columns["text"]), schema.labels(table, columns["label"])
+    if classes is None or not any(classes):
         raise InputError(f"{source} has no classes. Give a folder for each, or name the `label`.")
-    rows = [row for row in zip(found.values, found.labels, strict=True) if row[1] is not None]
-    if missing := len(found.values) - len(rows):
+    rows = [row for row in zip(texts, classes, strict=True) if row[1] is not None]
+    if missing := len(texts) - len(rows):
         warnings.warn(f"Leaving out {missing:,} text(s) of {source} with no label.", stacklevel=2)
     labels = [name for _, name in rows]
-    if not fine and all(re.fullmatch(r"[A-Za-z]+:[A-Za-z]+", name) for name in {*labels}):
+    has_levels = all(re.fullmatch(r"[A-Za-z]+:[A-Za-z]+", name) for name in {*labels})
+    if schema.is_coarse is None:
+        schema.is_coarse = has_levels and not fine and (is_lines or schema.version == 1)
+    if schema.is_coarse and has_levels:
         labels = [name.partition(":")[0] for name in labels]
+    if not tfds.is_tfds(source) and not Path(source).is_dir():
+        schema.count_classes(labels)
     spellings: dict[str, str] = {}
     for name in sorted({*labels}):
         if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
@@ -70,36 +89,12 @@ def read_labelled(
     return [value for value, _ in rows], labels
 
 
-def _read(path: FilePath, names: list[str], header: bool | None, encoding: str | None) -> Table:
-    if is_table(path):
-        return read_table(path, header, encoding, names)
-    lines = read_some_lines(path, encoding)
-    filled = [line for line in lines if line.strip()]
-    if filled[0].startswith(('{"', "[{")):
-        raise InputError(f"{path} holds JSON, which is not read. Save it as a .csv table.")
-    if 2 * sum("\t" in line for line in filled) > len(filled):
-        return _from_tabbed(path, lines, names, header)
-    if re.match(r"\S*[,;]", filled[0]):  # no label has these, so it is a table by another name
-        return read_table(path, header, encoding, names)
-    return _from_lines(path, lines)
-
-
-def _from_tabbed(path: FilePath, lines: list[str], names: list[str], header: bool | None) -> Table:
-    start = next((index for index, line in enumerate(lines) if "\t" in line.strip()), 0)
-    first = [cell.strip(' "').lower() for cell in lines[start].split("\t")]
-    is_named = any(name.lower() in first for name in names if not is_number(name))
-    below = [""] * start + lines[start:]
-    table = split_at_tabs(path, below if header or is_named else lines, False)
-    width = len(table.rows[0])
-    for number, row in zip(table.lines, table.rows, strict=True):
-        if len(row) != width:
-            raise InputError(
-                f"{path}, line {number}: expected {width} cells between tabs, not {len(row)}. "
-                "If a cell holds a line break, save the table as .csv or .xlsx."
-            )
-    if header is None:
-        header = is_named or has_header(path, [*zip(table.lines, table.rows, strict=True)])
-    return split_at_tabs(path, below, True) if header else table
+def _is_delimited(text: str) -> bool:
+    """Tell a table under another name from lines that start with a label and a space."""
+    lines = [line for line in with_newlines(text[:100_000]).split("\n") if line.strip()]
+    if not lines or is_json(text) or re.match(r"\S*[,;]", lines[0]):
+        return True
+    return 2 * sum("\t" in line for line in lines) > len(lines)
 
 
 def _from_lines(path: FilePath, lines: list[str]) -> Table:
@@ -115,29 +110,3 @@ def _from_lines(path: FilePath, lines: list[str]) -> Table:
             "labels. Start each line with its label and a space, or put a tab between the two."
         )
     return Table(str(path), ["label", "text"], [*rows.values()], [*rows])
-
-
-def _from_table(table: Table, label: str | None, text: str | None) -> Examples:
-    if len(table.columns) < 2 or not table.rows:
-        raise InputError(f"{table.source} needs a column of texts and one of labels, with rows.")
-    labels = table.find(label) if label else _named(table, _LABEL_NAMES)
-    texts = table.find(text) if text else _named(table, _TEXT_NAMES)
-    others = [index for index in range(len(table.columns)) if index not in (labels, texts)]
-    if texts is None:
-        texts = max(others, key=lambda index: sum(map(len, table.texts(index))))
-        others.remove(texts)
-    if labels is None:
-        repeat = [i for i in others if 1 < len({*table.texts(i)}) <= len(table.rows) / 2]
-        if len(candidates := repeat or others) > 1:
-            shown = ", ".join(table.columns[index] for index in candidates)
-            raise InputError(f"{table.source}: the class may be in {shown}. Name it with `label`.")
-        labels = candidates[0]
-    if labels == texts:
-        raise InputError(f"{table.source}: the label and the text are one column. Name the other.")
-    rows = [[row[labels], row[texts]] for row in table.rows]
-    return Reader("1", text="2").from_table(Table(table.source, ["1", "2"], rows, table.lines))
-
-
-def _named(table: Table, names: tuple[str, ...]) -> int | None:
-    found = [i for i, name in enumerate(table.columns) if name.strip().lower() in names]
-    return found[0] if len(found) == 1 else None

@@ -4,21 +4,17 @@ import random
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import takewhile
-from statistics import median_high
 from typing import Any, TypeAlias
 
 from keras_attn._core.types import FilePath
 from keras_attn.data.io import tfds
-from keras_attn.data.io.text import read_some_lines
-from keras_attn.data.readers.headers import filled
-from keras_attn.data.readers.table import Table, is_table, read_table, split_at_tabs
+from keras_attn.data.io.table_files import is_table
+from keras_attn.data.io.text import read_some_lines, read_text
+from keras_attn.data.readers.schema import Schema
+from keras_attn.data.readers.table import Table
 from keras_attn.errors import InputError
 
 Pairs: TypeAlias = tuple[list[str], list[str]]
-_ID = re.compile(r"\s*(?:\w+[ _])?(?:id|index|key)\s*", re.IGNORECASE)
-_NAMES = ["source", "target", "src", "tgt", "trg", "input", "output", "question", "answer", "mr"]
-_NAMES += ["ref", "en", "de", "fr", "es", "english", "german", "french", "spanish"]
 
 
 def read_parallel(
@@ -29,20 +25,22 @@ def read_parallel(
     encoding: str | None = None,
     split: str = "train",
     header: bool | None = None,
+    schema: Schema | None = None,
 ) -> Pairs:
     """Read a parallel corpus: sentences and their translations.
 
     Args:
         source: A file with one sentence a line. Without `target`: a file with a pair on each line,
-            separated by a tab; a `.csv` or `.xlsx` table; or `tfds:NAME`.
+            separated by a tab; a table, as for `read_frame`; or `tfds:NAME`.
         target: The translations, line for line.
         columns: Which columns of a file of pairs are the source and the target: numbers from 1, or
-            names in its header. By default the first two, passing over columns of row numbers or
-            ids. For `tfds:NAME`, the names of two features.
+            names in its header. By default those named like `source` and `target`, or else the
+            first two that hold no ids. For `tfds:NAME`, the names of two features.
         encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
         split: The split of a `tfds:NAME` that names none.
         header: Whether a file of pairs starts with its columns' names. By default it does if
             `columns` has names, or if its first row looks like names.
+        schema: Records how a table is read, or holds a model's record to read it by.
 
     Returns:
         The list of source sentences, and the equally long list of target sentences.
@@ -53,13 +51,15 @@ def read_parallel(
     """
     if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
         raise InputError(f"Expected two columns, the source and the target. Received: {columns}")
+    schema = schema or Schema()
     if target is not None:
         sources, targets = (read_some_lines(path, encoding) for path in (source, target))
         sources, targets = _line_up(sources, targets, (source, target))
+        schema.report.append(f"read {source} and {target}: {len(sources):,} pairs")
     elif tfds.is_tfds(source):
-        sources, targets = _read_tfds(tfds.Dataset(str(source), split), columns)
+        sources, targets = _read_tfds(tfds.Dataset(str(source), split), columns, schema)
     else:
-        sources, targets = _read_pairs(source, columns, encoding, header)
+        sources, targets = _read_pairs(source, columns, encoding, header, schema)
     if not sources:
         raise InputError(f"{source} is empty: it has no pairs of sentences.")
     return [line.strip() for line in sources], [line.strip() for line in targets]
@@ -101,72 +101,42 @@ def _line_up(sources: list[str], targets: list[str], names: tuple[FilePath, File
 
 
 def _read_pairs(
-    path: FilePath, columns: Sequence[str | int] | None, encoding: str | None, header: bool | None
+    path: FilePath,
+    columns: Sequence[str | int] | None,
+    encoding: str | None,
+    header: bool | None,
+    schema: Schema,
 ) -> Pairs:
-    wanted = [str(column) for column in columns or (1, 2)]
-    if is_table(path):
-        table = read_table(path, header, encoding, [*wanted, *_NAMES])
-    else:
-        lines = read_some_lines(path, encoding)
-        settings = len([*takewhile(re.compile(r"#[\w ]+:[^\t]*").fullmatch, lines[:-1])])  # Anki's
-        lines[:settings] = [""] * settings
-        start = next((n for n, line in enumerate(lines) if filled(line.split("\t")) > 1), 0)
-        is_named = not all(map(str.isdigit, wanted)) or _names_two_columns(lines[start])
-        header = is_named if header is None else header
-        if header and is_named:  # what stands above the names is a title
-            lines[:start] = [""] * start
-        table = split_at_tabs(path, lines, header)
-        _check_widths(table, max(map(table.find, wanted)) + 1)
-    first, second = (not columns and _two_texts(table)) or map(table.find, wanted)
-    return table.texts(first), table.texts(second)
-
-
-def _names_two_columns(line: str) -> bool:
-    cells = {frozenset(re.findall(r"\w+", cell)) for cell in line.lower().split("\t")}
-    return sum(bool(words) and words <= {*_NAMES} for words in cells) > 1
-
-
-def _check_widths(table: Table, needed: int) -> None:
-    """Raise `InputError` for a line with too few or too many tabs, which would pair wrongly."""
-    usual = max(needed, median_high([filled(row) for row in table.rows] or [0]))
-    for number, row in zip(table.lines, table.rows, strict=True):
-        if len(row) < needed:
-            raise InputError(
-                f"{table.source}, line {number}: expected {needed} columns separated by tabs, "
-                f"found {len(row)}. For one sentence a line, give two files. A table with commas, "
-                "semicolons or line breaks in its cells needs a name that ends in .csv."
-            )
-        if filled(row) > usual:
-            raise InputError(
-                f"{table.source}, line {number}: it has {filled(row)} columns, and most lines have "
-                f"{usual}. Is there a tab inside a sentence?"
-            )
-
-
-def _two_texts(table: Table) -> list[int] | None:
-    """Find the first two columns that hold more than ids, if there are two."""
-    width = min(map(len, table.rows), default=0)
-    texts = [
-        index
-        for index, name in enumerate(table.columns[:width])
-        if not (_ID.fullmatch(name) or all(map(str.isdigit, table.texts(index))))
-    ][:2]
-    if len(texts) > 1 and texts != [0, 1] and not table.has_header:
+    text = None if is_table(path) else _without_settings(read_text(path, encoding))
+    roles = dict(zip(("source", "target"), columns or (None, None), strict=True))
+    table, found = schema.read(
+        path, roles, header=header, encoding=encoding, text=text, is_bare=None
+    )
+    if not (columns or table.has_header or [*found.values()] == [0, 1]):
         warnings.warn(
-            f"{table.source}: pairing columns {texts[0] + 1} and {texts[1] + 1}, as the others "
-            "before them hold only numbers. Choose others with `columns`.",
-            stacklevel=4,
+            f"{path}: pairing columns {found['source'] + 1} and {found['target'] + 1}, as the "
+            "others before them hold only ids. Choose others with `columns`.",
+            stacklevel=3,
         )
-    return texts if len(texts) > 1 else None
+    return table.texts(found["source"]), table.texts(found["target"])
 
 
-def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None) -> Pairs:
-    texts = dataset.features("Text")
-    keys: Any = columns or dataset.info.supervised_keys or texts
+def _without_settings(text: str) -> str:
+    """Blank the lines such as `#html:false` that Anki writes above its cards."""
+    settings = re.match(r"(?:#[\w ]+:[^\t\r\n]*\r?\n(?=.))*", text)
+    return "\n" * settings[0].count("\n") + text[settings.end() :] if settings else text
+
+
+def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None, schema: Schema) -> Pairs:
+    texts, saved = dataset.features("Text"), [*schema.roles.values()]
+    keys: Any = columns or (saved if {*saved} <= {*texts} else None) or dataset.supervised or texts
     if len(keys) != 2 or not all(key in texts for key in keys):
         raise InputError(
             f"{dataset.source} has the text features {texts}. "
             "Name the source and the target with `columns`."
         )
-    pairs = [[example[key].decode() for key in keys] for example in dataset]
-    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    pairs = [[dataset.spell(key, example[key]) for key in keys] for example in dataset]
+    table = Table(dataset.source, [*keys], pairs, [*range(1, len(pairs) + 1)])
+    schema.assign(table, {"source": keys[0], "target": keys[1]})
+    schema.describe(table, {"source": keys[:1], "target": keys[1:]})
+    return table.texts(0), table.texts(1)

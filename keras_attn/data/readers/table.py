@@ -1,25 +1,24 @@
-"""Tables, as spreadsheets save them: CSV, TSV and xlsx."""
+"""A table's cells, and the numbers and categories that they stand for."""
 
-import csv
 import re
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
-from keras_attn._core.types import FilePath
 from keras_attn.data.io import cell_values
-from keras_attn.data.io.cell_values import as_number, decimal_mark, is_missing, is_number
-from keras_attn.data.io.files import WORKBOOKS, suffix_of
-from keras_attn.data.io.table_files import Lines, read_delimited, read_sheet
-from keras_attn.data.readers import headers
-from keras_attn.data.readers.headers import filled, with_row_names
-from keras_attn.errors import InputError, check_choice
-
-_QUOTED_LINE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+')
+from keras_attn.data.io.cell_values import NO_VALUE, as_number, is_missing, is_number
+from keras_attn.data.io.table_files import TEXT, spread
+from keras_attn.data.readers.headers import fold
+from keras_attn.errors import InputError, listed
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,9 @@ class Table:
         has_header: Whether the file named its columns.
         delimiter: What separated the cells.
         decimal: The decimal mark, if it was given.
+        saved_decimal: That of a model's training table, for a table that shows none.
+        percent: What divides a number with a per cent sign.
+        cells: The same cells as a DataFrame, by line. It is what a large table keeps in memory.
     """
 
     source: str
@@ -43,6 +45,38 @@ class Table:
     has_header: bool = True
     delimiter: str = ","
     decimal: str | None = None
+    saved_decimal: str | None = None
+    percent: int = 100
+
+    def __post_init__(self) -> None:
+        rows, lines = (vars(self).pop(name) for name in ("rows", "lines"))
+        if not isinstance(rows, pd.DataFrame):
+            rows = pd.DataFrame(rows, lines, range(len(self.columns)), TEXT)
+        vars(self).update(cells=rows, _samples={}, _facts={})
+
+    def __getattr__(self, name: str) -> Any:
+        """Make `rows` and `lines` on demand, since lists take many times the memory."""
+        if name == "rows":
+            vars(self)[name] = [*map(list, zip(*map(self.strings, range(self.width)), strict=True))]
+        elif name == "lines":
+            vars(self)[name] = self.cells.index.tolist()
+        return object.__getattribute__(self, name)
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.columns)
+
+    def take(self, rows: Any) -> Self:
+        """Select some rows.
+
+        Args:
+            rows: Their indices, from 0.
+
+        Returns:
+            A table of those rows.
+        """
+        return replace(self, rows=self.cells.iloc[rows], lines=[])
 
     def find(self, column: str | int) -> int:
         """Find a column by its name or its number.
@@ -56,16 +90,34 @@ class Table:
         Raises:
             InputError: If there is no such column.
         """
-        names, wanted = [_fold(name) for name in self.columns], _fold(str(column))
-        if str(column) in self.columns:
-            return self.columns.index(str(column))
-        if wanted in names:
-            return names.index(wanted)
-        if re.fullmatch(r"-?[1-9]\d*", wanted) and abs(int(wanted)) <= len(names):
-            return int(wanted) - 1 if int(wanted) > 0 else len(names) + int(wanted)
-        shown = ", ".join(self.columns[:30]) + (", ..." if len(names) > 30 else "")
+        wanted = fold(column)
+        if (found := self._indices.get(str(column), self._indices.get(wanted))) is not None:
+            return found
+        if re.fullmatch(r"-?[1-9]\d*", wanted) and abs(int(wanted)) <= self.width:
+            return int(wanted) - 1 if int(wanted) > 0 else self.width + int(wanted)
         cause = "Its columns are" if self.has_header else "It has no header, so its columns are"
-        raise InputError(f"{self.source} has no column {column!r}. {cause}: {shown}")
+        raise InputError(
+            f"{self.source} has no column {column!r}. {cause}: {listed(self.columns, 30)}"
+        )
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        last_first = [*enumerate(self.columns)][::-1]
+        return {fold(name): i for i, name in last_first} | {name: i for i, name in last_first}
+
+    def strings(self, column: int) -> pd.Series:
+        """Read a column as it was written.
+
+        Args:
+            column: The index of the column, from 0.
+
+        Returns:
+            The cell of each row, with "" for an empty one.
+        """
+        cells = self.cells.iloc[:, column]
+        if cells.dtype != TEXT:
+            cells = cells.astype(object).map(str, na_action="ignore").astype(TEXT)
+        return cells.fillna("") if cells.hasnans else cells
 
     def texts(self, column: int) -> list[str]:
         """Read a column as text.
@@ -76,7 +128,24 @@ class Table:
         Returns:
             The cell of each row, without the white space around it.
         """
-        return [row[column].strip() for row in self.rows]
+        return [cell.strip() for cell in self.strings(column).tolist()]
+
+    def sample(self, column: int) -> list[str]:
+        """Read some cells from all over a column, by which to tell what it holds.
+
+        Args:
+            column: The index of the column, from 0.
+
+        Returns:
+            A few hundred cells, of which some have a value if any has.
+        """
+        if column not in self._samples:
+            cells = self.cells.iloc[:, column]
+            some = spread(cells, 200).dropna()
+            if all(is_missing(str(cell).strip()) for cell in some):
+                some = cells.dropna().drop_duplicates().iloc[:500]
+            self._samples[column] = [str(cell).strip() for cell in some.tolist()]
+        return self._samples[column]
 
     def is_numeric(self, column: int) -> bool:
         """Check whether a column holds numbers.
@@ -87,8 +156,7 @@ class Table:
         Returns:
             True if more than half of its cells that are not missing are numbers.
         """
-        counts = Counter(cell for cell in self.texts(column) if not is_missing(cell))
-        return 2 * sum(count for cell, count in counts.items() if is_number(cell)) > counts.total()
+        return self._survey(column)[0]
 
     def numbers(self, column: int) -> np.ndarray:
         """Read a column as numbers.
@@ -102,137 +170,114 @@ class Table:
         Raises:
             InputError: If a cell is not a finite number, or its decimal mark cannot be inferred.
         """
-        cells, decimal = self.texts(column), None
-        values = dict.fromkeys(cells, np.nan)
-        for cell in (cell for cell in values if not is_missing(cell)):
-            if decimal is None and cell_values.is_ambiguous(cell):
-                decimal = self.decimal or self._decimal(column, cell)
-            values[cell] = as_number(cell, decimal or ".") if is_number(cell) else np.inf
-            if np.isinf(values[cell]):
-                raise InputError(
-                    f"{self._place(column, cell)}, which is not a finite number. "
-                    "Correct the cell, or leave the column out with `drop`."
-                )
-        return np.array([values[cell] for cell in cells])
+        values = self.parse(column).to_numpy("float64", na_value=np.nan)
+        if (is_bad := np.isinf(values)).any():
+            raise InputError(
+                f"{self._place(column, is_bad.argmax())}, which is not a finite number. Correct "
+                "the cell, leave the column out with `drop`, or give it other `types`."
+            )
+        return values
 
-    def _decimal(self, column: int, cell: str) -> str:
-        """Find the decimal mark for a cell such as 1,234: by its column, its table or its file."""
-        for marks in (lambda: _marks(self.texts(column)), lambda: self._shown_marks):
-            if len(found := marks()) == 1:
-                return min(found)
+    def parse(self, column: int) -> pd.Series:
+        """Read a column as numbers, whatever is wrong with some cells.
+
+        Args:
+            column: The index of the column, from 0.
+
+        Returns:
+            Integers if all cells are, and else floats, with infinity for what is not a number.
+
+        Raises:
+            InputError: If the decimal mark cannot be inferred.
+        """
+        if (cells := self.cells.iloc[:, column]).dtype.kind in "iuf":
+            return cells
+        with suppress(pa.ArrowInvalid):
+            return self._cast(column)
+        codes, distinct = pd.factorize(self.strings(column))
+        values, decimal = np.full(len(distinct), np.nan), self.decimal
+        for code, cell in enumerate(map(str.strip, distinct.tolist())):
+            if decimal is None and cell_values.is_ambiguous(cell):
+                decimal = self._decimal(column, distinct.tolist(), (codes == code).argmax())
+            if not is_missing(cell):
+                is_read = is_number(cell)
+                values[code] = as_number(cell, decimal or ".", self.percent) if is_read else np.inf
+        return pd.Series(values[codes], cells.index)
+
+    def _cast(self, column: int) -> pd.Series:
+        """Parse a column that needs no judgement with Arrow, which is a hundred times as fast."""
+        cells, sample, marks = self.strings(column), self.sample(column), self._survey(column)[1]
+        if all(re.fullmatch(r"-?[0-9]{1,19}", cell) for cell in sample):
+            return pd.Series(pa.array(cells).cast("int64").to_numpy(), cells.index, copy=False)
+        has_decimal_points = marks == {"."} and self.decimal != ","
+        if not has_decimal_points and cells.str.contains(".", regex=False).any():
+            raise pa.ArrowInvalid("A point may stand between thousands.")
+        if marks == {","} and self.decimal != ".":
+            cells = cells.str.replace(",", ".")
+        texts = pa.array(cells)
+        for blank in {cell for cell in sample if is_missing(cell)}:
+            texts = compute.if_else(compute.equal(texts, blank), None, texts)
+        values = texts.cast("float64").to_numpy(zero_copy_only=False)
+        return pd.Series(values, cells.index, copy=False)
+
+    def categories(self, column: int, has_na: bool | None = None) -> pd.Categorical:
+        """Read a column as classes or categories.
+
+        Args:
+            column: The index of the column, from 0.
+            has_na: Whether `NA` is one of them. By default it is among codes such as `EU`.
+
+        Returns:
+            Each row's. It is missing where the cell is empty, or like `N/A` or `null`.
+        """
+        codes, distinct = pd.factorize(self.strings(column))
+        names = [*map(cell_values.class_name, distinct.tolist())]
+        has_na = cell_values.is_na_a_class(names) if has_na is None else has_na
+        kept = [None if x.lower() in NO_VALUE and not (has_na and x == "NA") else x for x in names]
+        found = pd.Categorical(kept)  # in which two spellings of a name become one
+        return pd.Categorical.from_codes(found.codes[codes], found.categories, validate=False)
+
+    def _decimal(self, column: int, cells: list[str], row: int) -> str:
+        """Find the mark for a cell such as 1,234: by its column, table, model or delimiter."""
+        marks = {*filter(None, map(cell_values.decimal_mark, map(str.strip, cells)))}
+        if found := (min(marks) if len(marks) == 1 else self.shown_decimal or self.saved_decimal):
+            return found
         # Whole numbers beside 1.234 speak for thousands, and a file's delimiter for one reading.
-        has_whole = any(text.lstrip("-").isdigit() for text in self.texts(column))
+        cell, has_whole = (
+            self.strings(column).iloc[row],
+            any(x.lstrip("-").isdigit() for x in cells),
+        )
         if "." in cell and (self.delimiter == "," or not (has_whole or self.delimiter == ";")):
             return "."
-        doubt = f"{self._place(column, cell)}, and no cell shows whether that mark is a decimal one"
+        doubt = f"{self._place(column, row)}, and no cell shows whether that mark is a decimal one"
         advice = 'with `decimal="."` or `decimal=","`'
         if ("." in cell and has_whole) or self.delimiter not in (",", ";"):
             raise InputError(f"{doubt}. Say which the file uses, {advice}.")
         decimal = "," if self.delimiter == ";" and "," in cell else "."
-        read = f"{as_number(cell, decimal):g}"
-        warnings.warn(f"{doubt}. It is read as {read}; settle it {advice}.", stacklevel=3)
+        read = f"{as_number(cell.strip(), decimal):g}"
+        warnings.warn(f"{doubt}. It is read as {read}; settle it {advice}.", stacklevel=4)
         return decimal
 
     @cached_property
-    def _shown_marks(self) -> set[str]:
-        numeric = filter(self.is_numeric, range(len(self.columns)))
-        return {mark for column in numeric for mark in _marks(self.texts(column))}
+    def shown_decimal(self) -> str | None:
+        """The decimal mark of the table's numbers, if they show exactly one."""
+        marks = {x for i in range(self.width) if self.is_numeric(i) for x in self._survey(i)[1]}
+        return min(marks) if len(marks) == 1 else None
 
-    def _place(self, column: int, cell: str) -> str:
-        line = self.lines[self.texts(column).index(cell)]
+    def _survey(self, column: int) -> tuple[bool, set[str]]:
+        """Return whether a column is numeric, and the decimal marks that it shows."""
+        if column not in self._facts:
+            cells = self.sample(column)
+            marks = {*filter(None, map(cell_values.decimal_mark, {*cells}))}
+            self._facts[column] = cell_values.are_numbers(cells), marks
+        return self._facts[column]
+
+    def _place(self, column: int, row: int) -> str:
+        line, cell = self.cells.index[row], self.strings(column).iloc[row].strip()
         return f"{self.source}, line {line}: column {self.columns[column]!r} holds {cell[:40]!r}"
 
 
-def is_table(path: FilePath) -> bool:
-    return suffix_of(path) in (".csv", *WORKBOOKS)
-
-
-def read_table(
-    path: FilePath,
-    header: bool | None = None,
-    encoding: str | None = None,
-    names: Sequence[str] = (),
-    decimal: str | None = None,
-) -> Table:
-    """Read a table. Empty rows, a title above it, and totals and notes below it are left out.
-
-    Args:
-        path: An `.xlsx` file, `NAME.xlsx/SHEET`, or text separated by commas, semicolons, tabs or
-            bars, as `read_lines` takes it.
-        header: Whether the first row names the columns. By default, it does unless it looks like
-            the rows below.
-        encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
-        names: Columns that are expected. A first row that has one is a header.
-        decimal: `"."` or `","`, for a table that does not show what 1,234 or 1.234 means.
-
-    Returns:
-        The table, with its cells as text.
-
-    Raises:
-        InputError: If the file cannot be read or is empty, a row has the wrong number of cells, or
-            `decimal` is neither mark.
-    """
-    check_choice("decimal", decimal, (None, ".", ","))
-    if (suffix := suffix_of(path)) in (".xls", ".ods", ".numbers"):
-        raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or .csv.")
-    is_workbook = suffix in WORKBOOKS
-    lines, delimiter = (read_sheet(path), ",") if is_workbook else read_delimited(path, encoding)
-    lines = [(number, row) for number, row in lines if "".join(row).strip()]
-    if delimiter == "," and decimal != "." and not is_workbook and _is_cut_at_decimals(lines):
-        warnings.warn(
-            f'{path} is read as one column with decimal commas. For two, give `decimal="."`.',
-            stacklevel=2,
-        )
-        lines, delimiter = [(number, [",".join(row)]) for number, row in lines], ";"
-    lines = with_row_names(headers.without_surroundings(path, lines))
-    width = len(lines[0][1])
-    least = filled(lines[0][1])
-    for number, row in lines:
-        if len(row) < least or filled(row) > width:
-            raise InputError(
-                f"{path}, line {number}: expected {width} cells, as on line {lines[0][0]}, "
-                f"and found {len(row)}."
-            )
-    width = max(filled(row) for _, row in lines)
-    lines = [(n, row if len(row) == width else (row + [""] * width)[:width]) for n, row in lines]
-    if header is not False:
-        lines = headers.with_one_header(path, lines)
-    rows = [row for _, row in lines]
-    if header is None:
-        expected = {_fold(name) for name in names if not is_number(name)}
-        header = bool(expected & set(map(_fold, rows[0]))) or headers.has_header(path, lines)
-    columns = [name.strip() for name in rows[0]] if header else [str(n + 1) for n in range(width)]
-    if len(rows) == header:
-        raise InputError(f"{path} is empty: it has the columns {', '.join(columns)}, and no rows.")
-    numbers = [number for number, _ in lines[header:]]
-    return Table(str(path), columns, rows[header:], numbers, header, delimiter, decimal)
-
-
-def split_at_tabs(path: FilePath, lines: list[str], header: bool) -> Table:
-    """Split at tabs. Quotation marks are text, unless all stand as a spreadsheet puts them."""
-    is_quoted = all(map(_QUOTED_LINE.fullmatch, lines))
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    rows = [
-        next(csv.reader([line], delimiter="\t")) if is_quoted and '"' in line else line.split("\t")
-        for line in lines
-        if line.strip()
-    ]
-    rows = [row for _, row in with_row_names([*zip(numbers, rows, strict=True)])]
-    names = rows[0] if header else [str(n + 1) for n in range(max(2, *map(len, rows)))]
-    return Table(str(path), names, rows[header:], numbers[header:], header)
-
-
-def _is_cut_at_decimals(lines: Lines) -> bool:
-    """Detect one column of numbers such as 1,5, which a spreadsheet saves without quotes."""
-    rows = [row for _, row in lines]
-    is_named = bool(rows) and len(rows[0]) == 1 and not is_number(rows[0][0])
-    is_cut = all(re.fullmatch(r"-?\d+(?:,\d+)?", ",".join(row)) for row in rows[1:])
-    return is_named and is_cut and any(len(row) == 2 for row in rows)
-
-
-def _marks(cells: Iterable[str]) -> set[str]:
-    return {*filter(None, map(decimal_mark, {*cells}))}
-
-
-def _fold(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+def map_columns(table: Table, read: Callable[[Any], Any], columns: Iterable[Any]) -> Iterator[Any]:
+    """Read columns, those of a long table in threads, since Arrow releases the GIL."""
+    with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
+        yield from (pool.map if len(table.cells) > 50_000 else map)(read, columns)

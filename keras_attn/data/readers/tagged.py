@@ -1,35 +1,46 @@
 """Sentences with a tag for each word, from CoNLL-U or a file of columns."""
 
+import csv
+import io
 import re
-from collections.abc import Iterator
-from itertools import accumulate, groupby, pairwise
-from typing import TypeAlias
+import statistics
+import unicodedata
+from collections.abc import Collection
+from itertools import accumulate, compress, pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 from keras_attn._core.types import FilePath
-from keras_attn.data.io.text import read_some_lines
-from keras_attn.data.readers.table import Table, is_table, read_table, split_at_tabs
+from keras_attn.data.io.files import suffix_of
+from keras_attn.data.io.table_files import has_quoting, is_table
+from keras_attn.data.io.text import read_text, split_lines
+from keras_attn.data.readers.headers import filled, say_left_out
+from keras_attn.data.readers.schema import Roles, Schema
+from keras_attn.data.readers.table import Table
 from keras_attn.errors import InputError
 
 Tagged: TypeAlias = tuple[list[list[str]], list[list[str]]]
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _ID = re.compile(r"\d+(?:[-.]\d+)?")
-_WORDS = ("word", "words", "token", "tokens", "form")
-_TAGS = ("tag", "tags", "label", "labels", "pos", "upos", "ner")
 
 
 def read_tagged(
-    path: FilePath, column: str | int | None = None, encoding: str | None = None
+    path: FilePath,
+    column: str | int | None = None,
+    encoding: str | None = None,
+    *,
+    schema: Schema | None = None,
 ) -> Tagged:
     """Read sentences with a tag for each word, as for NER. An empty line ends a sentence.
 
     Args:
-        path: CoNLL-U; a word and its tag on each line, between tabs or spaces; or a `.csv` or
-            `.xlsx` table. A first row with `word` or `token` is a header. A column whose name
+        path: CoNLL-U; a word and its tag on each line, between tabs or spaces; or a table,
+            as for `read_frame`. A first row with `word` or `token` is a header. A column whose name
             starts with `sent` then numbers the sentences.
         column: The tags, by number from 1, or by name, such as `xpos`. By default one that is named
             like `tag` or `upos`, or else the last.
         encoding: The text's encoding. It is needed unless that is UTF-8, UTF-16 or Windows-1252.
+        schema: Records how a table is read, or holds a model's record to read it by.
 
     Returns:
         The words of each sentence, and the tags of each sentence.
@@ -38,75 +49,104 @@ def read_tagged(
         InputError: If the file cannot be read, has no column of tags, or has a row that lacks a
             word or a tag.
     """
-    if is_table(path):
-        table = _with_header(read_table(path, False, encoding))
-        starts = [now > before + 1 for before, now in pairwise([0, *table.lines])]
+    schema = schema or Schema()
+    found = read_words(path, {"word": None, "tag": column}, encoding, schema)
+    tags = found.sentences("tag")
+    schema.count_classes((tag for own in tags for tag in own), "tags")
+    return found.sentences("word"), tags
+
+
+class Words(NamedTuple):
+    """A table with a row for each word."""
+
+    table: Table
+    columns: dict[str, int]  # by role
+    starts: list[int]  # the first row of each sentence
+
+    def sentences(self, role: str) -> list[list[str]]:
+        cells = self.table.texts(self.columns[role])
+        if "" in cells:
+            place = f"{self.table.source}, line {self.table.lines[cells.index('')]}"
+            raise InputError(f"{place}: expected a word and its tag, and one is empty.")
+        return [cells[start:stop] for start, stop in pairwise([*self.starts, len(cells)])]
+
+
+def read_words(
+    path: FilePath, roles: Roles, encoding: str | None, schema: Schema, text: str | None = None
+) -> Words:
+    """Read sentences that have a row for each word. `text` is the file's, if it has been read."""
+    if is_table(path) and suffix_of(path) != ".tsv":
+        table, found = schema.read(path, roles, encoding=encoding, is_bare=True)
+        breaks = {line for before, line in pairwise(table.lines) if line > before + 1}
     else:
-        table, starts = _from_lines(path, read_some_lines(path, encoding))
-    names = [name.lower() for name in table.columns]
-    is_numbered = len(names) > 2 and all(map(str.isdigit, table.texts(0)))
-    words = next((index for index, name in enumerate(names) if name in _WORDS), int(is_numbered))
-    named = [name for name in names if name in _TAGS]
-    tags = table.find(column or (named[-1] if named else len(names)))
-    if tags == words or not table.rows:
-        raise InputError(f"{path} needs words, and their tags in another column. See `column`.")
-    for index in (index for index, name in enumerate(names) if name.startswith("sent")):
-        numbers = list(accumulate(table.texts(index), _filled_down))
-        starts = [now != before for before, now in pairwise(["", *numbers])]
-    pairs = [*zip(table.texts(words), table.texts(tags), strict=True)]
-    if bad := [line for line, pair in zip(table.lines, pairs, strict=True) if not all(pair)]:
-        raise InputError(f"{path}, line {bad[0]}: expected a word and its tag, and one is empty.")
-    groups = groupby(zip(accumulate(map(int, starts)), pairs, strict=True), key=lambda row: row[0])
-    sentences = [[pair for _, pair in rows] for _, rows in groups]
-    return [[w for w, _ in own] for own in sentences], [[t for _, t in own] for own in sentences]
+        lines = split_lines(path, read_text(path, encoding) if text is None else text)
+        text, breaks, is_conllu = _as_tabbed(path, lines, least=len(roles))
+        names = _CONLLU if is_conllu else None
+        table, found = schema.read(
+            path, roles, text=text, delimiter="\t", is_bare=True, columns=names
+        )
+    cells = zip(*map(table.texts, found.values()), strict=True)
+    table = table.take([index for index, row in enumerate(cells) if any(row)])  # not one of units
+    for index, name in enumerate(table.columns):
+        if name.lower().startswith("sent") and index not in found.values():
+            ids = (unicodedata.normalize("NFKC", cell) for cell in table.texts(index))
+            numbers: Any = accumulate(ids, lambda above, cell: cell or above)
+            changes = (now != before for before, now in pairwise(["", *numbers]))
+            breaks = {*compress(table.lines, changes)}
+    return Words(table, found, [i for i, line in enumerate(table.lines) if line in breaks or not i])
 
 
-def _filled_down(above: str, cell: str) -> str:
-    return cell or above
+def has_tags(text: str, tags: Collection[str]) -> bool:
+    """Tell lines of a word and its tags from lines that are sentences."""
+    rows = [line.split() for line in text[:100_000].splitlines() if line.strip("#") == line]
+    rows, known = [row for row in rows if row], {*tags}
+    width = statistics.mode(map(len, rows or [[]]))
+    return 4 * sum(len(x) == width and not known.isdisjoint(x[1:]) for x in rows) > 3 * len(rows)
 
 
-def _with_header(table: Table) -> Table:
-    names = [cell.strip().lower() for cell in table.rows[0]]
-    if not ({*names} & {*_WORDS} and {*names} & {*_TAGS}):
-        return table
-    return Table(table.source, names, table.rows[1:], table.lines[1:])
-
-
-def _from_lines(path: FilePath, lines: list[str]) -> tuple[Table, list[bool]]:
-    """Return the rows of words, and whether each starts a sentence."""
-    first = next((line.split("\t") for line in lines if line.strip() and line[0] != "#"), [""])
-    is_conllu = len(first) == len(_CONLLU) and bool(_ID.fullmatch(first[0]))
-    if not is_conllu and all(
-        re.fullmatch(r".+/[^/]+", word) for word in " ".join(lines[:20]).split() or [""]
-    ):
+def _as_tabbed(path: FilePath, lines: list[str], least: int) -> tuple[str, set[int], bool]:
+    """Return a plain table, the lines that start a sentence, and whether the form is CoNLL-U."""
+    if all(re.fullmatch(r".+/[^/]+", word) for word in " ".join(lines[:20]).split() or [""]):
         raise InputError(f"{path} has word/TAG pairs. Give a word and its tag on each line.")
-    blocks = groupby(_rows(path, lines, is_conllu), key=lambda row: bool(row[1]))
-    sentences = [[*rows] for is_filled, rows in blocks if is_filled]
-    if not sentences:
+    if (some := [x for x in lines[:50] if x.strip()]) and not any({" ", "\t"} & {*x} for x in some):
+        lines = [re.sub("[,;]", "\t", line, count=1) for line in lines] if least > 1 else lines
+    is_quoted = has_quoting("\n".join(lines).encode(), "\t", in_one_line=True)
+    rows = [_cells(line, is_quoted) for line in lines]
+    words = [row for row in rows if row and not row[0].startswith("#")]
+    if not words:
         raise InputError(f"{path} has no sentences.")
-    rows = [row for own in sentences for row in own]
-    start, width = rows[0][0], len(rows[0][1])
-    for number, cells in rows:
-        if len(cells) != width or width < 2:
-            expected = f"{width} columns, as on line {start}" if width > 1 else "a word and its tag"
-            raise InputError(f"{path}, line {number}: expected {expected}, and found {len(cells)}.")
-    names = [*_CONLLU] if is_conllu else [str(number + 1) for number in range(width)]
-    table = Table(str(path), names, [row[1] for row in rows], [row[0] for row in rows], is_conllu)
-    table = table if is_conllu else _with_header(table)
-    firsts = {own[0][0] for own in sentences}
-    return table, [number in firsts for number in table.lines]
+    width = max(least, statistics.mode(map(len, words)))
+    is_numbered = width > 2 and 2 * sum(bool(_ID.fullmatch(x[0])) for x in words) > len(words)
+    kept: list[list[str]] = []
+    breaks, is_first, has_begun = set(), True, False
+    for number, (line, row) in enumerate(zip(lines, rows, strict=True), 1):
+        is_comment = (
+            line.startswith("#") if is_numbered else re.match(r"# [\w.]+(?: \w+)? = ", line)
+        )
+        is_span = is_numbered and row and _ID.fullmatch(row[0]) and not row[0].isdigit()
+        if not row or row[0] == "-DOCSTART-":
+            row, is_first = [], True
+        elif is_comment or is_span:  # alone, # is a word
+            row = []
+        elif len(row) != width and not has_begun and number <= 3 < len(words) + 1:
+            say_left_out(path, number, [line])
+            row = []
+        elif len(row) != width:
+            raise InputError(
+                f"{path}, line {number}: expected {width} columns, and found {len(row)}."
+            )
+        elif is_first:
+            breaks.add(number)
+            is_first, has_begun = False, True
+        kept.append(row)
+    is_conllu = is_numbered and width == len(_CONLLU) and bool(_ID.fullmatch(words[0][0]))
+    csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(kept)
+    return text.getvalue(), breaks, is_conllu
 
 
-def _rows(path: FilePath, lines: list[str], is_conllu: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yield each line's number and cells, skipping comments and rows that are not words."""
-    tabbed = split_at_tabs(path, [line.rstrip() for line in lines], False)
-    cells_of = dict(zip(tabbed.lines, tabbed.rows, strict=True))
-    for number, line in enumerate(lines, 1):
-        cells = [x.strip() for x in cells_of.get(number, ())] if "\t" in line else line.split()
-        if not any(cells) or cells[0] == "-DOCSTART-":
-            yield number, []
-        elif is_conllu:
-            if line[0] != "#" and (cells[0].isdigit() or not _ID.fullmatch(cells[0])):
-                yield number, cells
-        elif not re.match(r"# [\w.]+(?: \w+)? = ", line):  # alone, # is a word
-            yield number, cells
+def _cells(line: str, is_quoted: bool) -> list[str]:
+    if "\t" not in line:
+        return line.split()
+    cells = next(csv.reader([line], delimiter="\t")) if is_quoted else line.split("\t")
+    cells = [cell.strip() for cell in cells]
+    return cells[: filled(cells)]

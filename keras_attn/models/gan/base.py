@@ -10,6 +10,7 @@ from keras_attn._core.plugin import add_counter, config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Tensor
 from keras_attn.data.preprocessing.scaling import Columns
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, list_callbacks, refuse
@@ -55,6 +56,7 @@ class BaseGAN(Model):
         average_decay: float = 0.0,
         augmentation: keras.Layer | None = None,
         columns: Columns | None = None,
+        table_encoder: TableEncoder | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -72,7 +74,7 @@ class BaseGAN(Model):
         self.discriminator_steps = discriminator_steps
         self.simultaneous = simultaneous
         self.average_decay = average_decay
-        self._sampler = Sampler("generator", self.generator, latent_dim)
+        self._sampler = Sampler("generator", self.generator, latent_dim, table_encoder)
 
     def _build_networks(self, conditions: keras.KerasTensor | None) -> None:
         fake = self._sampler.build(conditions)
@@ -270,6 +272,11 @@ class BaseGAN(Model):
         return self._sampler.sample_latents(count, seed)
 
     @property
+    def table_encoder(self) -> TableEncoder | None:
+        """What encodes a DataFrame for `fit`. Its `decode` turns generated samples into one."""
+        return self._sampler.table_encoder
+
+    @property
     def state(self) -> list[keras.Variable]:
         """Every variable that a training step may read or assign."""
         return step_variables(self)
@@ -286,7 +293,8 @@ class BaseGAN(Model):
         return self._sampler.input_specs()
 
     def get_config(self) -> Config:
-        networks = config_of(self, "generator", "discriminator", "augmentation", "columns")
+        networks = config_of(self, "generator", "discriminator", "augmentation")
+        networks |= config_of(self, "columns", "table_encoder")
         names = ("latent_dim", "seed", "discriminator_steps", "simultaneous", "average_decay")
         return {**super().get_config(), **networks, **config_of(self, *names)}
 

@@ -44,6 +44,7 @@ class GAN(BaseGAN):
         **kwargs: `simultaneous=True` takes both gradients before either update.
             `average_decay=0.999` makes `generate` use a moving average of the generator's weights.
             `augmentation=` is a differentiable layer for all that the discriminator sees.
+            `table_encoder=`, a `TableEncoder`, lets `fit` take a DataFrame of any types.
             `columns=` is a `Columns`, to save a table's names and scales with the model.
     """
 
@@ -126,7 +127,8 @@ class CGAN(BaseGAN):
         classes: The name of each class, so that a condition may be a name as well as a number.
         mismatch_weight: The share of the discriminator's fakes that are real samples with
             another's condition. Reed et al. (2016) use 0.5.
-        **kwargs: `simultaneous=`, `average_decay=` and `augmentation=`, as for `GAN`.
+        **kwargs: `simultaneous=`, `average_decay=`, `augmentation=` and `table_encoder=`, as for
+            `GAN`.
     """
 
     _sampler: ConditionalSampler

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops, tree
 
 from keras_attn._core.plugin import config_of
@@ -14,6 +15,7 @@ from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.callbacks import StopOnNaN
 from keras_attn.data.batching.tokens import pad
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.base import input_spec
@@ -34,11 +36,19 @@ class Sampler:
         role: What the model calls the network, for messages.
         network: From latents to samples.
         latent_dim: The width of a latent, or `None` if it takes none.
+        table_encoder: Lets the samples be a DataFrame.
     """
 
-    def __init__(self, role: str, network: keras.Layer, latent_dim: int | None) -> None:
+    def __init__(
+        self,
+        role: str,
+        network: keras.Layer,
+        latent_dim: int | None,
+        table_encoder: TableEncoder | None,
+    ) -> None:
         check_positive(latent_dim=latent_dim)
         self.role, self.network, self.latent_dim = role, network, latent_dim
+        self.table_encoder = table_encoder
 
     def build(self, conditions: keras.KerasTensor | None) -> keras.KerasTensor:
         """Build the network, and return its symbolic samples."""
@@ -74,13 +84,35 @@ class Sampler:
 
     def prepare_data(self, x: Any, y: Any) -> Data:
         """Check what `fit` or `evaluate` was given, and turn it into what Keras takes."""
-        x = checks.check_samples(x, self.sample_shape)
+        x = self.check_samples(x)
         if y is not None and np.shape(y) == np.shape(x) and not np.array_equal(x, y):
             raise InputError(
                 "This model learns the distribution of `x`, and has no use for the targets `y`. "
                 "To turn one sample into another, use `CGAN` or `CVAE`."
             )
         return Data(x)
+
+    def check_samples(self, samples: Any) -> Any:
+        samples = self.encode_frame(samples)
+        return checks.check_samples(samples, self.sample_shape)
+
+    def encode_frame(self, samples: Any) -> Any:
+        """Encode a DataFrame. Without an encoder, one of numbers with no gaps stays as it is."""
+        if not isinstance(samples, pd.DataFrame):
+            return samples
+        is_plain = all(x.dtype.kind in "biuf" and not x.hasnans for _, x in samples.items())
+        if is_plain and self.table_encoder is None:
+            return samples
+        encoder = self.table_encoder or TableEncoder.from_frame(samples, fill_missing=True)
+        if getattr(self, "sample_shape", (encoder.width,)) != (encoder.width,):
+            raise InputError(
+                f"The table is encoded as {encoder.width} features, but the {self.role} makes "
+                f"{self.sample_shape}. Size the networks by the `width` of "
+                "`TableEncoder.from_frame(frame, fill_missing=True)`, and give that encoder to the "
+                "model as `table_encoder=`."
+            )
+        self.table_encoder = encoder
+        return np.nan_to_num(encoder.encode(samples))
 
     def prepare_fit(self, options: Config, loss: Any) -> None:
         """Add `StopOnNaN` to the arguments of `fit`, and warn of samples out of reach."""
@@ -139,7 +171,7 @@ class ConditionalSampler(Sampler):
         classes: Sequence[str] | None,
         unit_images: bool,
     ) -> None:
-        super().__init__(sampler.role, sampler.network, sampler.latent_dim)
+        super().__init__(sampler.role, sampler.network, sampler.latent_dim, sampler.table_encoder)
         self.tokenizer = None if tokenizer is None else get_tokenizer(tokenizer)
         self.classes = None if classes is None else as_texts(classes)
         self.unit_images, self.is_built = unit_images, False
@@ -175,9 +207,9 @@ class ConditionalSampler(Sampler):
 
     def prepare_data(self, x: Any, y: Any) -> Data:
         if y is not None:
-            y = np.asarray(y) if isinstance(y, list) else y
+            y = np.asarray(y) if isinstance(y, list) else self.encode_frame(y)
             self._refuse_swap(np.shape(x[:1])[1:], y.shape[1:])
-            x, y = self.encode(x), checks.check_samples(y, self.sample_shape)
+            x, y = self.encode(x), self.check_samples(y)
         elif isinstance(x, list | np.ndarray):
             raise InputError(f"There are no samples. {_ORDER}")
         elif not self.is_built:

@@ -89,12 +89,15 @@ def count_classes(nearest: Sequence[np.ndarray], y: Any) -> dict[int, Counter]:
     return cells
 
 
-def fill_frame(frame: Any, columns: list[str] | None, given: np.ndarray, filled: np.ndarray) -> Any:
-    """Copy a pandas DataFrame, with new values for those columns that had missing ones."""
+def fill_frame(frame: Any, filled: Any) -> Any:
+    """Copy a pandas DataFrame, with its missing values taken from another's rows in order."""
     frame, names = frame.copy(), {str(name): name for name in frame.columns}
-    for name, before, after in zip(columns or names, given.T, filled.T, strict=True):
-        if np.isnan(before).any():
-            frame[names[name]] = after
+    for name, values in filled.items():
+        given = frame[names[str(name)]]
+        if given.hasnans and given.dtype.kind in "iuf":  # a prototype is no whole number
+            given = given.astype("float64")
+        if given.hasnans:
+            frame[given.name] = given.where(given.notna(), values.to_numpy())
     return frame
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops
 
 from keras_attn import registry
@@ -14,6 +15,7 @@ from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.data.batching.rows import Rows, as_numbers
 from keras_attn.data.preprocessing.scaling import Scaler
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tfidf import TfIdf
 from keras_attn.errors import InputError
 from keras_attn.lattices import Grid, Lattice
@@ -21,9 +23,7 @@ from keras_attn.layers.som import SOMLayer, add_array
 from keras_attn.models.base import Model, input_spec
 from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.som import analysis, initialization, inputs, search
-from keras_attn.models.som.initialization import ColumnStatistics, column_statistics
-
-_SAMPLE_SIZE = 4000
+from keras_attn.models.som.initialization import ColumnStatistics
 
 
 class _NoLattice(InputError, AttributeError):
@@ -39,6 +39,8 @@ class PrototypeModel(Model):
 
     Attributes:
         labels: After `calibrate`, each cell's class, as a flat list with None for no class.
+        table_encoder: The `TableEncoder`, if the map has one. Its features are then the columns of
+            `codebook`, and of rows that are given as arrays.
     """
 
     _has_lattice = True
@@ -52,6 +54,7 @@ class PrototypeModel(Model):
         vectorizer: TfIdf | None = None,
         table_width: int | None = None,
         labels: list[Any] | None = None,
+        table_encoder: TableEncoder | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -59,6 +62,12 @@ class PrototypeModel(Model):
         self.columns = None if columns is None else list(columns)
         self.vectorizer, self.labels = vectorizer, labels
         self.table_width = table_width  # lets the recipe check a new table that has no header
+        self._use_encoder(table_encoder)
+
+    def _use_encoder(self, encoder: TableEncoder | None) -> None:
+        self.table_encoder = encoder
+        if encoder is not None:
+            self.columns, self.standardize = encoder.scaling.names, True
 
     def build(self, input_shape: Shape) -> None:
         if self.built:
@@ -79,7 +88,7 @@ class PrototypeModel(Model):
             x: The rows.
             sample_weight: The weight of each row.
         """
-        self._adapt(self._rows(x, sample_weight))
+        initialization.adapt(self, self._rows(x, sample_weight))
 
     @property
     def codebook(self) -> np.ndarray:
@@ -199,8 +208,11 @@ class PrototypeModel(Model):
         values = self._rows(x).as_array()
         filled = self.reconstruct(values).reshape(values.shape)
         filled = analysis.fill_missing(values, filled, self.codebook, self._learns_directions)
-        is_frame = hasattr(x, "columns")
-        return analysis.fill_frame(x, self.columns, values, filled) if is_frame else filled
+        if not hasattr(x, "columns"):
+            return filled
+        if self.table_encoder is not None:
+            return analysis.fill_frame(x, self.table_encoder.from_features(filled, clip=True))
+        return analysis.fill_frame(x, pd.DataFrame(filled, columns=self.columns or x.columns))
 
     def hits(self, x: Any) -> np.ndarray:
         """Count the rows of which each cell is the BMU.
@@ -428,25 +440,12 @@ class PrototypeModel(Model):
             return self.vectorizer(x)
         if not hasattr(x, "columns") or (self.columns is None and self.built):
             return x
+        if self.table_encoder is None and not self.built:
+            self._use_encoder(inputs.make_encoder(x, self.columns))
+        if self.table_encoder is not None:
+            return self.table_encoder.features(x)
         values, self.columns = inputs.select_columns(x, self.columns)
         return values
-
-    def _adapt(self, rows: Rows) -> None:
-        generator, size = np.random.default_rng(self.seed), max(_SAMPLE_SIZE, self.map.cells)
-        blocks = rows.peek(self._block_size)
-        if not (rows.streams or self.standardize):  # any offset near the mean will do
-            blocks = rows.blocks(self._block_size, rows.draw(size, generator))
-        found = column_statistics(blocks, size, generator, self.columns)
-        self.build((None, *found.row_shape))
-        inputs.flatten(found.sample, self.width, self.columns)
-        self.offset.assign(inputs.float32_terms(found.mean * self._centres))
-        varies = self.standardize & (found.deviation > 1e-30)
-        self.scale.assign(np.where(varies, found.deviation, 1).astype("float32"))
-        inputs.refuse_overflow(self._scale(found.sample), self.columns)
-        first = self._initial_prototypes(found, generator).astype("float32")
-        self.map.codebook.assign(first.reshape(self.map.codebook.shape))
-        self.map.step.assign(0)
-        self.adapted.assign(1.0)
 
     def _scaler(self) -> Scaler:
         mean = ops.convert_to_numpy(self.offset).sum(axis=0, dtype="float64")
@@ -477,9 +476,17 @@ class PrototypeModel(Model):
     def get_config(self) -> Config:
         config, layer = super().get_config(), self.map.get_config()
         of_the_map = ("shape", "lattice", "neighborhood") if self._has_lattice else ()
-        own = ("standardize", "columns", "table_width", "vectorizer", "seed", "labels")
+        own: tuple[str, ...] = (
+            "standardize",
+            "columns",
+            "table_width",
+            "vectorizer",
+            "seed",
+            "labels",
+        )
+        own += ("table_encoder",)
         return {
-            **{name: config[name] for name in ("name", "trainable")},
+            **{name: config[name] for name in ("name", "trainable", "schema")},
             **{name: layer[name] for name in ("distance", *of_the_map)},
             **config_of(self, *own),
         }
@@ -487,4 +494,4 @@ class PrototypeModel(Model):
     @classmethod
     def from_config(cls, config: Config) -> Self:
         parts = {name: registry.restore(name, x) for name, x in config.items() if type(x) is dict}
-        return cls(**config | parts)
+        return super().from_config(config | parts)

@@ -16,7 +16,7 @@ from keras_attn.models.fit_arguments import Data, refuse
 from keras_attn.models.objective import sum_losses
 from keras_attn.models.som import search
 from keras_attn.models.som.base import PrototypeModel
-from keras_attn.models.som.initialization import ColumnStatistics, principal_plane
+from keras_attn.models.som.initialization import ColumnStatistics, adapt, principal_plane
 from keras_attn.models.som.inputs import unit_rows
 from keras_attn.neighborhoods import Neighborhood
 from keras_attn.registry import register
@@ -52,7 +52,7 @@ class DeepSOM(PrototypeModel):
         distance: `"euclidean"`, or `"cosine"`, which leaves a code's length free to hold what
             the map need not, and which the encoder cannot game by shrinking its codes.
         seed: For the first prototypes.
-        **kwargs: `standardize=`, `columns=` and `vectorizer=`, as for `SOM`.
+        **kwargs: `standardize=`, `columns=`, `vectorizer=` and `table_encoder=`, as for `SOM`.
     """
 
     _refused_by_compile = ("loss_weights", "metrics", "weighted_metrics")
@@ -93,7 +93,7 @@ class DeepSOM(PrototypeModel):
             InputError: If the rows do not suit the networks, or weights are given.
         """
         if not self._is_adapted:
-            self._adapt(self._rows(x, steps=kwargs.get("steps_per_epoch")))
+            adapt(self, self._rows(x, steps=kwargs.get("steps_per_epoch")))
         if isinstance(kwargs.get("validation_data"), list):  # of rows, and not of x and y
             kwargs["validation_data"] = (kwargs["validation_data"],)
         return super().fit(x, y, *args, **kwargs)

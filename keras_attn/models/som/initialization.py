@@ -1,13 +1,18 @@
 """The statistics of a map's data, and the prototypes that training starts from."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from keras_attn.data.batching.rows import Block
+from keras_attn.data.batching.rows import Block, Rows
 from keras_attn.errors import InputError
-from keras_attn.models.som.inputs import refuse_huge
+from keras_attn.models.som import inputs
+
+if TYPE_CHECKING:
+    from keras_attn.models.som.base import PrototypeModel
+
+_SAMPLE_SIZE = 4000
 
 
 class ColumnStatistics(NamedTuple):
@@ -16,6 +21,26 @@ class ColumnStatistics(NamedTuple):
     sample: np.ndarray  # (n, D), in random order, heavy rows first; may hold NaN
     weights: np.ndarray  # (n,), what is left of their weights after being drawn by them
     row_shape: tuple[int, ...]
+
+
+def adapt(model: "PrototypeModel", rows: Rows) -> None:
+    """Build a map for its rows, and set its scaling and its first prototypes."""
+    generator, size = np.random.default_rng(model.seed), max(_SAMPLE_SIZE, model.map.cells)
+    blocks = rows.peek(model._block_size)
+    if not (rows.streams or model.standardize):  # any offset near the mean will do
+        blocks = rows.blocks(model._block_size, rows.draw(size, generator))
+    found = column_statistics(blocks, size, generator, model.columns)
+    model.build((None, *found.row_shape))
+    inputs.flatten(found.sample, model.width, model.columns)
+    model.offset.assign(inputs.float32_terms(found.mean * model._centres))
+    deviation = model.table_encoder.scaling.scales if model.table_encoder else found.deviation
+    varies = model.standardize & (deviation > 1e-30)
+    model.scale.assign(np.where(varies, deviation, 1).astype("float32"))
+    inputs.refuse_overflow(model._scale(found.sample), model.columns)
+    first = model._initial_prototypes(found, generator).astype("float32")
+    model.map.codebook.assign(first.reshape(model.map.codebook.shape))
+    model.map.step.assign(0)
+    model.adapted.assign(1.0)
 
 
 def column_statistics(
@@ -27,7 +52,7 @@ def column_statistics(
     for values, weights in blocks:
         x = values.reshape(len(values), -1)[weights > 0].astype("float64")
         weights = weights[weights > 0].astype("float64")
-        refuse_huge(x, names if names and len(names) == x.shape[1] else None)
+        inputs.refuse_huge(x, names if names and len(names) == x.shape[1] else None)
         if origin is None:
             origin, sums = np.full(x.shape[1], np.nan), np.zeros((3, x.shape[1]))
         seen = ~np.isnan(x)

@@ -8,9 +8,20 @@ import numpy as np
 from keras_attn.data.batching.buckets import power_of_two
 from keras_attn.data.batching.rows import Block
 from keras_attn.data.preprocessing.scaling import Scaler
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.errors import InputError
 
 _FLOAT32_MAX = float(np.finfo("float32").max)
+
+
+def make_encoder(frame: Any, columns: list[str] | None) -> TableEncoder | None:
+    """Return an encoder for a DataFrame's columns, by default for all, unless they are numbers."""
+    used = [name for name in frame.columns if columns is None or str(name) in columns]
+    if all(dtype.kind in "biuf" for dtype in frame[used].dtypes):
+        return None
+    if columns is not None and len(used) < len(columns):
+        return None  # `select_columns` names the one that is missing
+    return TableEncoder.from_frame(frame[used])
 
 
 def select_columns(frame: Any, columns: list[str] | None) -> tuple[np.ndarray, list[str]]:

@@ -47,7 +47,9 @@ class SOM(PrototypeModel):
         subsample: Show the batch rule's early, wide epochs only a sample of a large array.
         standardize: Scale each column to unit variance. The scale is saved with the model.
         **kwargs: `columns=` names the columns, as a DataFrame does by itself. With
-            `vectorizer=`, a `TfIdf`, the rows may be strings.
+            `vectorizer=`, a `TfIdf`, the rows may be strings. With `table_encoder=`, a
+            `TableEncoder`, a DataFrame may hold categories, dates and text, and is always
+            standardized. The first `fit` makes one for a DataFrame that needs it.
     """
 
     fit, evaluate = training.fit, training.evaluate
@@ -119,7 +121,7 @@ class CompetitiveLearning(PrototypeModel):
         schedule_steps: How many updates its fall takes; by default, those of the first `fit`.
         distance: `"euclidean"` or `"cosine"`.
         init: `"samples"` or `"pca"`.
-        **kwargs: `standardize=`, `columns=` and `vectorizer=`, as for `SOM`.
+        **kwargs: `standardize=`, `columns=`, `vectorizer=` and `table_encoder=`, as for `SOM`.
     """
 
     fit, evaluate = training.fit, training.evaluate

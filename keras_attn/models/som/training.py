@@ -21,7 +21,7 @@ from keras_attn.data.batching.rows import Block, Rows
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.som import SOMLayer
 from keras_attn.models.fit_arguments import list_callbacks, refuse, set_monitor_modes
-from keras_attn.models.som import rules
+from keras_attn.models.som import initialization, rules
 from keras_attn.models.som.decay import check_decay, decayed
 from keras_attn.models.som.inputs import scale_blocks
 
@@ -127,7 +127,7 @@ def fit(
         validation_data = (validation_data,)
     validation, _, validation_weights = keras.utils.unpack_x_y_sample_weight(validation_data)
     if not self._is_adapted:
-        self._adapt(rows)
+        initialization.adapt(self, rows)
     if self.schedule_steps is None and self.algorithm == "batch":
         self.schedule_steps = epochs
     elif self.schedule_steps is None:

@@ -14,6 +14,7 @@ from keras_attn._core.random import draw_normal, integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Tensor
 from keras_attn.backend import keras_internals
 from keras_attn.data.preprocessing.scaling import Columns
+from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.errors import InputError
 from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, refuse
@@ -44,6 +45,7 @@ class BaseVAE(Model):
         seed: int | None = None,
         *,
         columns: Columns | None = None,
+        table_encoder: TableEncoder | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -56,7 +58,7 @@ class BaseVAE(Model):
             raise InputError(f"A {type(self).__name__} needs a `latent_dim`.")
         self.encoder = registry.get("layer", encoder)
         self.decoder = registry.get("layer", decoder)
-        self._sampler = Sampler("decoder", self.decoder, latent_dim)
+        self._sampler = Sampler("decoder", self.decoder, latent_dim, table_encoder)
 
     def _build_networks(self, conditions: keras.KerasTensor | None) -> None:
         inputs = join(self._sampler.build(conditions), conditions)
@@ -165,7 +167,7 @@ class BaseVAE(Model):
         return self.decoder(inputs, training=training)
 
     def _encode_means(self, conditions: Any, samples: Any, batch_size: int) -> np.ndarray:
-        samples = ops.convert_to_numpy(checks.check_samples(samples, self.sample_shape))
+        samples = ops.convert_to_numpy(self._sampler.check_samples(samples))
         parts, means = [x for x in (conditions, samples) if x is not None], []
         for start in range(0, len(samples), batch_size):
             rows = slice(start, start + batch_size)
@@ -188,6 +190,11 @@ class BaseVAE(Model):
             InputError: If `count` is not positive.
         """
         return self._sampler.sample_latents(count, seed)
+
+    @property
+    def table_encoder(self) -> TableEncoder | None:
+        """What encodes a DataFrame for `fit`. Its `decode` turns generated samples into one."""
+        return self._sampler.table_encoder
 
     @property
     def state(self) -> list[keras.Variable]:
@@ -222,7 +229,7 @@ class BaseVAE(Model):
             raise InputError("The loss has `from_logits=True`, but the decoder ends in a sigmoid.")
 
     def get_config(self) -> Config:
-        names = ("encoder", "decoder", "latent_dim", "seed", "columns")
+        names = ("encoder", "decoder", "latent_dim", "seed", "columns", "table_encoder")
         return {**super().get_config(), **config_of(self, *names)}
 
     def get_compile_config(self) -> Config:

@@ -38,7 +38,8 @@ class VAE(BaseVAE):
         decoder: From latents to samples.
         latent_dim: Width of a latent.
         seed: For the noise of training.
-        **kwargs: `columns=` is a `Columns`, to save a table's names and scales with the model.
+        **kwargs: `table_encoder=`, a `TableEncoder`, lets the samples be a DataFrame of any types.
+            `columns=` is a `Columns`, to save a table's names and scales with the model.
     """
 
     def __init__(
@@ -136,7 +137,7 @@ class CVAE(BaseVAE):
         seed: For the noise of training.
         tokenizer: Lets conditions be strings. The networks get ids, padded with 0.
         classes: The name of each class, so that a condition may be a name as well as a number.
-        **kwargs: `columns=`, as for `VAE`.
+        **kwargs: `table_encoder=` and `columns=`, as for `VAE`.
     """
 
     _sampler: ConditionalSampler

@@ -1,0 +1,61 @@
+"""What the recipes do alike with tables: the flags that read them, and results that join back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+
+import keras_attn as ka
+from keras_attn.data.io.table_files import as_csv
+from keras_attn.data.preprocessing.column_types import KINDS
+from keras_attn.data.readers.headers import fold
+from keras_attn.errors import InputError
+
+Columns = Mapping[str, Sequence[Any]]
+
+
+def parse_types(given: Sequence[str]) -> dict[str, str]:
+    """Read the values of `--type`."""
+    types = {}
+    for pair in given:
+        name, _, kind = pair.rpartition("=")
+        if not name or kind not in KINDS:
+            kinds = ", ".join(KINDS)
+            raise InputError(f"--type takes COLUMN=KIND, of the kinds {kinds}. Received: {pair}")
+        types[name] = kind
+    return types
+
+
+def check_types(given: Sequence[str], known: Mapping[Any, str]) -> None:
+    """Refuse a `--type` that a saved model's column does not have."""
+    kinds = {fold(name): kind for name, kind in known.items()}
+    for name, kind in parse_types(given).items():
+        if kinds.get(fold(name), "id") != kind.partition("-")[0]:
+            raise InputError(f"--type cannot make the saved model's column {name!r} a {kind}.")
+
+
+def as_frame(data: ka.data.Examples) -> pd.DataFrame:
+    is_frame = data.kind == "table"
+    return data.values if is_frame else pd.DataFrame(data.values, columns=data.columns, copy=False)
+
+
+def results_last(table: ka.data.Table, results: Columns, prefix: str) -> str:
+    """Return the user's rows as CSV, each with its results. `prefix` marks a name that is taken."""
+    names = [f"{prefix}_{name}" if name in table.columns else name for name in results]
+    rows = zip(_rows(table), *results.values(), strict=True)
+    return as_csv(chain([[*table.columns, *names]], ([*own, *new] for own, *new in rows)))
+
+
+def results_first(results: Columns, table: ka.data.Table, used: Sequence[str]) -> str:
+    """Return results as CSV, each followed by those of the user's cells that were not used."""
+    others = [index for index, name in enumerate(table.columns) if name not in used]
+    names = [table.columns[index] for index in others]
+    header = [*results, *(f"input_{name}" if name in results else name for name in names)]
+    rows = zip(_rows(table), *results.values(), strict=True)
+    return as_csv(chain([header], ([*new, *(own[i] for i in others)] for own, *new in rows)))
+
+
+def _rows(table: ka.data.Table) -> Iterator[list[str]]:
+    for start in range(0, len(table.cells), 20_000):  # since lists take many times the memory
+        yield from table.take(slice(start, start + 20_000)).rows
