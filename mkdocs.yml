@@ -24,6 +24,7 @@ nav:
       - Captions: captions.md
   - Running:
       - Your files: files.md
+      - Tables: tables.md
       - Compile, fit and callbacks: fit.md
       - Runs and saved models: runs.md
       - Exporting: exporting.md
