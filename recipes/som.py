@@ -11,7 +11,7 @@ from typing import Any, Literal
 from keras_attn_recipes._runner import Recipe, flags, say, schedule
 from keras_attn_recipes._runner.folder import RunFolder
 from keras_attn_recipes._runner.options import Precision, Training
-from keras_attn_recipes._runner.tables import as_frame, check_types, parse_types, results_last
+from keras_attn_recipes._runner.tables import apply_types, as_frame, parse_types, results_last
 
 import keras
 import numpy as np
@@ -156,11 +156,7 @@ class Map(Recipe):
         if isinstance(self.model, ka.CompetitiveLearning):
             raise InputError(f"{self.options.model} has no lattice, so it is not a map.")
         self.suit_reader(self.model, self.model.row_shape)
-        encoder, numbers = (
-            self.model.table_encoder,
-            dict.fromkeys(self.model.columns or (), "number"),
-        )
-        check_types(self.options.type, encoder.types if encoder else numbers)
+        apply_types(self.options.type, self.model.table_encoder, self.model.columns or ())
 
     def suit_reader(self, model: PrototypeModel, shape: Shape) -> None:
         """Make the reader give what the model takes."""

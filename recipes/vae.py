@@ -63,7 +63,11 @@ class VAE(SampleRecipe):
         return ka.VAE(*arguments, **of_table)
 
     def compile(self, batches: ka.data.SampleBatches) -> None:
-        self.model.compile(self.adam(self.options.epochs * len(batches), beta_1=0.9))
+        # A table's columns share little, and at full weight the KL term makes the posterior
+        # collapse: every generated row is then the same.
+        kl_weight = 0.25 if self.model.table_encoder else 1.0
+        optimizer = self.adam(self.options.epochs * len(batches), beta_1=0.9)
+        self.model.compile(optimizer, kl_weight=kl_weight)
 
     def predict(self, data: Any) -> None:
         """Generate samples, and reconstruct any of --input."""

@@ -280,7 +280,7 @@ class Recipe:
         if new := sorted(found - {*map(str, known)}):
             source = self.options.test or self.options.validation or "the held-out part"
             names = listed(map(repr, new), 5)
-            say(f"{source} has {names}, which training has not: counted as wrong")
+            say(f"{source} has {names}, which the training data lacks, so they count as wrong")
             if 2 * len(new) > len(found) and not self.schema.columns:
                 say("if training had a --label, give the same one")
 

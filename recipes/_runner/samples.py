@@ -14,7 +14,7 @@ from keras_attn_recipes._runner.generating import (
 )
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.splits import rows_in_memory
-from keras_attn_recipes._runner.tables import as_frame, check_types, parse_types
+from keras_attn_recipes._runner.tables import apply_types, as_frame, parse_types
 
 import keras
 import numpy as np
@@ -77,7 +77,7 @@ class SampleRecipe(GeneratingRecipe):
             raise InputError(
                 f"{self.options.model} has no named classes: it is for another recipe."
             )
-        check_types(self.options.type, self.encoder.types if self.encoder else {})
+        apply_types(self.options.type, self.encoder)
 
     @cached_property
     def encoder(self) -> ka.TableEncoder | None:
@@ -218,6 +218,8 @@ class SampleRecipe(GeneratingRecipe):
         x, metrics = self.values(real), {}
         request = real.labels if self.classes else len(x)
         fake = model.generate(request, seed, batch_size=self.inference_size)
+        if encoder := model.table_encoder:  # as the user gets them, with one category to a cell
+            fake = encoder.encode(encoder.decode(fake, clip=True))
         if training.labels is not None and (self.classes or features is None):
             some = in_memory(training, 0, megabytes=192)
             names, numbers = np.unique(np.asarray(some.labels, str), return_inverse=True)

@@ -27,12 +27,18 @@ def parse_types(given: Sequence[str]) -> dict[str, str]:
     return types
 
 
-def check_types(given: Sequence[str], known: Mapping[Any, str]) -> None:
-    """Refuse a `--type` that a saved model's column does not have."""
-    kinds = {fold(name): kind for name, kind in known.items()}
-    for name, kind in parse_types(given).items():
-        if kinds.get(fold(name), "id") != kind.partition("-")[0]:
+def apply_types(
+    given: Sequence[str], encoder: ka.TableEncoder | None, numbers: Sequence[str] = ()
+) -> None:
+    """Give a saved model the order of any dates in `--type`, and refuse a change of kind."""
+    known = encoder.types if encoder else dict.fromkeys(numbers, "number")
+    names = {fold(name): name for name in known}
+    for name, given_kind in parse_types(given).items():
+        own_name, (kind, _, order) = names.get(fold(name)), given_kind.partition("-")
+        if known.get(own_name, "id") != kind:
             raise InputError(f"--type cannot make the saved model's column {name!r} a {kind}.")
+        if encoder and order:
+            encoder.set_date_order(own_name, order == "dmy")
 
 
 def as_frame(data: ka.data.Examples) -> pd.DataFrame:

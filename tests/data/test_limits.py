@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -40,6 +42,27 @@ def test_unpacked_size(name, monkeypatch):
     __import__("python_calamine")
     with refused_in_little_memory(f"{name} holds more than the limit of 0.01 GB"):
         ka.data.read_table(name)
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.npz", "a.npy", "a.jsonl.gz", "a.ods"])
+def test_unpacked_size_of_the_other_formats(name, monkeypatch):
+    zeros = np.zeros((2_000_000, 2))
+    pd.DataFrame(zeros, columns=["a", "b"]).to_parquet("a.parquet")
+    np.savez_compressed("a.npz", zeros)
+    np.save("a.npy", zeros)
+    Path("a.ods").write_bytes(Path("a.npz").read_bytes())
+    Path("a.jsonl.gz").write_bytes(gzip.compress(b'{"a": 0}\n' * 1_200_000, 1))
+    monkeypatch.setattr(ka.limits, "FILE_BYTES", 10**7)
+    with refused_in_little_memory(f"{name} holds more than the limit of 0.01 GB"):
+        ka.data.read_table(name)
+
+
+def test_a_cell_far_from_the_rest_of_a_sheet():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = 1, 2
+    book.save("a.xlsx")
+    with refused_in_little_memory("a.xlsx cannot be read.*limit"):
+        ka.data.read_table("a.xlsx")
 
 
 @pytest.mark.parametrize("read", [ka.data.read_lines, ka.data.read_table, ka.data.read_labelled])

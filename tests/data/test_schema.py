@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
 from PIL import Image
+from pyarrow import parquet
 
 import keras_attn as ka
 from keras_attn.data import Reader, Schema, read_frame, read_inputs, read_labelled, read_parallel
@@ -219,3 +221,51 @@ def test_generated_numbers_are_rounded_as_the_real_ones():
         json.dumps(columns.restore(columns.standardize([[3.14159], [-1e-4]])).tolist())
         == "[[3.142], [0.0]]"
     )
+
+
+@pytest.mark.parametrize("orient", ["columns", "records", "index", "split", "table"])
+def test_every_layout_of_json_is_read(orient):
+    frame = pd.DataFrame({"age": [31, 45, 27], "plan": ["free", "pro", "free"]})
+    frame.to_json("t.json", orient=orient)
+    assert read_frame("t.json")[["age", "plan"]].values.tolist() == frame.values.tolist()
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.csv", "t.parquet"])
+def test_long_integers_beside_gaps_keep_every_digit(name):
+    ids = [2**60 + 1, None, 2**60 + 3]
+    parquet.write_table(pyarrow.table({"id": ids, "x": [1, 2, 3]}), "t.parquet")
+    file("".join(json.dumps({"id": x, "x": 1}) + "\n" for x in ids), "t.jsonl")
+    file("id,x\n" + "".join(f"{x or ''},1\n" for x in ids))
+    assert read_frame(name)["id"].dropna().tolist() == ids[::2]
+
+
+def test_an_index_with_no_name_comes_back_from_parquet():
+    frame = pd.DataFrame({"x": [1, 2]}, ["Oslo", "Rome"])
+    frame.to_parquet("t.parquet")
+    assert read_frame("t.parquet").index.tolist() == ["Oslo", "Rome"]
+
+
+def test_r_writes_tables_between_spaces():
+    table = '"size" "kind"\n"1" 5.1 "a b"\n"2" 4.9 "c"\n"3" 4.7 "c"\n'
+    frame = read_frame(file(table, "t.txt"))
+    assert frame.to_dict("list") == {"size": [5.1, 4.9, 4.7], "kind": ["a b", "c", "c"]}
+
+
+def test_years_head_their_columns():
+    with pytest.warns(UserWarning, match="for the columns' names"):
+        frame = read_frame(file("country,2020,2021\nChad,1.5,2\nPeru,3,4\n"))
+    assert [*frame] == ["country", "2020", "2021"]
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "1,2,3"])
+def test_numbered_columns_are_not_data_for_a_model_of_a_table_with_no_header(header):
+    found = Reader(schema=(schema := Schema()))(file("1.5,7,3\n2.5,8,1\n"))
+    reader = Reader(kind="numbers", columns=found.columns, schema=schema)
+    with pytest.warns(UserWarning, match="for the columns' names"):
+        assert reader(file(f"{header}\n4.5,5,6\n")).values.tolist() == [[4.5, 5, 6]]
+
+
+def test_a_spreadsheet_s_true_is_the_class_that_pandas_wrote():
+    schema = trained_on("text,label\ngood,True\nbad,False\n")
+    labels = read_labelled(file("text,label\nfine,TRUE\npoor,FALSE\n"), schema=schema)[1]
+    assert [*labels] == ["True", "False"]

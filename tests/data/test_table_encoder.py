@@ -142,3 +142,20 @@ def test_networks_of_another_width_are_explained(frame):
     gan.compile()
     with pytest.raises(ka.InputError, match="Size the networks by the `width`"):
         gan.fit(frame)
+
+
+def test_durations_are_numbers():
+    frame = pd.DataFrame({"wait": pd.to_timedelta([30, 90, None, 600], "s")})
+    encoder = ka.TableEncoder.from_frame(frame)
+    assert encoder.types == {"wait": "number"}
+    pd.testing.assert_frame_equal(encoder.decode(encoder.encode(frame)), frame)
+
+
+def test_the_order_of_dates_can_be_set_for_later_frames():
+    encoder = ka.TableEncoder.from_frame(pd.DataFrame({"day": ["2024-01-20", "2024-06-20"]}))
+    later = pd.DataFrame({"day": ["03/04/2024"]})
+    with pytest.raises(ka.InputError, match="date-dmy"):
+        encoder.encode(later)
+    for day_first, expected in [(True, "2024-04-03"), (False, "2024-03-04")]:
+        encoder.set_date_order("day", day_first)
+        assert encoder.decode(encoder.encode(later))["day"].tolist() == [expected]

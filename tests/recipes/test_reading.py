@@ -109,7 +109,7 @@ def test_a_map_uses_every_column(run, customers):
         assert part in said
     customers.assign(kind=customers.kind + ".").to_parquet("test.parquet")
     done = run("som --model run/model.keras --test test.parquet --input test.parquet")
-    assert "has 'high.', 'low.', which training has not" in done.stderr
+    assert "has 'high.', 'low.', which the training data lacks" in done.stderr
     placed, before = pd.read_csv(io.StringIO(done.stdout)), pd.read_csv("run/assignments.csv")
     assert placed[["customer_id", "row", "column"]].equals(before[["customer_id", "row", "column"]])
     assert (
@@ -160,3 +160,11 @@ def test_real_tables_map_as_they_are(run, real_data, data, flags, columns, purit
     done = run(f"som --data {real_data / data} {flags} --out run")
     assert json.loads(done.stdout)["purity"] > purity
     assert len(ka.load_model("run/model.keras").table_encoder.used_types) == columns
+
+
+@pytest.mark.slow
+@pytest.mark.thorough
+def test_a_vae_of_a_mixed_table_does_not_collapse(run, real_data):
+    done = run(f"vae --data {real_data}/adult/adult.data --epochs 2 --count 500")
+    rows = pd.read_csv(io.StringIO(done.stdout))
+    assert rows["age"].std() > 6 and 0.15 < (rows["sex"] == "Female").mean() < 0.5

@@ -6,6 +6,7 @@ text, since their header and decimal mark are not known yet. A cell that a short
 
 import csv
 import io
+import json
 import re
 import unicodedata
 import warnings
@@ -13,7 +14,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from itertools import dropwhile, islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,8 @@ def _find_dialect(
     if not given and first.strip('" \r').lower() not in {"text", *names}:
         shares = {mark: _share_alike(sample, mark, is_quoted[mark]) for mark in marks}
         given = max((x for x in marks if shares[x] > 0.5), key=shares.__getitem__, default=None)
+        if not given and re.fullmatch(r'"[^"]*"(?: "[^"]*")+\s*', first):
+            return data, " ", True  # as R's write.table writes
         if not given and _are_spaced_numbers(others or [first]):
             return data.removeprefix(b"#"), " ", False  # as NumPy writes
     return data, given or NO_DELIMITER, is_quoted[given or NO_DELIMITER]
@@ -219,23 +222,46 @@ def _mark_short_rows(cells: pd.DataFrame, data: bytes, delimiter: str) -> pd.Dat
 def _read_typed(path: FilePath, suffix: str, text: bytes | None) -> pd.DataFrame:
     """Read a format that knows its columns' names and types."""
     if text is not None:
-        exact = {
-            "dtype": False,
-            "convert_dates": False,
-            "convert_axes": False,
-            "precise_float": True,
-        }
-        if text.lstrip().startswith(b"["):
-            return pd.read_json(io.BytesIO(text), **exact)
-        return pd.concat(pd.read_json(io.BytesIO(text), lines=True, chunksize=20_000, **exact))
+        return _read_json(text)
     data, member = _open(path)
     if suffix == ".parquet":
         about = parquet.read_metadata(data)
         sizes = (about.row_group(index).total_byte_size for index in range(about.num_row_groups))
         check_size(path, max(sum(sizes), 4 * about.num_rows * about.num_columns))
-        frame = pd.read_parquet(data)
-        return frame.reset_index() if any(frame.index.names) else frame
+        frame = _keep_integers(parquet.read_table(data).to_pandas(integer_object_nulls=True))
+        if any(frame.index.names):
+            return frame.reset_index()
+        is_counted = frame.index.equals(pd.RangeIndex(len(frame))) or frame.index.nlevels > 1
+        return frame if is_counted else frame.rename_axis("").reset_index()
     return _from_arrays(path, np.load(data, allow_pickle=False), member)
+
+
+def _read_json(text: bytes) -> pd.DataFrame:
+    """Read JSON Lines, or any layout of `to_json`. pandas' parser would round long integers."""
+    lines = filter(bytes.strip, io.BytesIO(text))
+    first, second = next(lines, b""), next(lines, b"")
+    if first.rstrip().endswith(b"}") and second.lstrip().startswith(b"{"):
+        records = map(json.loads, chain([first, second], lines))
+        chunks = iter(lambda: [*islice(records, 20_000)], [])
+        return pd.concat(_keep_integers(pd.DataFrame(x, dtype=object)) for x in chunks)
+    found = json.loads(text)
+    if isinstance(found, dict):
+        if found.keys() - {"index"} == {"columns", "data"}:
+            return _keep_integers(pd.DataFrame(**found, dtype=object))
+        if found.keys() == {"schema", "data"}:
+            found = found["data"]
+        elif not all(isinstance(x, dict) for x in found.values()):
+            found = [found]
+        elif all(map(str.isdigit, found)) and not all(map(str.isdigit, chain(*found.values()))):
+            found = [*found.values()]  # the rows, by their numbers
+    return _keep_integers(pd.DataFrame(found, dtype=object))
+
+
+def _keep_integers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give columns of objects their types. Integers with gaps do not become floats."""
+    has_gaps = (name for name, x in frame.items() if x.dtype == object and x.hasnans)
+    whole = [name for name in has_gaps if pd.api.types.infer_dtype(frame[name]) == "integer"]
+    return frame.astype(dict.fromkeys(whole, "Int64")).infer_objects()
 
 
 def _from_arrays(path: FilePath, found: Any, member: str) -> pd.DataFrame:

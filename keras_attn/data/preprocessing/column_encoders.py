@@ -40,7 +40,7 @@ class NumberColumn:
 
     def encode(self, values: pd.Series) -> np.ndarray:
         """Return the features, (rows, features)."""
-        if values.dtype.kind not in "biuf":
+        if values.dtype.kind not in "biufm":
             values = values.astype(object).map(str, "ignore").astype(TEXT)
         cells = values.to_frame().set_axis(range(1, len(values) + 1))
         if values.dtype.kind == "b":
@@ -50,6 +50,8 @@ class NumberColumn:
     def decode(self, features: np.ndarray) -> pd.Series:
         """Return the column, from features that are rounded as its numbers were."""
         values = pd.Series(features[:, 0])
+        if self.dtype.startswith("timedelta"):
+            return pd.to_timedelta(values, "s").astype(self.dtype)
         return (
             self.with_dtype(values) if pd.Series(dtype=self.dtype).dtype.kind in "biuf" else values
         )

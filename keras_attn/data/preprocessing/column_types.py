@@ -8,6 +8,7 @@ import pandas as pd
 
 from keras_attn.data.io.cell_values import are_numbers, class_name, is_missing
 from keras_attn.data.io.table_files import spread
+from keras_attn.data.readers.table import REMEDY
 from keras_attn.errors import InputError
 
 KINDS = ("number", "category", "boolean", "date", "date-dmy", "date-mdy", "text", "id")
@@ -51,8 +52,8 @@ def written_type(sample: Sequence[str]) -> str:
 
 def infer_type(name: object, values: pd.Series, sample: Sequence[str] | None = None) -> str:
     """Tell a column's type by its dtype, then its name, then its content. See `TableEncoder`."""
-    if values.dtype.kind in "bM" or isinstance(values.dtype, pd.CategoricalDtype):
-        return {"b": "boolean", "M": "date"}.get(values.dtype.kind, "category")
+    if values.dtype.kind in "bMm" or isinstance(values.dtype, pd.CategoricalDtype):
+        return {"b": "boolean", "M": "date", "m": "number"}.get(values.dtype.kind, "category")
     if sample is None:
         sample = [str(x).strip() for x in spread(values.dropna(), 200)]
     sample = [*filter(None, sample)]
@@ -113,8 +114,8 @@ def as_times(name: object, values: pd.Series, day_first: bool | None) -> pd.Seri
             pd.to_datetime(cells[is_other], **options).dt.as_unit("us")
         )
     if len(bad := cells[times.isna() & cells.notna()]):
-        raise InputError(
-            f"Column {name!r} holds {bad.iloc[0][:40]!r}, which is not a date. Correct the cell, "
-            "leave the column out with `drop`, or give it other `types`."
-        )
+        cell, advice = bad.iloc[0][:40], REMEDY
+        if re.fullmatch(r"\d{12,13}", cell):
+            advice = 'pandas writes dates as milliseconds unless `to_json` has date_format="iso".'
+        raise InputError(f"Column {name!r} holds {cell!r}, which is not a date. {advice}")
     return times.iloc[codes].set_axis(values.index)

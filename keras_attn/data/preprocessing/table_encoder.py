@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_attn._core.types import Config
-from keras_attn.data.preprocessing.column_encoders import ENCODERS, NumberColumn
+from keras_attn.data.preprocessing.column_encoders import ENCODERS, DateColumn, NumberColumn
 from keras_attn.data.preprocessing.column_types import KINDS, infer_type
 from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.errors import InputError, check_choice, listed
@@ -24,7 +24,7 @@ class TableEncoder:
 
     | Type | Told by | Features |
     | --- | --- | --- |
-    | `number` | a numeric dtype, or mostly numbers | the number |
+    | `number` | a numeric dtype, or mostly numbers | the number, or a duration's seconds |
     | `boolean` | a boolean dtype, or true and false, or yes and no | 0 or 1 |
     | `date` | a datetime dtype, or mostly dates | the time |
     | `text` | mostly distinct values of 4 words or more | TF-IDF of 64 words |
@@ -134,6 +134,20 @@ class TableEncoder:
     def used_types(self) -> dict[Any, str]:
         """The types of the columns that have features, which every frame to encode must have."""
         return {x.name: self.types[x.name] for x in self._columns if x.feature_names}
+
+    def set_date_order(self, column: Any, day_first: bool) -> None:
+        """Say what 03/04/2024 means in the frames that are encoded from now on.
+
+        Args:
+            column: The name of a column of dates.
+            day_first: Whether it is the 3rd of April. A column that shows its own order keeps it.
+
+        Raises:
+            InputError: If there is no such column of dates.
+        """
+        dates = {x.name: x for x in self._columns if isinstance(x, DateColumn)}
+        check_choice("column", column, tuple(dates))
+        dates[column].day_first = day_first
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Encode rows. Columns are matched by name, and any others are ignored.

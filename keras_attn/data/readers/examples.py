@@ -189,7 +189,7 @@ class Reader:
             values = chosen.frame(table, schema) if is_mixed else chosen.numbers(table)
             kind, used = "table" if is_mixed else "numbers", [*chosen.used.values()]
             found = Examples(kind, values, table, None, [*chosen.used], chosen.notes, chosen.types)
-        if not table.has_header:
+        if not (table.has_header or suffix_of(table.source) in (".npy", ".npz")):
             found.notes.insert(0, f"{table.source} has no header, or else give `header=True`")
         groups: dict[str, list[str]] = defaultdict(list)
         for name in found.columns:

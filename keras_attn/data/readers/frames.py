@@ -63,6 +63,9 @@ def _values(table: Table, column: int) -> pd.Series:
     kind = written_type(sample)
     if kind in ("number", "empty"):
         values = table.parse(column)
+        if values.hasnans and values.abs().max() > 2**53:  # which floats would round
+            with suppress(ValueError):
+                return cells.mask(values.isna()).astype("int64[pyarrow]").astype("Int64")
         if values.dtype.kind == "i" or all(map(is_number, cells[np.isinf(values)].str.strip())):
             return values
     blanks = {""} if is_wordy(sample) else _BLANKS - {"NA"} if is_na_a_class(sample) else _BLANKS

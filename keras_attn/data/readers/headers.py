@@ -18,6 +18,7 @@ Lines: TypeAlias = list[tuple[int, list[str]]]
 """Some rows of a file, each with the number of its line."""
 
 _SUMMARY = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt|average|mean|all", re.IGNORECASE)
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def fold(name: object) -> str:
@@ -130,7 +131,12 @@ def has_header(
         return guess or bool(hits)
     recurs = any(cell == row[index] for row in rest for index, cell in enumerate(first) if cell)
     is_prose = any(len(x.split()) > 3 or re.search(r"^\d|[.?!]$|; ", x) for x in first)
-    if not guess or (recurs and not numbers):
+    # pandas numbers its columns from 0, and our results do from 1.
+    is_numbered = any(first == [*map(str, range(n, n + len(first)))] for n in (0, 1))
+    has_fractions = any("." in cell and is_number(cell) for row in rest for cell in row)
+    if not (guess or (is_numbered and has_fractions and len(first) > 1)) or (
+        recurs and not numbers
+    ):
         return False
     if hits and not numbers:
         if is_prose and not {"label", "class"} & {*hits}:
@@ -143,9 +149,10 @@ def has_header(
     steps = [later - earlier for earlier, later in pairwise(numbers)]
     is_counting = len(steps) > 1 and {*steps} == {1} and all(x.is_integer() for x in numbers)
     if first in (["0"], ["0", "1"]):
-        is_named = any("." in cell for row in rest for cell in row)
+        is_named = has_fractions
     elif numbers:
-        is_named = is_counting or bool(words and min(steps, default=1) > 0)
+        is_rising, are_years = min(steps, default=1) > 0, _are_years(first, rest)
+        is_named = is_counting or not guess or bool(is_rising and (words or are_years))
     else:
         is_named = not is_prose
     if is_named and rest:
@@ -157,8 +164,17 @@ def has_header(
     return is_named
 
 
+def _are_years(first: list[str], rest: list[list[str]]) -> bool:
+    """Tell whether the first row's numbers are years, above columns that hold none."""
+    columns = [index for index, cell in enumerate(first) if is_number(cell)]
+    are_years = [[bool(_YEAR.fullmatch(row[i])) for i in columns] for row in [first, *rest]]
+    return len(columns) > 1 and all(are_years[0]) and not any(map(all, are_years[1:]))
+
+
 def say_left_out(path: FilePath, line: int, row: list[str]) -> None:
-    warnings.warn(f"{path}, line {line}: leaving out {_shown(row)}, as no data.", stacklevel=4)
+    warnings.warn(
+        f"{path}, line {line}: leaving out {_shown(row)}, which is not data.", stacklevel=4
+    )
 
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:

@@ -179,7 +179,8 @@ class Schema:
             groups: The names of its columns, by their role or type.
         """
         header = "" if table.has_header else ", with no header"
-        self.report.append(f"read {table.source}: {len(table.cells):,} rows{header}")
+        rows = "1 row" if len(table.cells) == 1 else f"{len(table.cells):,} rows"
+        self.report.append(f"read {table.source}: {rows}{header}")
         self.report += [
             f"  {group}: {listed(names, 12)}" for group, names in groups.items() if names
         ]
@@ -219,7 +220,10 @@ class Schema:
         if marks:
             shown = (f"{mark or 'empty'} ({count:,})" for mark, count in marks.items())
             self.report.append(f"  with no class: {listed(shown)}")
-        return np.array([*found.categories, None], object)[found.codes]
+        # A spreadsheet writes TRUE where pandas writes True.
+        spellings = {x.lower(): x for x in self.classes if x.lower() in ("true", "false")}
+        names = [spellings.get(name.lower(), name) for name in found.categories]
+        return np.array([*names, None], object)[found.codes]
 
     def count_classes(self, labels: Iterable[Any], what: str = "classes") -> None:
         """Add classes and their counts to the report.

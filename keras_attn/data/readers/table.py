@@ -20,6 +20,8 @@ from keras_attn.data.io.table_files import TEXT, spread
 from keras_attn.data.readers.headers import fold
 from keras_attn.errors import InputError, listed
 
+REMEDY = "Correct the cell. In training you can also `drop` the column, or set its kind in `types`."
+
 
 @dataclass(frozen=True)
 class Table:
@@ -115,6 +117,8 @@ class Table:
             The cell of each row, with "" for an empty one.
         """
         cells = self.cells.iloc[:, column]
+        if cells.dtype.kind == "M":
+            cells = cells.astype(str).mask(cells.isna())  # which writes no time if none has one
         if cells.dtype != TEXT:
             cells = cells.astype(object).map(str, na_action="ignore").astype(TEXT)
         return cells.fillna("") if cells.hasnans else cells
@@ -173,8 +177,7 @@ class Table:
         values = self.parse(column).to_numpy("float64", na_value=np.nan)
         if (is_bad := np.isinf(values)).any():
             raise InputError(
-                f"{self._place(column, is_bad.argmax())}, which is not a finite number. Correct "
-                "the cell, leave the column out with `drop`, or give it other `types`."
+                f"{self._place(column, is_bad.argmax())}, which is not a finite number. {REMEDY}"
             )
         return values
 
@@ -192,6 +195,8 @@ class Table:
         """
         if (cells := self.cells.iloc[:, column]).dtype.kind in "iuf":
             return cells
+        if cells.dtype.kind == "m":
+            return cells.dt.total_seconds()
         with suppress(pa.ArrowInvalid):
             return self._cast(column)
         codes, distinct = pd.factorize(self.strings(column))

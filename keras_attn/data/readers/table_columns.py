@@ -1,5 +1,6 @@
 """Choosing the columns of a table that a map or a generative model learns from."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -63,9 +64,11 @@ def choose_columns(
     """
     if needed:
         kinds = {name: (types or {}).get(name, "number") for name in needed}
-        return Chosen(
-            dict(zip(needed, _match(table, kinds, free, schema, width), strict=True)), kinds, []
-        )
+        used = dict(zip(needed, _match(table, kinds, free, schema, width), strict=True))
+        aside = [name for name, index in used.items() if index not in free]
+        if aside:
+            warnings.warn(f"The model needs {listed(aside)}, so it is not left out.", stacklevel=4)
+        return Chosen(used, kinds, [])
     given = {table.find(name): kind for name, kind in (types or {}).items()}
     for index, kind in given.items():
         check_choice("types", kind, KINDS)
@@ -93,18 +96,18 @@ def choose_columns(
     return found
 
 
-_UNUSED = {"id": "is an id", "empty": "is empty", "words": "does not hold plain numbers"}
+_UNUSED = {
+    "id": "is an id, or its values seldom repeat and are not plain numbers",
+    "empty": "is empty",
+    "words": "does not hold plain numbers",
+}
 
 
 def _type(table: Table, column: int, only_numbers: bool) -> str:
     if only_numbers:
-        return (
-            "number"
-            if table.is_numeric(column)
-            else "words"
-            if any(table.sample(column))
-            else "empty"
-        )
+        if table.is_numeric(column):
+            return "number"
+        return "words" if any(table.sample(column)) else "empty"
     name, cells = table.columns[column], table.cells.iloc[:, column]
     kind = infer_type(name, cells, table.sample(column))
     if kind == "date" and (day_first := is_day_first(name, cells, None)) is not None:
@@ -118,10 +121,12 @@ def _match(
     """Find a model's columns by name, or in a table with no header by their order."""
     names, is_numeric = [*kinds], {*kinds.values()} == {"number"}
     places = {name: index for index, name in enumerate(schema.columns or table.columns)}
-    is_alike = not table.has_header and table.width == (width or len(schema.columns))
+    is_numbered = not schema.has_header and all(map(is_number, table.columns))
+    is_alike = is_numbered or not table.has_header
+    is_alike &= table.width == (width or len(schema.columns))
     if is_alike and {places.get(name) for name in names} <= {*free}:
         return [places[name] for name in names]
-    has_names = names[0] in table.columns or not all(map(is_number, names))
+    has_names = {*names} <= {*table.columns} or not all(map(is_number, names))
     if not (table.has_header and has_names):
         suitable = [index for index in free if table.is_numeric(index) or not is_numeric]
         if len(suitable) == len(names):
