@@ -195,7 +195,7 @@ class Map(Recipe):
             return super().keys(data)
         if data.kind == "table":
             return pd.util.hash_pandas_object(data.values, index=False).tolist()
-        return [x if isinstance(x, str) else sha256(x).digest() for x in data.values]
+        return [x if isinstance(x, str) else sha256(x.tobytes()).digest() for x in data.values]
 
     def held_count(self, distinct: int) -> int:
         return ceil(self.options.hold_out * distinct)

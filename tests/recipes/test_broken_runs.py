@@ -89,7 +89,7 @@ def test_ctrl_c_keeps_a_model_and_gives_the_command_that_goes_on():
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
-        assert process.stderr.readline().startswith("mapping the columns")  # no backend's notes
+        assert process.stderr.readline().startswith("read table.csv")  # no backend's notes
         next(line for line in process.stderr if line.startswith("epoch 3/"))
         process.send_signal(signal.SIGINT)
         said = process.stderr.read()
