@@ -7,10 +7,12 @@ nav:
   - Gallery: gallery.md
   - Moving from another package: moving.md
   - Attention: attention.md
+  - Transformers: transformers.md
   - Texts and sequences:
       - Translation: translation.md
       - Copying: copying.md
       - Language models: language-models.md
+      - Controlling what is generated: decoding.md
       - Classifying texts: classifying.md
       - Tagging words: tagging.md
       - A neural Turing machine: memory.md

@@ -15,6 +15,7 @@ import bench_report
 import gan_speed
 import glimpse_speed
 import growth_speed
+import long_attention
 import recipe_speed
 import som_speed
 import translation_speed
@@ -27,6 +28,9 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "map": som_speed.batch,
     "online": som_speed.online,
     "multi-head": attention_speed.multi_head,
+    "blocks": long_attention.blocks,
+    "block-memory": long_attention.block_memory,
+    "generation": long_attention.generation,
     "concat": attention_speed.concat,
     "gan": gan_speed.step,
     "windows": attention_speed.windows,

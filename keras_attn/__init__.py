@@ -18,6 +18,7 @@ from keras_attn import (
     neighborhoods,
     networks,
     plotting,
+    positions,
     registry,
     reinforce,
     schedules,
@@ -38,6 +39,7 @@ from keras_attn.layers.attention.multi_head import MultiHead, SelfAttention
 from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
 from keras_attn.layers.recurrent.ntm_cell import NTMCell
 from keras_attn.layers.som import SOMLayer
+from keras_attn.layers.transformer.stacks import TransformerDecoder, TransformerEncoder
 from keras_attn.layers.vision.augmentation import DiffAugment
 from keras_attn.layers.vision.glimpse import GlimpseNetwork, GlimpseSensor
 from keras_attn.models.gan import GAN
@@ -89,6 +91,8 @@ __all__ = [
     "Tagger",
     "TextClassifier",
     "Tokenizer",
+    "TransformerDecoder",
+    "TransformerEncoder",
     "alignments",
     "as_float32",
     "attention_weights",
@@ -109,6 +113,7 @@ __all__ = [
     "neighborhoods",
     "networks",
     "plotting",
+    "positions",
     "register",
     "reinforce",
     "schedules",

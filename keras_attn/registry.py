@@ -14,6 +14,7 @@ __all__ = ["KINDS", "available", "get", "lookup", "register"]
 KINDS = (
     "score",
     "alignment",
+    "position",
     "gan_loss",
     "gan_penalty",
     "lattice",

@@ -202,7 +202,8 @@ class Concat(Score):
         # A graph may not know its sizes yet, so those are guessed.
         size = prod(n if isinstance(n, int) else 64 for n in (*query.shape, key.shape[1]))
         if query.shape[1] != 1 and size > _MOST_HIDDEN:
-            return concat_in_slices(query, key, vector, min(32, -(-size // _MOST_HIDDEN)))
+            count = -(-4 * size // _MOST_HIDDEN)  # the gradient holds a few slices at once
+            return concat_in_slices(query, key, vector, min(32, count))
         return ops.squeeze(ops.matmul(ops.tanh(query[:, :, None] + key[:, None]), vector), axis=-1)
 
     def get_config(self) -> Config:

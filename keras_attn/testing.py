@@ -25,8 +25,10 @@ from keras_attn import backend, registry
 from keras_attn._core.types import Nest, Shape, Tensor
 from keras_attn.layers.attention.base import Attention
 from keras_attn.layers.attention.copy_attention import CopyAttention
+from keras_attn.layers.attention.multi_head import SelfAttention
 from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
 from keras_attn.layers.som import SOMLayer
+from keras_attn.layers.transformer.stacks import TransformerEncoder
 
 __all__ = [
     "check_alignment",
@@ -36,6 +38,7 @@ __all__ = [
     "check_layer",
     "check_model",
     "check_neighborhood",
+    "check_position",
     "check_score",
     "gpu_conditions",
 ]
@@ -83,6 +86,40 @@ def check_alignment(alignment: Any) -> None:
         _require((weights >= 0).all(), "Weights must be finite and not negative.")
         _require(not (weights * ~mask[:, None]).any(), "A masked position must get weight 0.")
         _require(weights[:2].sum(-1).all(), "A query with something to see must get some weight.")
+    check_layer(layer)
+
+
+def check_position(position: Any) -> None:
+    """Check a position, alone and inside `SelfAttention`.
+
+    Args:
+        position: A registered name or a `Position`.
+
+    Raises:
+        AssertionError: If a shape or its config is wrong, it changes nothing, a token or a pair
+            depends on any other, a cache gives other results, or the layer fails `check_layer`.
+    """
+    position = _check_config(registry.get("position", position))
+    (x,), places = _random((3, 2, 6, 4)), np.arange(18, dtype="int32").reshape(3, 6)
+    distances = ops.convert_to_tensor(places[:, None] - places[:, 1:, None])
+    places = ops.convert_to_tensor(places)
+    position.build((None, 2, None, 4))
+    rotated = _numpy(position.rotate(x, places))
+    _require(rotated.shape == (3, 2, 6, 4), f"`rotate` must keep the shape, not {rotated.shape}.")
+    alone = position.rotate(x[1:2, :1, 3:5], places[1:2, 3:5])
+    _same(alone, rotated[1:2, :1, 3:5], "`rotate` must treat each token and each head alone.")
+    if position.adds_bias:
+        bias = _numpy(position.score_bias(distances))
+        _require(bias.shape == (3, 2, 5, 6), f"Expected a bias of (3, 2, 5, 6), not {bias.shape}.")
+        alone = position.score_bias(distances[1:2, 2:3, 3:5])
+        _same(alone, bias[1:2, :, 2:3, 3:5], "A bias must depend on its own distance alone.")
+    else:
+        _require((rotated != _numpy(x)).any(), "A position must rotate, or add a bias.")
+
+    layer, (x,) = SelfAttention(2, causal=True, position=position), _random(_VALUE)
+    whole = _numpy(layer(x))
+    cache = layer.step(x[:, :5], layer.init_cache(3, 6))[1]
+    _same(layer.step(x[:, 5:], cache)[0], whole[:, 5:], "A cache must give the same output.")
     check_layer(layer)
 
 
@@ -364,7 +401,11 @@ def _wrap(saved: dict[str, Any], shapes: Sequence[Shape]) -> keras.Model:
     if isinstance(layer, CopyAttention):  # its further slots grow with the padding
         ids = ops.cast(inputs[1][:, :, 0] > 0, "int32")
         return keras.Model(inputs, ops.exp(layer(*masked, ids)[:, :, : layer.vocabulary_size]))
-    return keras.Model(inputs, layer(*masked))
+    outputs = layer(*masked)
+    return keras.Model(
+        inputs,
+        outputs[0] if isinstance(layer, TransformerEncoder) and layer.return_mask else outputs,
+    )
 
 
 def _random(*shapes: Shape) -> list[Tensor]:

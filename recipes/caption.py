@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from keras_attn_recipes._runner import Recipe, Training, flags, program, say, schedule
+from keras_attn_recipes._runner.generation import CONTROLS, GenerationOptions, n_best_lines
 from keras_attn_recipes._runner.splits import sample_rows
+from keras_attn_recipes._runner.texts import as_lines
 
 import keras
 import numpy as np
@@ -20,7 +22,7 @@ from keras_attn.metrics.text import plain_words
 
 
 @dataclass(frozen=True)
-class Options(Training):
+class Options(GenerationOptions, Training):
     """Train a captioner on photos and their captions, or caption photos with a saved one."""
 
     data: str | None = None
@@ -41,6 +43,8 @@ class Options(Training):
     """What the captions are cut into."""
     units: int = 256
     """Width of the decoder."""
+    layers: int = 1
+    """Of the decoder. A Transformer has 2 by default."""
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
     """The decoder's recurrent cell."""
     dropout: float = 0.3
@@ -55,18 +59,32 @@ class Options(Training):
     """Captions in a batch. By default there are fewer of small data."""
     learning_rate: float = 0.002
 
-    with_model = ("images", "cache", "beam_size", "length_penalty", "batch_size")
+    with_model = (
+        "images",
+        "cache",
+        "beam_size",
+        "length_penalty",
+        "batch_size",
+        "n_best",
+        *CONTROLS,
+    )
 
     def idle(self) -> flags.Idle:
         return {
+            **self.idle_for_architecture("attention", "cell"),
+            **flags.unless(self.is_transformer, "it is for --architecture transformer", "heads"),
             **flags.unless(self.reads_examples, "no captions are read", "images", "encoding"),
             **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
             **super().idle(),
         }
 
+    def completed(self) -> Self:
+        return self.with_transformer_defaults({"layers": 2, "dropout": 0.2, "learning_rate": 0.001})
+
     def check(self) -> None:
         super().check()
         check_positive(beam_size=self.beam_size)
+        self.check_decoding(self.beam_size)
         self.require_work("caption", data="captioned photos such as Flickr8k or COCO")
 
 
@@ -83,7 +101,11 @@ class Photos:
 
 
 class Caption(Recipe):
-    name, model_class, outputs = "caption", ka.Captioner, ("captions.tsv", "attention")
+    name, model_class, outputs = (
+        "caption",
+        ka.Captioner,
+        ("captions.tsv", "n-best.tsv", "attention"),
+    )
     monitor, curves = ("val_perplexity",), ("perplexity",)
     options: Options
 
@@ -140,6 +162,17 @@ class Caption(Recipe):
                 "--backbone must turn images of a fixed size into a grid. It turns "
                 f"{shapes[0]} into {shapes[1]}."
             )
+        options.check_prefix(tokenizer)
+        shared = {
+            "label_smoothing": 0.1,
+            "num_layers": options.layers,
+            **options.pick("dropout", "seed"),
+        }
+        if options.is_transformer:
+            shared |= options.stack_arguments(options.units)
+            return ka.Captioner(
+                tokenizer, options.units, backbone=backbone, doubly_stochastic=0, **shared
+            )
         return ka.Captioner(
             tokenizer,
             options.units,
@@ -147,8 +180,8 @@ class Caption(Recipe):
             backbone,
             soft_share=0.5,
             residual=residual,
-            label_smoothing=0.1,
-            **options.pick("cell", "dropout", "seed"),
+            cell=options.cell,
+            **shared,
         )
 
     def train(self, training: Photos, validation: Photos) -> None:
@@ -172,18 +205,20 @@ class Caption(Recipe):
 
     def predict(self, photos: Photos) -> None:
         table = self.write(photos, texts := self.caption(photos.features))
+        if count := self.options.n_best:
+            found = self.model.n_best(photos.features, **self.decoding())
+            print(text := as_lines(n_best_lines(found, count)), end="")
+            return self.folder.write_text("n-best.tsv", text)
         is_folder = self.options.input and self.options.input.is_dir()
         print(table if is_folder else f"{texts[0]}\n", end="")
 
     def caption(self, features: np.ndarray, return_attention: bool = False) -> Any:
-        return self.model.caption(
-            features,
-            self.options.beam_size,
-            length_penalty=self.options.length_penalty,
-            max_length=120 if self.model.tokenizer.tokens == "char" else 30,
-            batch_size=self.inference_size,
-            return_attention=return_attention,
-        )
+        return self.model.caption(features, return_attention=return_attention, **self.decoding())
+
+    def decoding(self) -> dict[str, Any]:
+        usual = 120 if self.model.tokenizer.tokens == "char" else 30
+        sizes = {"max_length": usual + self.options.min_length, "batch_size": self.inference_size}
+        return sizes | self.options.pick("beam_size", "length_penalty", *CONTROLS)
 
     def write(self, photos: Photos, texts: list[str]) -> str:
         """Write the table of captions, and draw the attention of eight. Returns the table."""

@@ -1,19 +1,22 @@
 """Train a language model, or continue prompts with a saved one."""
 
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from keras_attn_recipes._runner import flags
+from keras_attn_recipes._runner.generation import CONTROLS, GenerationOptions, n_best_lines
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import tyro
 
 import keras_attn as ka
 from keras_attn._core.types import Config
-from keras_attn.decoding.options import check_sampling
+from keras_attn.decoding.options import check_length_penalty, check_sampling
 from keras_attn.errors import InputError, check_positive
+from keras_attn.models.text.controls import as_stop_strings
 
 Examples = list[tuple[str, str]]
 """Each is a text, or a prompt, and then what answers it, which is blank for a plain text."""
@@ -32,6 +35,11 @@ _DEFAULTS: dict[str, tuple[Any, ...]] = {
     "epochs": (10, 10, 8, 30),
     "learning_rate": (0.004, 0.003, 0.01, 0.005),
 }
+_TRANSFORMER_DEFAULTS: dict[str, tuple[Any, ...]] = {
+    "layers": (2, 4, 2, 2),
+    "dropout": (0.2, 0.1, 0.0, 0.0),
+    "learning_rate": (0.002, 0.0015, 0.005, 0.002),
+}
 
 
 def _by_task(name: str) -> Any:
@@ -42,7 +50,7 @@ def _by_task(name: str) -> Any:
 
 # mypy: disable-error-code="assignment"
 @dataclass(frozen=True)
-class Options(TextOptions):
+class Options(GenerationOptions, TextOptions):
     """Train a language model, or continue prompts with a saved one.
 
     With no --data it learns arithmetic in words: "two times three equals" gives "six".
@@ -71,6 +79,16 @@ class Options(TextOptions):
     """Nucleus sampling: then only among the fewest whose probabilities reach this sum."""
     max_length: int = 200
     """The most tokens to add to a prompt."""
+    beam_size: int | None = None
+    """Use beam search in place of sampling. --n-best does so too, by default with 5 beams."""
+    length_penalty: float = 1.0
+    """Beams rank by log-probability over length to this power."""
+    stop: tuple[str, ...] = ()
+    """Strings at the first of which a continuation ends."""
+    score_pairs: tuple[str, ...] = ()
+    """Prompts and continuations, as `translate` takes pairs. Prints each one's log-probability."""
+    position: str = "rotary"
+    """A Transformer's positions: sinusoidal, none, or a registered one such as alibi."""
 
     tokens: Annotated[Literal["word", "char", "subword", "space"] | None, _by_task("tokens")] = None
     """What a token is."""
@@ -85,8 +103,6 @@ class Options(TextOptions):
     """A registered score; see `keras-attn list`."""
     alignment: str = "soft"
     """A registered alignment."""
-    heads: int = 4
-    """Of the attention."""
     units: Annotated[int | None, _by_task("units")] = None
     """Width of every layer."""
     layers: Annotated[int | None, _by_task("layers")] = None
@@ -96,13 +112,23 @@ class Options(TextOptions):
     batch_size: int = 64
 
     with_model = ("task", "unit", "columns", "temperature", "top_k", "top_p", "max_length")
-    with_model += ("batch_size",)
+    with_model += ("batch_size", "beam_size", "length_penalty", "stop", "n_best", *CONTROLS)
 
     def idle(self) -> flags.Idle:
         of_attention = ("score", "alignment", "heads")
-        whole = self.completed()
+        of_sampling, whole = ("temperature", "top_k", "top_p"), self.completed()
+        attends, generates = (
+            whole.attention != "none" or self.is_transformer,
+            self.is_scored or self.input,
+        )
         return {
-            **flags.unless(whole.attention != "none", "the model has no attention", *of_attention),
+            **self.idle_for_architecture("cell", "attention"),
+            **flags.unless(attends, "the model has no attention", *of_attention),
+            **flags.unless((whole.beam_size or 1) > 1, "no beams are ranked", "length_penalty"),
+            **flags.unless(not whole.beam_size, "beam search draws nothing", *of_sampling),
+            **flags.unless(
+                generates, "nothing is generated", *of_sampling, "beam_size", "stop", *CONTROLS
+            ),
             **({} if self.model else whole.idle_for_task()),
             **super().idle(),
         }
@@ -114,7 +140,9 @@ class Options(TextOptions):
         return {
             **flags.unless(is_text and self.reads_examples, "no texts are read in units", "unit"),
             **flags.unless(
-                self.reads_examples or (self.model and self.input), "no table is read", "columns"
+                self.reads_examples or self.score_pairs or (self.model and self.input),
+                "no table is read",
+                "columns",
             ),
             **flags.unless(draws, "at --temperature 0 nothing is drawn", "top_k", "top_p"),
         }
@@ -130,19 +158,27 @@ class Options(TextOptions):
             raise InputError("With --cell none the model is all attention, so it cannot have none.")
         if task == "text" and len(self.columns) > 1 and not self.model:
             raise InputError("--task text reads one column. For pairs, give --task translation.")
-        check_positive(max_length=self.max_length)
+        check_positive(max_length=self.max_length, beam_size=self.beam_size)
+        check_length_penalty(self.length_penalty)
+        beam_size = self.beam_size or (self.n_best and max(5, self.n_best))
+        self.check_decoding(beam_size, self.max_length)
+        as_stop_strings(self.stop)
         check_sampling(self.temperature or 0, self.top_k, self.top_p)
         index = _TASKS.index("dates" if task == "translation" and not self.data else task)
-        missing = {name: by[index] for name, by in _DEFAULTS.items() if getattr(self, name) is None}
+        defaults = _DEFAULTS | (_TRANSFORMER_DEFAULTS if self.is_transformer else {})
+        missing = {name: by[index] for name, by in defaults.items() if getattr(self, name) is None}
         is_asked = self.cell == "none" or (self.score, self.alignment) != ("scaled_dot", "soft")
         if is_asked and "attention" in missing:
             missing["attention"] = "multi_head"
-        return replace(self, task=task, **missing)
+        return replace(self, task=task, beam_size=beam_size, **missing)
 
 
 class LanguageModeling(TextRecipe):
     name, model_class = "language-model", ka.LanguageModel
-    outputs, monitor = ("samples.txt", "samples.csv"), ("val_perplexity",)
+    outputs, monitor = (
+        ("samples.txt", "samples.csv", "n-best.tsv", "scores.txt"),
+        ("val_perplexity",),
+    )
     options: Options
 
     def check_model(self) -> None:
@@ -183,11 +219,25 @@ class LanguageModeling(TextRecipe):
             raise InputError(f"{files[0]} has no pair with two sides.")
         return rows
 
+    def read_pairs(self, files: Any) -> Examples:
+        if len(files) > 2:
+            raise InputError(f"Pairs come in one file or two. Received: {len(files)}")
+        columns = self.options.columns if len(self.options.columns) == 2 else None
+        given: Config = {"columns": columns, "encoding": self.options.encoding, "split": "test"}
+        schema = self.schema if "source" in self.schema.roles else None
+        return [*zip(*ka.data.read_parallel(*files, schema=schema, **given), strict=True)]
+
     def build(self, training: Examples) -> ka.LanguageModel:
         options = self.options
         assert options.tokens
         reserved = [SEPARATORS[options.task]] if options.task in SEPARATORS else []
         tokenizer = self.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
+        options.check_prefix(tokenizer)
+        if options.is_transformer:
+            options.check_heads(units := options.units or 0)
+            given = options.pick("units", "score", "alignment", "dropout", "context", "seed")
+            given |= options.stack_arguments(units) | {"num_layers": options.layers}
+            return ka.LanguageModel(tokenizer, **given)
         attention = None
         if options.attention != "none":
             options.check_heads(options.units or 0)
@@ -212,7 +262,8 @@ class LanguageModeling(TextRecipe):
         perplexity = partial(self.model.perplexity, batch_size=self.inference_size)
         if self.separator:
             longest = max(len(tokenizer.encode(answer)) for answer in answers)
-            found = self.generate(texts, min(max_length, 2 * longest + 1))
+            room = self.options.min_length + len(tokenizer.encode(self.options.prefix or ""))
+            found = self.generate(texts, min(max_length, 2 * longest + 1 + room))
             scores = ka.metrics.translation_scores(found, answers, lowercase=tokenizer.lowercase)
             if self.separator == SEPARATORS["arithmetic"]:
                 scores = dict.fromkeys(("accuracy", "exact_match"), scores["exact_match"])
@@ -225,11 +276,33 @@ class LanguageModeling(TextRecipe):
         return scores
 
     def predict(self, inputs: ka.data.Examples) -> None:
-        found = self.generate(inputs.values.tolist(), self.options.max_length)
-        print(text := as_lines(found), end="")
+        options, prompts = self.options, inputs.values.tolist()
+        if options.n_best:
+            given = self.decoding(options.max_length) | options.pick("beam_size", "length_penalty")
+            hypotheses = self.model.n_best(self.prompts(prompts), **given)
+            found, lines = [x[0].text for x in hypotheses], n_best_lines(hypotheses, options.n_best)
+        else:
+            lines = found = self.generate(prompts, options.max_length)
+        print(as_lines(lines), end="")
         self.write_joined("samples.csv", inputs, {"sample": found})
         if self.writes_files:
-            self.folder.write_text("samples.txt", text)
+            self.folder.write_text("samples.txt", as_lines(found))
+            if options.n_best:
+                self.folder.write_text("n-best.tsv", as_lines(lines))
+
+    def score(self, pairs: Examples) -> Iterable[float]:
+        prompts, texts = columns_of(pairs)
+        size = self.inference_size
+        return self.model.log_likelihood(texts, prompts=self.prompts(prompts), batch_size=size)
+
+    def decoding(self, max_length: int) -> Config:
+        """Return the arguments that sampling and beam search share."""
+        sizes = {"max_length": max_length, "batch_size": self.inference_size}
+        return {
+            **sizes,
+            "include_prompt": not self.separator,
+            **self.options.pick("stop", *CONTROLS),
+        }
 
     @property
     def separator(self) -> str:
@@ -242,14 +315,10 @@ class LanguageModeling(TextRecipe):
     def generate(self, prompts: list[str], max_length: int) -> list[str]:
         """Return the answer to each prompt or, from a model of plain text, the whole text."""
         options, answers = self.options, bool(self.separator)
-        found = self.model.generate(
-            self.prompts(prompts),
-            temperature=float(not answers) if options.temperature is None else options.temperature,
-            max_length=max_length,
-            include_prompt=not answers,
-            batch_size=self.inference_size,
-            **options.pick("top_k", "top_p", "seed"),
-        )
+        given = self.decoding(max_length) | options.pick("top_k", "top_p", "seed")
+        given |= options.pick("beam_size", "length_penalty")
+        temperature = float(not answers) if options.temperature is None else options.temperature
+        found = self.model.generate(self.prompts(prompts), temperature=temperature, **given)
         return ["" if answers and not x.strip() else y for x, y in zip(prompts, found, strict=True)]
 
 

@@ -1,11 +1,13 @@
 """Train a translator, or translate with a saved one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from keras_attn_recipes._runner import flags, say
+from keras_attn_recipes._runner.generation import CONTROLS, GenerationOptions, n_best_lines
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import tyro
@@ -13,7 +15,7 @@ import tyro
 import keras_attn as ka
 from keras_attn.decoding.options import check_length_penalty
 from keras_attn.errors import InputError, check_positive
-from keras_attn.models.seq2seq.hypothesis import check_lengths
+from keras_attn.models.seq2seq.hypothesis import Hypothesis, check_lengths
 
 Examples = list[tuple[str, str]]
 
@@ -28,6 +30,21 @@ _DEFAULTS: dict[str, tuple[Any, Any]] = {
     "dropout": (0.3, 0.1),
     "learning_rate": (0.003, 0.01),
 }
+_TRANSFORMER_DEFAULTS: dict[str, tuple[Any, Any]] = {
+    "encoder_layers": (3, 2),
+    "layers": (2, 2),
+    "epochs": (14, 6),
+    "dropout": (0.2, 0.0),
+    "learning_rate": (0.0015, 0.005),
+}
+_RECURRENT_ONLY = (
+    "attention",
+    "input_feeding",
+    "cell",
+    "encoder_units",
+    "bidirectional",
+    "output_layers",
+)
 
 
 def _by_task(name: str) -> Any:
@@ -37,7 +54,7 @@ def _by_task(name: str) -> Any:
 
 # mypy: disable-error-code="assignment"
 @dataclass(frozen=True)
-class Options(TextOptions):
+class Options(GenerationOptions, TextOptions):
     """Train a translator, or translate with a saved one.
 
     With no --data it learns to rewrite dates, such as "May 3, 1979" as "1979-05-03".
@@ -58,6 +75,8 @@ class Options(TextOptions):
 
     input: str | None = None
     """Sentences to translate: one a line, or a table like --data. - is standard input."""
+    score_pairs: tuple[str, ...] = ()
+    """Pairs like --test. Prints the natural log-probability of each target, one a line."""
     beam_size: int = 5
     """1 is greedy decoding."""
     length_penalty: float = 1.0
@@ -74,8 +93,6 @@ class Options(TextOptions):
     """A registered score; see `keras-attn list`. By default the layer's own."""
     alignment: str = "soft"
     """A registered alignment."""
-    heads: int = 4
-    """For --attention multi_head."""
     copy: bool = False
     """Let the model copy from the source, out-of-vocabulary words too."""
     copy_mode: Literal["shared", "gate"] = "shared"
@@ -95,9 +112,9 @@ class Options(TextOptions):
     bidirectional: bool = True
     """Read the source in both directions."""
     encoder_layers: Annotated[int | None, _by_task("encoder_layers")] = None
-    """Recurrent layers in the encoder."""
+    """Layers in the encoder. A Transformer has 3 by default."""
     layers: int = 1
-    """Recurrent layers in the decoder, up to the attention."""
+    """Recurrent layers in the decoder, up to the attention, or a Transformer's, by default 2."""
     output_layers: Annotated[int | None, _by_task("output_layers")] = None
     """Recurrent layers above the attention."""
 
@@ -112,11 +129,25 @@ class Options(TextOptions):
     label_smoothing: float = 0.1
     """The share of each target that is spread over the vocabulary."""
 
-    with_model = ("columns", "header", "beam_size", "length_penalty", "batch_size")
+    with_model = (
+        "columns",
+        "header",
+        "beam_size",
+        "length_penalty",
+        "batch_size",
+        "n_best",
+        *CONTROLS,
+    )
 
     def idle(self) -> flags.Idle:
-        feeds, has_heads = self.attention in ("luong", "multi_head"), self.attention == "multi_head"
+        feeds = self.attention in ("luong", "multi_head")
+        has_heads = self.attention == "multi_head" or self.is_transformer
+        decodes = self.is_scored or self.input
         return {
+            **self.idle_for_architecture(*_RECURRENT_ONLY),
+            **flags.unless(
+                decodes, "nothing is translated", "beam_size", "length_penalty", *CONTROLS
+            ),
             **flags.unless(has_heads, "it is for --attention multi_head", "heads"),
             **flags.unless(self.copy, "it is for --copy", "word_dropout"),
             **flags.unless(feeds, f"--attention is {self.attention}", "input_feeding"),
@@ -125,14 +156,19 @@ class Options(TextOptions):
         }
 
     def check(self) -> None:
-        self.require_work("translate", needs_data=self.input or self.reads_examples)
+        self.require_work(
+            "translate", needs_data=self.input or self.score_pairs or self.reads_examples
+        )
         super().check()
         check_positive(beam_size=self.beam_size)
         check_length_penalty(self.length_penalty)
-        for name in ("data", "validation", "test"):
+        self.check_decoding(self.beam_size)
+        for name in ("data", "validation", "test", "score_pairs"):
             if len(files := getattr(self, name)) > 2:
-                raise InputError(f"--{name} takes one file or two. Received: {len(files)}")
-        sets = (self.data, self.validation, self.test)
+                raise InputError(
+                    f"{flags.spell(name)} takes one file or two. Received: {len(files)}"
+                )
+        sets = (self.data, self.validation, self.test, self.score_pairs)
         if self.columns and self.is_scored and 1 not in map(len, sets):
             raise InputError("--columns is for one file of pairs. To reverse two files, swap them.")
         if self.attention == "none" and (self.score or self.alignment != "soft"):
@@ -147,12 +183,20 @@ class Options(TextOptions):
     def completed(self) -> Self:
         defaults = {name: pair[0 if self.data else 1] for name, pair in _DEFAULTS.items()}
         defaults = defaults | ({"tokens": "word"} if self.copy and self.data else {})
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        own = {name: pair[0 if self.data else 1] for name, pair in _TRANSFORMER_DEFAULTS.items()}
+        given = self.with_transformer_defaults(own)
+        return replace(given, **{k: v for k, v in defaults.items() if getattr(given, k) is None})
 
 
 class Translate(TextRecipe):
     name, model_class = "translate", ka.Seq2Seq
-    outputs = ("translations.txt", "translations.csv", "alignment-*.png")
+    outputs = (
+        "translations.txt",
+        "translations.csv",
+        "alignment-*.png",
+        "n-best.tsv",
+        "scores.txt",
+    )
     monitor, inference_size = ("val_bleu", "val_chrf", "val_loss"), 32
     options: Options
 
@@ -177,9 +221,10 @@ class Translate(TextRecipe):
         return pairs
 
     def prepare(self, examples: Any, split: str) -> Any:
-        if split in ("test", "input"):
+        if split in ("test", "input", "score_pairs"):
             texts = examples.values if split == "input" else [source for source, _ in examples]
-            check_lengths((len(self.model.source_tokenizer.encode(x)) for x in texts), f"--{split}")
+            lengths = (len(self.model.source_tokenizer.encode(text)) for text in texts)
+            check_lengths(lengths, flags.spell(split))
         elif split == "validation" and not self.options.model:
             return self.short_enough(examples, ka.limits.SOURCE_TOKENS)[0]
         return examples
@@ -187,12 +232,20 @@ class Translate(TextRecipe):
     def build(self, training: Examples) -> ka.Seq2Seq:
         options = self.options
         assert options.tokens and options.units
-        attention = make_attention(options)
+        attention = None if options.is_transformer else make_attention(options)
         source, target = (self.tokenizer(side, options.tokens) for side in columns_of(training))
         score = ka.scores.General(scale=options.units**-0.5)
         copy = options.copy and ka.CopyAttention(
             len(target), score, options.copy_mode, options.coverage
         )
+        if options.is_transformer:
+            options.check_heads(options.units)
+            sizes: dict[str, Any] = options.stack_arguments(options.units) | {
+                "num_layers": options.layers
+            }
+            sizes |= options.pick("units", "encoder_layers", "dropout", "label_smoothing", "seed")
+            sizes |= {"score": options.score or "scaled_dot", "alignment": options.alignment}
+            return ka.Seq2Seq(source, target, copy=copy, **sizes)
         sizes = options.pick("encoder_layers", "encoder_units", "output_layers", "bidirectional")
         sizes |= options.sizes() | options.pick("input_feeding", "label_smoothing")
         return ka.Seq2Seq(source, target, attention=attention, copy=copy, residual=True, **sizes)
@@ -200,6 +253,8 @@ class Translate(TextRecipe):
     def train(self, training: Examples, validation: Examples) -> None:
         options, batches = self.options, self.make_batches(training)
         assert options.epochs
+        if not options.copy:
+            options.check_prefix(self.model.target_tokenizer)
         self.compile(options.epochs * len(batches))
         say(f"{len(batches.sources):,} pairs to train on, {len(validation):,} to validate on")
         say(f"such as {training[0][0][:60]!r} -> {training[0][1][:60]!r}")
@@ -211,7 +266,8 @@ class Translate(TextRecipe):
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         sources, references = columns_of(examples)
-        found, lowercase = self.translate(sources), self.model.target_tokenizer.lowercase
+        found = [best.text for best, *_ in self.n_best(sources)]
+        lowercase = self.model.target_tokenizer.lowercase
         scores = ka.metrics.translation_scores(found, references, lowercase=lowercase)
         if not self.model.compiled:
             self.model.compile()
@@ -222,14 +278,23 @@ class Translate(TextRecipe):
 
     def predict(self, inputs: ka.data.Examples) -> None:
         texts = inputs.values.tolist()
-        print(as_lines(found := self.translate(texts)), end="")
+        hypotheses = self.n_best(texts)
+        lines = found = [best.text for best, *_ in hypotheses]
+        if self.options.n_best:
+            lines = n_best_lines(hypotheses, self.options.n_best)
+            if self.writes_files:
+                self.folder.write_text("n-best.tsv", as_lines(lines))
+        print(as_lines(lines), end="")
         self.write_joined("translations.csv", inputs, {"translation": found})
         self.write(texts, found)
 
-    def translate(self, texts: list[str]) -> list[str]:
-        beam_size, penalty = self.options.beam_size, self.options.length_penalty
+    def score(self, pairs: Examples) -> Iterable[float]:
+        return self.model.log_likelihood(*columns_of(pairs), batch_size=self.inference_size)
+
+    def n_best(self, texts: list[str], return_attention: bool = False) -> list[list[Hypothesis]]:
+        given = self.options.pick("beam_size", "length_penalty", *CONTROLS)
         size = self.inference_size
-        return self.model.translate(texts, beam_size, length_penalty=penalty, batch_size=size)
+        return self.model.n_best(texts, batch_size=size, return_attention=return_attention, **given)
 
     def short_enough(self, pairs: Examples, most: int) -> tuple[Examples, int]:
         """Return the pairs with at most so many tokens a side, and their target tokens' count."""
@@ -264,7 +329,7 @@ class Translate(TextRecipe):
         """Write the translations, and draw the alignments of the first three texts."""
         if not self.writes_files:
             return
-        model, options, folder = self.model, self.options, self.folder
+        model, folder = self.model, self.folder
         folder.write_text("translations.txt", as_lines(translations))
         if model.attention is None:
             return
@@ -272,9 +337,7 @@ class Translate(TextRecipe):
         shown = [*islice((text for text, length in lengths if 0 < length <= _MOST_DRAWN), 3)]
         if not shown:
             return say(f"no alignment is drawn, since no text has from 1 to {_MOST_DRAWN} tokens")
-        found = model.n_best(
-            shown, options.beam_size, length_penalty=options.length_penalty, return_attention=True
-        )
+        found = self.n_best(shown, return_attention=True)
         plot = partial(ka.plotting.heat_map, query_label="translation", key_label="source")
         for number, (best, *_) in enumerate(found, 1):
             aligned = best.attention, best.tokens, best.source_tokens

@@ -16,10 +16,17 @@ import keras
 import numpy as np
 
 import keras_attn as ka
-from tiny_models import CASES, LAYER_ARGUMENTS, compiled
+from tiny_models import CASES, LAYER_ARGUMENTS, WORDS, compiled
 
 NAMES = [f"{kind}-{name}" for kind in ("layer", "model") for name in ka.available(kind)]
-NAMES += ["plugins-attention", "plugins-map"]
+NAMES += ["plugins-attention", "plugins-map", "plugins-position"]
+_STACK = {"architecture": "transformer", "num_heads": 2}
+TRANSFORMERS = {
+    "seq2seq": lambda: ka.Seq2Seq(WORDS, WORDS, 4, copy=True, **_STACK),
+    "captioner": lambda: ka.Captioner(WORDS, 4, norm_first=False, **_STACK),
+    "language_model": lambda: ka.LanguageModel(WORDS, 4, position="rotary", **_STACK),
+}
+NAMES += [f"transformer-{name}" for name in TRANSFORMERS]
 
 
 def wrapped(name):
@@ -28,7 +35,10 @@ def wrapped(name):
     if name.startswith("glimpse"):
         inputs = [keras.Input((5, 6, 2)), keras.Input((2,))]
         return keras.Model(inputs, layer(*inputs))
+    if name == "transformer_encoder":
+        return keras.Model(x := keras.Input((3, 4)), layer(x)[0])
     count = 2 if isinstance(layer, ka.Attention | ka.AttentionDecoder | ka.CopyAttention) else 1
+    count += name == "transformer_decoder"
     inputs = [keras.Input((3 + index, 4)) for index in range(count)]
     ids = [keras.ops.cast(inputs[-1][:, :, 0] > 0, "int32") + 1] * (name == "copy_attention")
     layer = keras.layers.RNN(layer) if name == "ntm_cell" else layer
@@ -36,11 +46,14 @@ def wrapped(name):
 
 
 def with_plugins(family):
-    """Put every score and alignment, or every lattice and neighbourhood, in one model."""
+    """Put every plugin of attention, of position or of maps in one model."""
     x = keras.Input((3, 4))
     if family == "attention":
         layers = [ka.Attention(score) for score in ka.available("score")]
         layers += [ka.Attention("dot", name) for name in ka.available("alignment")]
+    elif family == "position":
+        options = {"num_key_value_heads": 1, "sliding_window": 2, "use_gate": True}
+        layers = [ka.MultiHead(2, position=name, **options) for name in ka.available("position")]
     else:
         layers = [ka.SOMLayer((2, 2), name) for name in ka.available("lattice")]
         layers += [ka.SOMLayer((2, 2), neighborhood=name) for name in ka.available("neighborhood")]
@@ -48,7 +61,7 @@ def with_plugins(family):
 
 
 def inputs_for(name, model):
-    if name.startswith("model"):
+    if name.startswith(("model", "transformer")):
         return CASES[name.partition("-")[2]].data(model)[0]
     random = np.random.default_rng(0)
     return [random.uniform(-1, 1, (2, *x.shape[1:])).astype("float32") for x in model.inputs]
@@ -75,6 +88,9 @@ def save(folder, name):
     if kind == "model":
         model, data = compiled(short, keras.optimizers.Adam)
         model.fit(*data, epochs=1, verbose=0)
+    elif kind == "transformer":
+        (model := TRANSFORMERS[short]()).compile("sgd")
+        model.fit(*CASES[short].data(model), verbose=0)
     else:
         model = wrapped(short) if kind == "layer" else with_plugins(short)
     inputs = [x[:2] for x in keras.tree.flatten(inputs_for(name, model))]

@@ -18,6 +18,11 @@ def test_alignments(name):
     ka.testing.check_alignment(name)
 
 
+@pytest.mark.parametrize("name", ka.available("position"))
+def test_positions(name):
+    ka.testing.check_position(name)
+
+
 @pytest.mark.parametrize("name", ka.available("lattice"))
 def test_lattices(name):
     ka.testing.check_lattice(name)
@@ -78,6 +83,11 @@ class Overflowing(keras.Layer):
         return x * x * x
 
 
+class Counting(ka.positions.Position):
+    def rotate(self, x, positions):
+        return x * ops.arange(x.shape[2], dtype="float32")[:, None]
+
+
 class Crowded(ka.lattices.Rectangular):
     def positions(self, shape):
         return super().positions(shape) / 2
@@ -115,6 +125,8 @@ class Forgetful(ka.scores.Cosine):
         (ka.testing.check_score, Transposed, "Expected scores of"),
         (ka.testing.check_score, Centred, "own query and key"),
         (ka.testing.check_score, Forgetful, "leaves out 'power'"),
+        (ka.testing.check_position, Counting, "each token and each head alone"),
+        (ka.testing.check_position, ka.positions.Position, "must rotate, or add"),
         (ka.testing.check_lattice, Crowded, "1 apart"),
         (ka.testing.check_neighborhood, Pushy, "repels"),
         (ka.testing.check_gan_loss, Backwards, "generator must gain"),

@@ -3,6 +3,7 @@
 import re
 import sys
 import textwrap
+import tomllib
 import types
 from pathlib import Path
 
@@ -48,3 +49,17 @@ def test_exporting_examples_run_on_tensorflow(tmp_path):
 def test_no_block_escapes_under_another_name():
     fences = [re.findall(r"```(\w*)\n.*?```", file.read_text("utf-8"), re.DOTALL) for file in FILES]
     assert {kind for kinds in fences for kind in kinds} <= {"python", "sh", "toml"}
+
+
+def test_the_install_without_tensorflow_names_every_other_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needed = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
+    command = re.search(r"pip install jax (.*?)export", (ROOT / "docs/index.md").read_text(), re.S)
+    left_out = needed - {*re.findall(r"[\w-]+", command[1])}
+    assert left_out == {
+        "tensorflow",
+        "tensorflow-datasets",
+        "importlib-resources",
+        "numpy",
+        "scipy",
+    }

@@ -23,6 +23,8 @@ LAYER_ARGUMENTS = {
     "copy_attention": lambda: {"vocabulary_size": 3},
     "ntm_cell": lambda: {"units": 4, "memory_shape": (5, 3), "write_heads": 2},
     "multi_head": lambda: {"num_heads": 2, "score": "general"},
+    "transformer_encoder": lambda: {"num_layers": 1, "units": 4, "num_heads": 2},
+    "transformer_decoder": lambda: {"num_layers": 1, "units": 8, "num_heads": 2},
     "attention_decoder": lambda: {
         "cell": keras.layers.LSTMCell(4),
         "attention": ka.LuongAttention(),

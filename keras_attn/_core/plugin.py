@@ -29,7 +29,7 @@ def add_counter(layer: keras.Layer, name: str) -> keras.Variable:
 
 
 class Part(keras.Layer):
-    """Base class of scores and alignments: a full-precision layer that its owner builds.
+    """Base class of scores, alignments and positions: a full-precision layer that its owner builds.
 
     Args:
         **kwargs: Arguments of `keras.Layer`, such as `name` and `dtype`.

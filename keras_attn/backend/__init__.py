@@ -7,6 +7,11 @@ Each backend's module gives the same names:
 - `EXPORTS_ANY_LENGTH`: whether an exported loop keeps a length that is left open.
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
+- `scan_in_turn(step, carry, xs)`: `scan` for large steps, of which no two may run at once.
+- `barrier(nest)`: the same tensors, of which none is used until all are computed, and likewise
+  their gradients. TensorFlow would otherwise run independent loops side by side, in more memory.
+- `map_recomputing(function, blocks, shared)`: stacks `function(block, shared)` over the first axis
+  of `blocks`. Both are dicts of tensors. The gradient runs each call again, and keeps nothing.
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
   current weights. It takes tensors or arrays. `loops` says that it is a long loop of small steps,
   which repays a full compiler.
@@ -27,6 +32,7 @@ Each backend's module gives the same names:
 - `fused_dtypes()`: those in which `fused_attention` runs, with its scores in float32.
 - `fused_attention(query, key, value, *, mask, scale, is_causal)`: `ops.dot_product_attention`, by
   the fastest kernel that can take these arguments.
+- `has_flash_attention(dtype)`: whether that kernel works without holding all the scores.
 - `can_use_cudnn()`: whether a cuDNN recurrent kernel may be called at this point.
 - `is_out_of_memory(error)`: whether an exception says that the device's memory ran out.
 - `gpu_conditions()`: a context in which a CPU imposes what a GPU would. See `testing`.
@@ -37,6 +43,7 @@ Each backend's module gives the same names:
 These are the same on every backend:
 
 - `without_cudnn()`: a context for what cuDNN cannot do: second derivatives, and exporting.
+- `cudnn_is_allowed()`: whether the program is outside that context.
 - `hide_gpus_from_tensorflow()`: leaves the card to JAX or PyTorch while TensorFlow reads data.
 """
 
@@ -45,6 +52,7 @@ from typing import Any
 
 import keras
 
+from keras_attn.backend._shared import cudnn_is_allowed as cudnn_is_allowed
 from keras_attn.backend._shared import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
 from keras_attn.backend._shared import without_cudnn as without_cudnn
 

@@ -11,13 +11,19 @@ from keras_attn.backend._shared import (
     rounded_products,
     without_cudnn,
 )
+from keras_attn.backend._shared import barrier as barrier
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True
 EXPORTS_ANY_LENGTH = True
 
-scan = jax.lax.scan
+scan = scan_in_turn = jax.lax.scan
 comparable_noise = nullcontext
+
+
+def map_recomputing(function: Callable[[Nest, Nest], Tensor], blocks: Nest, shared: Nest) -> Tensor:
+    recomputed = jax.checkpoint(function, prevent_cse=False)
+    return jax.lax.map(lambda block: recomputed(block, shared), blocks)
 
 
 def compile_inference(
@@ -151,6 +157,10 @@ def fused_attention(
         is_causal=is_causal,
         flash_attention=None if is_suited else False,
     )
+
+
+def has_flash_attention(dtype: str) -> bool:
+    return dtype != "float32" and can_use_cudnn()
 
 
 def can_use_cudnn() -> bool:

@@ -29,6 +29,10 @@ def cudnn_is_allowed() -> bool:
     return _ALLOWED.get()
 
 
+def barrier(nest: Nest) -> Nest:
+    return nest
+
+
 def taking_arrays(function: Callable[..., Nest]) -> Callable[..., Nest]:
     """Let a function take NumPy's arrays on the backends that want tensors."""
     return lambda *inputs: function(*tree.map_structure(ops.convert_to_tensor, inputs))

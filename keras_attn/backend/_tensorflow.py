@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import keras
 import numpy as np
@@ -20,7 +21,10 @@ EXPORTS_ANY_LENGTH = True
 
 
 def scan(
-    step: Callable[[Nest, Nest], tuple[Nest, Nest]], carry: Nest, xs: Nest
+    step: Callable[[Nest, Nest], tuple[Nest, Nest]],
+    carry: Nest,
+    xs: Nest,
+    parallel_iterations: int = 10,
 ) -> tuple[Nest, Nest]:
     # `ops.scan` wants each y shaped like the carry, and a length known when it is traced.
     flat = tree.flatten(xs)
@@ -49,11 +53,56 @@ def scan(
         lambda index, *_: index < length,
         body,
         (0, tree.flatten(carry), arrays),
+        parallel_iterations=parallel_iterations,
         maximum_iterations=length,
     )
     steps = flat[0].shape[:1]
     stacked = [tf.ensure_shape(a.stack(), steps.concatenate(a.element_shape)) for a in arrays]
     return tree.pack_sequence_as(carry, state), tree.pack_sequence_as(sample, stacked)
+
+
+scan_in_turn = partial(scan, parallel_iterations=1)
+
+
+def barrier(nest: Nest) -> Nest:
+    @tf.custom_gradient
+    def wait(*tensors: Tensor) -> Nest:
+        return tf.tuple(list(tensors)), lambda *gradients: tf.tuple(list(gradients))
+
+    return tree.pack_sequence_as(nest, wait(*tree.flatten(nest)))
+
+
+def map_recomputing(function: Callable[[Nest, Nest], Tensor], blocks: Nest, shared: Nest) -> Tensor:
+    # Inside a loop, `tf.recompute_grad` would keep a copy of the shared tensors for each block.
+    def floats(tensors: Nest) -> Nest:
+        return {name: x for name, x in tensors.items() if x.dtype.is_floating}
+
+    @tf.custom_gradient
+    def run(*flat: Tensor) -> Nest:
+        new_blocks, new_shared = tree.pack_sequence_as([floats(blocks), floats(shared)], flat)
+        all_blocks, all_shared = blocks | new_blocks, shared | new_shared
+
+        def gradient(upstream: Tensor, variables: Variables | None = None) -> Nest:
+            def add_block(sums: Nest, given: Nest) -> Nest:
+                block, own_upstream = given
+                inside = tree.map_structure(tf.identity, all_shared)
+                sources = [floats(block), [floats(inside), list(variables or ())]]
+                with tf.GradientTape(watch_accessed_variables=False) as tape:
+                    tape.watch(sources)
+                    output = function(block, inside)
+                found = tape.gradient(output, sources, own_upstream, unconnected_gradients="zero")
+                of_block, of_all = tf.nest.map_structure(tf.convert_to_tensor, found)
+                return tree.map_structure(tf.add, sums, of_all), of_block
+
+            zeros = tf.nest.map_structure(tf.zeros_like, [new_shared, list(variables or ())])
+            given = all_blocks, tf.convert_to_tensor(upstream)
+            (of_shared, of_variables), of_blocks = scan_in_turn(add_block, zeros, given)
+            gradients = tree.flatten([of_blocks, of_shared])
+            return (gradients, of_variables) if variables else gradients
+
+        return scan_in_turn(lambda _, x: ((), function(x, all_shared)), (), all_blocks)[1], gradient
+
+    return run(*tree.flatten([floats(blocks), floats(shared)]))
 
 
 def _static_transposes() -> AbstractContextManager[None]:
@@ -131,10 +180,14 @@ def exact_einsum(formula: str, a: Tensor, b: Tensor) -> Tensor:
 
 
 def fused_dtypes() -> tuple[str, ...]:
-    return ("float32",)
+    return ()  # Keras' stand-in for a kernel is slower here than our own operations
 
 
 fused_attention = keras.ops.dot_product_attention
+
+
+def has_flash_attention(dtype: str) -> bool:
+    return False
 
 
 def can_use_cudnn() -> bool:

@@ -5,6 +5,7 @@ import keras
 import torch
 from keras import tree
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 from keras_attn._core.types import Nest, Tensor, Variables
 from keras_attn.backend._shared import (
@@ -14,6 +15,7 @@ from keras_attn.backend._shared import (
     taking_arrays,
     without_cudnn,
 )
+from keras_attn.backend._shared import barrier as barrier
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
 
@@ -34,6 +36,16 @@ def scan(
         carry, y = step(carry, tree.pack_sequence_as(xs, x))
         outputs.append(y)
     return carry, tree.map_structure(lambda *ys: torch.stack(ys), *outputs)
+
+
+scan_in_turn = scan
+
+
+def map_recomputing(function: Callable[[Nest, Nest], Tensor], blocks: Nest, shared: Nest) -> Tensor:
+    def recomputed(nothing: Nest, block: Nest) -> tuple[Nest, Tensor]:
+        return nothing, checkpoint(function, block, shared, use_reentrant=False)
+
+    return scan(recomputed, (), blocks)[1]
 
 
 def compile_inference(
@@ -103,6 +115,10 @@ def fused_dtypes() -> tuple[str, ...]:
 
 
 fused_attention = keras.ops.dot_product_attention
+
+
+def has_flash_attention(dtype: str) -> bool:
+    return cudnn_is_allowed()  # on a CPU too, but not for second derivatives
 
 
 def can_use_cudnn() -> bool:

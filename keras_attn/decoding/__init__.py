@@ -8,6 +8,22 @@ alone, since it is traced.
 
 from keras_attn.decoding.beam import beam_search, greedy
 from keras_attn.decoding.hypotheses import Decoded, Step
+from keras_attn.decoding.processors import (
+    LogitsProcessor,
+    no_repeat_ngrams,
+    repetition_penalty,
+    with_processors,
+)
 from keras_attn.decoding.sampling import sample
 
-__all__ = ["Decoded", "Step", "beam_search", "greedy", "sample"]
+__all__ = [
+    "Decoded",
+    "LogitsProcessor",
+    "Step",
+    "beam_search",
+    "greedy",
+    "no_repeat_ngrams",
+    "repetition_penalty",
+    "sample",
+    "with_processors",
+]

@@ -27,8 +27,11 @@ class Encoder(Protocol):
 
     def __call__(
         self, inputs: Tensor, mask: Tensor, training: bool | None = None
-    ) -> tuple[Encoded, Tensor]:
-        """Encode (B, T, D) inputs under their (B, T) mask. Returns the memory and its mask."""
+    ) -> tuple[Encoded | Tensor, Tensor]:
+        """Encode (B, T, D) inputs under their (B, T) mask. Returns the memory and its mask.
+
+        A Transformer's memory is the sequence alone, since its decoder needs no summary.
+        """
 
 
 class Decoder(Protocol):
@@ -40,13 +43,14 @@ class Decoder(Protocol):
     units: int
     attention: Any
 
-    def __call__(
-        self, inputs: Tensor, memory: Encoded, mask: Tensor, **options: Any
-    ) -> tuple[Tensor, ...]:
-        """Decode (B, T, D) inputs with teacher forcing. Returns the outputs, and any weights."""
+    def __call__(self, inputs: Tensor, memory: Encoded, mask: Tensor, /, **options: Any) -> Any:
+        """Decode (B, T, D) inputs with teacher forcing.
 
-    def start(self, memory: Encoded, mask: Tensor) -> Nest:
-        """Return the state before the first step."""
+        Returns the outputs or, with `return_attention_scores`, a tuple of them and the weights.
+        """
+
+    def start(self, memory: Encoded, mask: Tensor, max_length: int) -> Nest:
+        """Return the state before the first step, with room for `max_length` of them."""
 
     def step(self, inputs: Tensor, state: Nest) -> tuple[Tensor, Nest, Tensor]:
         """Decode (B, D) inputs. Returns the output, the new state and the attention weights."""

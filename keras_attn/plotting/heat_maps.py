@@ -5,6 +5,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from keras_attn._core.types import FilePath
 from keras_attn.data.preprocessing.tokenizer import without_marks
@@ -34,7 +35,8 @@ def heat_map(
     ```
 
     Args:
-        weights: (Tv,), (Tq, Tv), or (heads, Tq, Tv) for a panel a head.
+        weights: (Tv,), (Tq, Tv), (heads, Tq, Tv) for a panel a head, or a Transformer's (layers,
+            heads, Tq, Tv) for a row of panels a layer.
         queries: A label for each row, such as the target tokens.
         keys: A label for each column, such as the source tokens.
         copied: The `copied` array of a `Hypothesis`, (Tq, Tv). A token that was mostly copied gets
@@ -50,19 +52,19 @@ def heat_map(
     Raises:
         InputError: If `weights` is empty or has another rank, or the number of labels is wrong.
     """
-    panels = np.asarray(weights, dtype=float)
-    if panels.ndim not in (1, 2, 3) or not panels.size:
+    panels = np.asarray(ops.convert_to_numpy(weights) if ops.is_tensor(weights) else weights, float)
+    if panels.ndim not in (1, 2, 3, 4) or not panels.size:
         raise InputError(
-            "Expected one example's weights: (Tv,), (Tq, Tv) or (heads, Tq, Tv). "
+            "Expected one example's weights: (Tq, Tv), after any axes of layers and heads. "
             f"Received: {panels.shape}. From a batch, take `weights[0]`."
         )
-    panels = panels.reshape((1,) * (3 - panels.ndim) + panels.shape)
-    heads, rows, columns = panels.shape
+    layers, per_layer, rows, columns = (1,) * (4 - panels.ndim) + panels.shape
+    panels = panels.reshape(heads := layers * per_layer, rows, columns)
     for name, labels, count in (("queries", queries, rows), ("keys", keys, columns)):
         if labels is not None and len(labels) != count:
             raise InputError(f"Expected {count} labels in `{name}`. Received: {len(labels)}")
 
-    across = heads if heads <= 3 else min(4, ceil(heads / 2))
+    across = per_layer if layers > 1 or heads <= 3 else min(4, ceil(heads / 2))
     down = ceil(heads / across)
     width, height = (_CELL * min(max(n, 4), _MOST_LABELS) for n in (columns, rows))
     with canvas(across * width + 2, down * height + 1.6, path) as figure:
@@ -84,7 +86,8 @@ def heat_map(
                 axes.tick_params(axis="x", labelrotation=90)
             axes.set_xlabel(key_label if head + across >= heads else "")
             axes.set_ylabel("" if head % across else query_label)
-            axes.set_title(f"head {head + 1}" if heads > 1 else title or "")
+            layer = f"layer {head // per_layer + 1}, " if layers > 1 else ""
+            axes.set_title(f"{layer}head {head % per_layer + 1}" if heads > 1 else title or "")
         bar = figure.colorbar(image, ax=figure.axes, label="weight", aspect=4 * down * height + 6)
         bar.outline.set_linewidth(0.6)
         if copied is not None:

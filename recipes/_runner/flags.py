@@ -14,7 +14,7 @@ from keras_attn.errors import InputError
 Idle = dict[str, str]
 """Options that would do nothing, each with the rest of a sentence that says why."""
 
-_SOURCES = ("data", "validation", "test", "input")
+_SOURCES = ("data", "validation", "test", "input", "score_pairs")
 # --data and --resume are here because they have an error of their own.
 _EVERY_MODEL_RUN = {*_SOURCES, "out", "model", "seed", "encoding", "distribute", "resume"}
 # Programs written for version 0.1.0 pass these with --model, and get a warning instead.

@@ -195,7 +195,7 @@ class RunFolder(OwnedFolder):
             self.write_json("settings.json", settings)
 
     def _compare(self, settings: dict[str, Any]) -> None:
-        before = self.recorded
+        before = {"architecture": "recurrent", **self.recorded}  # which older folders do not say
         changes = {
             name: _describe(name, before[name], value)
             for name, value in settings.items()

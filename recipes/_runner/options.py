@@ -86,7 +86,10 @@ class Training(Run, _Files):
 
     def require_work(self, verb: str, needs_data: object = False, data: str = "") -> None:
         """Refuse a saved model with nothing to do, and a run that lacks the `data` it needs."""
-        if not (self.is_scored or getattr(self, "input", None)):
+        asked = [name for name in ("input", "score_pairs") if getattr(self, name, None)]
+        if len(asked) > 1:
+            raise InputError("--input and --score-pairs both print results. Give one at a time.")
+        if not (self.is_scored or asked):
             raise InputError(f"--model needs --input to {verb}, or --test to be scored on.")
         if (needs_data or data) and not (self.model or self.data):
             raise InputError(f"Give --data{data and f', {data},'} to train on, or a saved --model.")

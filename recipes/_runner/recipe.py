@@ -24,7 +24,17 @@ from keras_attn.errors import InputError, listed
 
 FOLDER_FORMAT = 2
 _TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
-_READ = ("data", "validation", "test", "input", "images", "model", "backbone", "features")
+_READ = (
+    "data",
+    "validation",
+    "test",
+    "input",
+    "score_pairs",
+    "images",
+    "model",
+    "backbone",
+    "features",
+)
 
 
 class Recipe:
@@ -85,6 +95,8 @@ class Recipe:
             if source := self.source(split):
                 sets[split] = self.read(source, split)
         sets["input"] = self.read_inputs()
+        if files := getattr(options, "score_pairs", None):
+            sets["score_pairs"] = self.read_pairs(files)
         return {name: self.prepare(x, name) for name, x in sets.items() if x is not None}
 
     def run(self) -> None:
@@ -103,6 +115,10 @@ class Recipe:
             (say if self.prints_results else print)(json.dumps(metrics))
         if "input" in sets:
             self.predict(sets["input"])
+        if "score_pairs" in sets:
+            print(text := "".join(f"{x:.4f}\n" for x in self.score(sets["score_pairs"])), end="")
+            if folder:
+                folder.write_text("scores.txt", text)
         if folder:
             say(f"wrote {folder.path}")
         if count := len(self.skipped):
@@ -130,6 +146,13 @@ class Recipe:
         raise NotImplementedError
 
     # What a recipe may change.
+
+    def read_pairs(self, files: Any) -> Any:
+        return self.read(files, "test")
+
+    def score(self, pairs: Any) -> Iterable[float]:
+        """Return the log-probability of each example of `--score-pairs`, if there is that flag."""
+        raise NotImplementedError
 
     def check_model(self) -> None:
         """Refuse a saved model that does not suit the recipe, and take over its settings."""
@@ -163,7 +186,7 @@ class Recipe:
     @property
     def prints_results(self) -> bool:
         """Whether results go to standard output, so that the metrics go to standard error."""
-        return bool(getattr(self.options, "input", None))
+        return bool(flags.sources(self.options, ("input", "score_pairs")))
 
     # What the runner does for every recipe.
 

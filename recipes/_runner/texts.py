@@ -107,7 +107,8 @@ class TextRecipe(Recipe):
         return bool(self.options.out or self.options.is_scored)
 
     def compile(self, steps: int) -> None:
-        rate = schedule(self.options.learning_rate, steps, warmup=0.1, decay=0.7, most_warmup=200)
+        warmup = 600 if getattr(self.options, "is_transformer", False) else 200
+        rate = schedule(self.options.learning_rate, steps, 0.1, decay=0.7, most_warmup=warmup)
         decay = self.options.weight_decay
         optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.98, global_clipnorm=1.0)
         optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])

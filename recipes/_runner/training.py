@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from keras_attn_recipes._runner.folder import CHECKSUM
+from keras_attn_recipes._runner.generation import CONTROLS
 from keras_attn_recipes._runner.program import say
 
 import keras
@@ -21,7 +22,7 @@ from keras_attn._core.types import Config
 # Flags that a resumed run may change.
 _FREE = {"out", "resume", "test", "input", "distribute", "beam_size", "length_penalty", "regions"}
 _FREE |= {"count", "features", "paths", "cache", "images", "test_length"}
-_FREE |= {"temperature", "top_k", "top_p"}
+_FREE |= {"temperature", "top_k", "top_p", "stop", "n_best", "score_pairs", *CONTROLS}
 
 
 def schedule(

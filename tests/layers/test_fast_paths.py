@@ -29,6 +29,7 @@ def kernel_calls(monkeypatch):
     return calls
 
 
+@pytest.mark.skipif(not ka.backend.fused_dtypes(), reason="this backend has no fused kernel")
 @pytest.mark.parametrize("options", CALLS.values(), ids=CALLS)
 def test_the_fused_kernel_gives_the_same_output_and_gradients(options, kernel_calls):
     layer = ka.MultiHead(2, score="scaled_dot" if options else "dot")
@@ -89,7 +90,7 @@ def test_the_concat_score_in_slices(monkeypatch):
 
     context()
     expected = gradients_of(lambda: ops.sum(context() ** 2), layer.weights)
-    monkeypatch.setattr(ka.scores, "_MOST_HIDDEN", 400)  # three slices, the last one short
+    monkeypatch.setattr(ka.scores, "_MOST_HIDDEN", 1150)  # four slices, the last one short
     parts = layer.score, layer.alignment
     close(context(), reference.attend(("concat", "soft"), parts, QUERY, VALUE, VALUE, lengths)[0])
     found = gradients_of(lambda: ops.sum(context() ** 2), layer.weights)

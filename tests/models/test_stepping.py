@@ -128,7 +128,7 @@ def test_a_decoders_rows_may_stand_at_different_positions(wiring):
     model.attention.alignment.window = 1  # so that a wrong position would show
     memory, mask = model.encoder(normal(2, 6, 4), lengths_mask([6, 4], 6))
     inputs = keras.ops.convert_to_tensor(normal(2, 3, 4))
-    whole = numpy(model.decoder(inputs, memory, mask)[0])
+    whole = numpy(model.decoder(inputs, memory, mask))
     states = [model.decoder.start(memory, mask)]
     for time in range(2):
         states.append(model.decoder.step(inputs[:, time], states[-1])[1])

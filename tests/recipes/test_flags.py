@@ -113,7 +113,7 @@ def another_value(field, value):
         "penalty": "gradient_penalty",
     }
     named |= {"lattice": "rectangular", "neighborhood": "bubble", "shape": "3x2", "limit": "3"}
-    named |= {"memory_shape": "5 2", "vocabulary_size": "12", "canvas": "30"}
+    named |= {"memory_shape": "5 2", "vocabulary_size": "12", "position": "alibi", "canvas": "30"}
     if field.name == "sigma" and value is None:
         return f"{flag} 0.5 0.2"
     if named.get(field.name):

@@ -23,6 +23,16 @@ def test_the_loss_keeps_its_contract(loss):
     ka.testing.check_gan_loss(loss)
 
 
+def test_the_position_keeps_its_contract():
+    ka.testing.check_position("log_distance")
+
+
+def test_a_weight_falls_with_the_distance():
+    layer = ka.MultiHead(1, position="log_distance")
+    weights = layer(np.zeros((1, 3, 2), "float32"), return_attention_scores=True)[1]
+    assert ops.convert_to_numpy(weights)[0, 0, 0] == pytest.approx(np.array([6, 3, 2]) / 11)
+
+
 def test_the_nearest_key_weighs_most():
     layer = ka.Attention(NegativeDistance(scale=0.5), kernel_initializer="identity")
     query, keys = np.zeros((1, 2), "float32"), np.array([[[0, 1], [1, 2]]], "float32")

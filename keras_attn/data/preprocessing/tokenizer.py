@@ -19,7 +19,7 @@ SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
 _JOINER = "\uffed"
 _SPACE = "\u2581"  # sentencepiece's mark for the start of a word
 # Scripts that are written without spaces are split into characters, as punctuation is.
-_WORD = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+"
+WORD = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+"
 
 
 @keras.saving.register_keras_serializable("keras_attn")
@@ -76,7 +76,7 @@ class Tokenizer:
         longest_first = sorted(self._whole_tokens, key=len, reverse=True)
         self._reserved = "|".join(map(regex.escape, longest_first)) or "(?!)"
         # An entity such as `&apos;`, which Moses leaves in a text, is one mark.
-        self._words = regex.compile(rf"(?V1){self._reserved}|({_WORD})|&#?\w+;|(?=\S)\X")
+        self._words = regex.compile(rf"(?V1){self._reserved}|({WORD})|&#?\w+;|(?=\S)\X")
         self._characters = regex.compile(rf"{self._reserved}|.")
         if subword_model is not None:
             from sentencepiece import SentencePieceProcessor
@@ -270,6 +270,15 @@ class Tokenizer:
 def without_marks(token: str) -> str:
     """Strip the marks by which a token records its spacing."""
     return token.strip(f"{_JOINER}{_SPACE} ")
+
+
+def spellings(tokenizer: Tokenizer, tokens: Sequence[str]) -> list[str]:
+    """Return the text that each token adds, with any space before it. Special ones add none."""
+    if tokenizer.tokens in ("word", "space"):
+        texts = [("" if x.startswith(_JOINER) else " ") + x.strip(_JOINER) for x in tokens]
+    else:
+        texts = [_as_bytes(x).decode(errors="replace").replace(_SPACE, " ") for x in tokens]
+    return ["" if i in tokenizer.special_ids else text for i, text in enumerate(texts)]
 
 
 def get_tokenizer(tokenizer: Any) -> Tokenizer:

@@ -19,6 +19,24 @@ class Arguments(NamedTuple):
     query_mask: Tensor
     value_mask: Tensor
 
+    @property
+    def real_queries(self) -> Tensor:
+        """The query's mask. In self-attention the value's stands in for it."""
+        is_own = self.query_mask is None and self.value is self.query
+        return self.value_mask if is_own else self.query_mask
+
+
+class Request(NamedTuple):
+    """The other arguments of one call."""
+
+    attention_mask: Tensor
+    attention_bias: Tensor
+    query_positions: Tensor
+    causal: bool
+    needs_weights: bool
+    seed: Any
+    training: bool | None
+
 
 def unpack(query: Any, value: Any, key: Any) -> tuple[Any, Any, Any]:
     """Unpack the list form `layer([query, value, key])`, for tensors and shapes alike."""
@@ -81,6 +99,16 @@ def check_rows(query: Shape, value: Shape) -> None:
             "Expected a query and a value with the same number of rows. "
             f"Received: query {tuple(query)}, value {tuple(value)}"
         )
+
+
+def check_step(query: Shape, mask: Tensor, cache: Shape, width: int) -> None:
+    """Raise `InputError` unless new tokens suit a layer and its cache."""
+    if len(query) != 3 or not _agree((query[0], query[2]), (cache[0], width)):
+        raise InputError(
+            f"Expected new tokens of ({cache[0]}, steps, {width}), with a row for each of the "
+            f"cache's. Received: {tuple(query)}"
+        )
+    check_mask("query", mask, query[:-1])
 
 
 def check_mask(name: str, mask: Tensor, expected: Shape) -> None:

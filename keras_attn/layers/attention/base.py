@@ -1,6 +1,8 @@
 """The attention layer that all the others extend."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import keras
@@ -11,14 +13,18 @@ from keras_attn._core.plugin import Part, config_of, copy_initializer, full_prec
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Alignment
-from keras_attn.errors import InputError, check_rate
-from keras_attn.layers.attention import arguments
+from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.attention import arguments, blocks
+from keras_attn.layers.attention import cache as caching
+from keras_attn.layers.attention.arguments import Arguments, Request
+from keras_attn.layers.attention.cache import KeyValueCache
 from keras_attn.layers.attention.head import AttentionOutput, Memory, attend_one_head
 from keras_attn.layers.attention.inspection import is_recording, record
 from keras_attn.layers.attention.masks import (
     AttentionMasks,
     carried_mask,
     combine_masks,
+    first_true,
     flatten_steps,
     keep_last_query,
     make_masks,
@@ -61,6 +67,9 @@ class Attention(keras.Layer):
     causal = False
     """Whether every call is as if with `use_causal_mask=True`."""
 
+    sliding_window: int | None = None
+    """If set, a query sees one position fewer than this each way."""
+
     def __init__(
         self,
         score: str | Score = "dot",
@@ -94,7 +103,8 @@ class Attention(keras.Layer):
         value = value or query
         arguments.check_shapes(query, value, key or value)
         self._refuse_window_on_grid(max(len(query), len(value)))
-        self.output_width = self._build_weights(query[-1], value[-1], (key or value)[-1])
+        self._input_widths = query[-1], value[-1], (key or value)[-1]
+        self.output_width = self._build_weights(*self._input_widths)
 
     def call(
         self,
@@ -107,6 +117,7 @@ class Attention(keras.Layer):
         value_mask: Tensor = None,
         key_mask: Tensor = None,
         attention_mask: Tensor = None,
+        attention_bias: Tensor = None,
         query_positions: Tensor = None,
         use_causal_mask: bool = False,
         return_attention_scores: bool = False,
@@ -125,7 +136,9 @@ class Attention(keras.Layer):
             query_mask: (B, Tq). A masked query gets zeros.
             value_mask: (B, Tv). A masked value gets weight 0.
             key_mask: (B, Tv). It is combined with `value_mask`.
-            attention_mask: Broadcasts to (B, Tq, Tv), and is combined with the other masks.
+            attention_mask: Broadcasts to (B, Tq, Tv), and is combined with the other masks. For
+                several heads it may be (B, heads, Tq, Tv), or any four axes that broadcast to that.
+            attention_bias: Is added to the scores, and is shaped as `attention_mask` is.
             query_positions: (B, Tq), counted from the first real value. By default 0, 1, 2...
             use_causal_mask: Hide from each query the values after its position.
             return_attention_scores: Also return the weights, (B, Tq, Tv), before dropout.
@@ -145,30 +158,45 @@ class Attention(keras.Layer):
         given = arguments.sort_arguments(
             query, value, key, (mask, query_mask), value_mask, key_mask
         )
-        query, query_mask = masked_fill(given.query, given.query_mask), given.query_mask
         causal = use_causal_mask or self.causal
-        need_weights = return_attention_scores or is_recording()
-        if not need_weights and query_positions is None and self._can_fuse(given, training):
-            return masked_fill(self._fused(query, given, attention_mask, causal), query_mask)
+        needs_weights = return_attention_scores or is_recording()
+        request = Request(
+            attention_mask, attention_bias, query_positions, causal, needs_weights, seed, training
+        )
+        output, weights = self._run(given, request)
+        if needs_weights:
+            record(self, weights)
+        return (output, weights) if return_attention_scores else output
 
+    def _run(self, given: Arguments, request: Request) -> tuple[Tensor, Tensor]:
+        """Return the output of a call, and its weights if they are needed."""
+        query, query_mask = masked_fill(given.query, given.query_mask), given.query_mask
         memory = self._prepare(given.value, given.key, given.value_mask)
-        self._check_query(query, memory, query_positions, causal)
-        masks = make_masks(query, memory.mask, query_mask, attention_mask, query_positions, causal)
+        self._check_query(query, memory, request.query_positions, request.causal)
+        masks = self._masks(given, memory.mask, request)
         if not self.return_sequences and query.ndim > 2:
-            steps = given.value_mask if given.value is given.query else query_mask
-            steps = steps if query_mask is None else query_mask
-            query, masks = keep_last_query(query, masks, steps)
+            query, masks = keep_last_query(query, masks, given.real_queries)
             if query_mask is not None:
                 query_mask = ops.any(query_mask, axis=tuple(range(1, query_mask.ndim)))
 
-        output, weights, _ = self._attend(query, memory, masks, seed, training, need_weights)
-        output = masked_fill(output, query_mask)
-        if need_weights:
-            if self._head_axes and query_mask is not None:
-                query_mask = query_mask[:, None]
-            weights = masked_fill(weights, query_mask)
-            record(self, weights)
-        return (output, weights) if return_attention_scores else output
+        options = request.seed, request.training, request.needs_weights
+        output, weights, _ = self._attend(query, memory, masks, *options)
+        if request.needs_weights and query_mask is not None:
+            weights = masked_fill(weights, query_mask[:, None] if self._head_axes else query_mask)
+        return masked_fill(output, query_mask), weights
+
+    def _masks(self, given: Arguments, value_mask: Tensor, request: Request) -> AttentionMasks:
+        return make_masks(
+            given.query,
+            value_mask,
+            query_mask=given.real_queries,
+            attention_mask=request.attention_mask,
+            attention_bias=request.attention_bias,
+            query_positions=request.query_positions,
+            causal=request.causal,
+            window=self.sliding_window,
+            head_axes=self._head_axes,
+        )
 
     def prepare(self, value: Tensor, key: Tensor = None, value_mask: Tensor = None) -> Memory:
         """Project the keys and values once, for any number of calls to `attend`.
@@ -197,13 +225,18 @@ class Attention(keras.Layer):
             value_mask = carried_mask(value)
         return self._prepare(value, key, value_mask)
 
-    def _prepare(self, value: Tensor, key: Tensor, value_mask: Tensor) -> Memory:
+    def _prepare(
+        self, value: Tensor, key: Tensor, value_mask: Tensor, positions: Tensor = None
+    ) -> Memory:
         mask = combine_masks(value_mask)
         value, key = arguments.clean_memory(value, key, mask, self.compute_dtype)
         self._refuse_window_on_grid(value.ndim)
         if mask is None:
             mask = ops.ones(ops.shape(value)[:-1], "bool")
-        return Memory(*self._project_memory(flatten_steps(key), flatten_steps(value)), mask)
+        if positions is None and value.ndim == 3:
+            positions = ops.arange(ops.shape(mask)[1], dtype="int32") - first_true(mask)[:, None]
+        projected = self._project_memory(flatten_steps(key), flatten_steps(value), positions)
+        return Memory(*projected, mask)
 
     def attend(
         self,
@@ -238,10 +271,73 @@ class Attention(keras.Layer):
             return tuple(MethodCall(self, "attend")(given, training=training))
         query, memory = ops.cast(query, self.compute_dtype), Memory(*memory)
         self._check_query(query, memory, query_positions, self.causal)
-        masks = make_masks(query, memory.mask, None, attention_mask, query_positions, self.causal)
+        request = Request(attention_mask, None, query_positions, self.causal, True, seed, training)
+        masks = self._masks(Arguments(query, None, None, None, None), memory.mask, request)
         output, *maps = self._attend(query, memory, masks, seed, training, return_weights=True)
         record(self, maps[0])
-        return output, maps[0], maps[1]
+        return self._shape_output(output), maps[0], maps[1]
+
+    def init_cache(self, batch_size: int, max_length: int) -> KeyValueCache:
+        """Make an empty key-value cache (KV cache) for `step`.
+
+        Args:
+            batch_size: The number of rows.
+            max_length: How many tokens a row can hold. Under a shorter `sliding_window` the cache
+                holds only the window, and never fills up.
+
+        Returns:
+            The cache: a named tuple of batch-first `keys`, `values`, `mask` and `position`.
+
+        Raises:
+            InputError: If the layer is not built for self-attention.
+        """
+        sizes = {"batch_size": batch_size, "max_length": max_length}
+        check_positive(**{name: size for name, size in sizes.items() if not ops.is_tensor(size)})
+        if not self.built or len({*self._input_widths}) > 1:
+            raise InputError(
+                f"{self.name} is not built for self-attention. Call it once on one sequence, "
+                "or call `build(query_shape)`, before `init_cache`."
+            )
+        slots = min(max_length, self.sliding_window) if self.sliding_window else max_length
+        token = self._prepare(ops.zeros((1, 1, self._input_widths[0])), None, None)
+        keys, values = (
+            ops.zeros((batch_size, *x.shape[1:-2], slots, x.shape[-1]), x.dtype) for x in token[:2]
+        )
+        mask, position = ops.zeros((batch_size, slots), "bool"), ops.zeros((batch_size,), "int32")
+        return KeyValueCache(keys, values, mask, position)
+
+    def step(
+        self, query: Tensor, cache: KeyValueCache, mask: Tensor = None
+    ) -> tuple[Tensor, KeyValueCache]:
+        """Do causal self-attention for new tokens, from each row's own position in a cache.
+
+        Args:
+            query: One token or a whole prompt for each row, (B, n, D).
+            cache: From `init_cache`, or from the last step.
+            mask: True at the real tokens, (B, n). Padding on either side takes no room. For
+                several tokens it is by default the mask that Keras propagates.
+
+        Returns:
+            The output, (B, n, D), and the new cache.
+
+        Raises:
+            InputError: If a shape does not fit, or the cache is full. A compiled function cannot
+                raise, so there the output of a full row is NaN.
+        """
+        cache, mask = caching.checked(cache), caching.step_mask(query, mask)
+        query = ops.cast(query, self.compute_dtype)
+        arguments.check_step(query.shape, mask, cache.mask.shape, self._input_widths[0])
+        query, tokens = masked_fill(query, mask), caching.find_new_tokens(query, mask)
+        positions = cache.position[:, None] + tokens.offsets
+        memory, slot, is_full = caching.append(
+            cache, self._prepare(query, None, mask, positions), tokens, self.sliding_window
+        )
+        slots, window = slot[:, None] + tokens.offsets, self.sliding_window
+        masks = make_masks(query, memory.mask, causal=True, window=window)
+        masks = replace(masks, positions=positions, aligned=slots, indices=slots, is_diagonal=False)
+        output = masked_fill(self._attend(query, memory, masks, None, False, False)[0], mask)
+        output = ops.where(is_full[:, None, None], ops.cast(float("nan"), output.dtype), output)
+        return self._shape_output(output), caching.advance(cache, memory, slot, tokens)
 
     def _attend(
         self,
@@ -273,29 +369,29 @@ class Attention(keras.Layer):
     def _head_axes(self) -> tuple[int, ...]:
         return ()
 
+    @property
+    def _uses_positions(self) -> bool:
+        return self.alignment.follows_query
+
     def _build_weights(self, query_width: int, value_width: int, key_width: int) -> int:
         """Create the weights, and return the width of the output."""
         self._build_head(self.score, self.alignment, query_width, key_width)
         return value_width
 
-    def _project_memory(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    def _project_memory(
+        self, key: Tensor, value: Tensor, positions: Tensor
+    ) -> tuple[Tensor, Tensor]:
         return self.score.project_keys(ops.cast(key, self.score.compute_dtype)), value
 
     def _compute_attention(
         self, query: Tensor, memory: Memory, masks: AttentionMasks, seed: Any, return_weights: bool
     ) -> AttentionOutput:
-        keys, values, _ = memory
-        options = {"dropout": self.dropout, "seed": seed, "return_weights": return_weights}
-        return attend_one_head(self.score, self.alignment, query, keys, values, masks, **options)
+        parts = self.score, self.alignment
+        attend = partial(attend_one_head, *parts, self.dropout, return_weights=return_weights)
+        return blocks.run(attend, query, memory, masks, seed, return_weights, self.alignment)
 
-    def _can_fuse(self, given: arguments.Arguments, training: bool | None) -> bool:
-        """Return whether the fused kernel can serve a call that does not need the weights."""
-        return False
-
-    def _fused(
-        self, query: Tensor, given: arguments.Arguments, attention_mask: Tensor, causal: bool
-    ) -> Tensor:
-        raise NotImplementedError
+    def _shape_output(self, output: Tensor) -> Tensor:
+        return output
 
     def _get_part(self, kind: str, identifier: Any) -> Any:
         part = registry.get(kind, identifier)
@@ -307,13 +403,15 @@ class Attention(keras.Layer):
         self, score: Score, alignment: Alignment, query_width: int, key_width: int
     ) -> None:
         query, key = (None, None, query_width), (None, None, key_width)
-        parts: list[tuple[Part, Shape]] = [(score, (query, key)), (alignment, (query,))]
-        for part, shapes in parts:
-            if not part.built:
-                part.kernel_initializer = self.kernel_initializer
-                part.kernel_regularizer = self.kernel_regularizer
-                part.build(*shapes)
+        self._build_part(score, query, key)
+        self._build_part(alignment, query)
         score.check_widths(query_width, key_width)
+
+    def _build_part(self, part: Part, *shapes: Shape) -> None:
+        if not part.built:
+            part.kernel_initializer = self.kernel_initializer
+            part.kernel_regularizer = self.kernel_regularizer
+            part.build(*shapes)
 
     def _dense(self, name: str, inputs: int, outputs: int, **options: Any) -> Dense:
         dense = Dense(
@@ -329,7 +427,7 @@ class Attention(keras.Layer):
 
     def _check_query(self, query: Tensor, memory: Memory, positions: Tensor, causal: bool) -> None:
         arguments.check_rows(query.shape, memory.values.shape)
-        if positions is None and query.ndim == 2 and (causal or self.alignment.follows_query):
+        if positions is None and query.ndim == 2 and (causal or self._uses_positions):
             warnings.warn(
                 f"{self.name} got one query a row and no `query_positions`, so it takes each "
                 "query to stand at position 0.",
@@ -366,9 +464,12 @@ class Attention(keras.Layer):
         output = keras.KerasTensor(self.compute_output_shape(query.shape), self.compute_dtype)
         if not options.get("return_attention_scores"):
             return output
-        batch, *steps, _ = output.shape
-        shape = (batch, *self._head_axes, *steps, *(query if value is None else value).shape[1:-1])
+        shape = self._weights_shape(query.shape, (query if value is None else value).shape)
         return output, keras.KerasTensor(shape, self.score.compute_dtype)
+
+    def _weights_shape(self, query: Shape, value: Shape) -> Shape:
+        steps = query[1:-1] if self.return_sequences else ()
+        return (query[0], *self._head_axes, *steps, *value[1:-1])
 
     def get_config(self) -> Config:
         save = keras.saving.serialize_keras_object

@@ -1,5 +1,6 @@
 """One attention head as a pure function: scores, then weights, then a weighted sum."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from keras import ops
@@ -8,7 +9,7 @@ from keras_attn._core.random import draw_uniform, split_seed
 from keras_attn._core.types import Tensor
 from keras_attn.alignments import Alignment, Focus
 from keras_attn.errors import InputError
-from keras_attn.layers.attention.masks import AttentionMasks, first_true, gather_steps, scatter_add
+from keras_attn.layers.attention.masks import AttentionMasks, gather_steps, look_up, scatter_add
 from keras_attn.scores import Score
 
 
@@ -43,31 +44,34 @@ class AttentionOutput(NamedTuple):
 def attend_one_head(
     score: Score,
     alignment: Alignment,
+    dropout: float,
     query: Tensor,
     keys: Tensor,
     values: Tensor,
     masks: AttentionMasks,
-    *,
-    dropout: float,
     seed: Tensor,
+    *,
     return_weights: bool,
+    position_bias: Callable[[Tensor], Tensor] | None = None,
 ) -> AttentionOutput:
     """Attend from (B, Tq, Dq) queries to (B, Tv, D) values. `seed` is None outside training."""
     query = ops.cast(query, score.compute_dtype)
-    positions = masks.positions + first_true(masks.values)[:, None]
-    focus = Focus(query, ops.cast(positions, query.dtype))
+    focus = Focus(query, ops.cast(masks.aligned, query.dtype))
     if alignment.window is None:
-        probabilities = alignment(_score(score, query, keys), masks.dense(), focus)
+        indices, scores, mask = None, run_score(score, query, keys), masks.dense()[:, 0]
     else:
         indices, inside, focus = _place_windows(alignment, alignment.window, focus, masks)
         scores = _score_windows(score, query, gather_steps(keys, indices))
-        probabilities = alignment(scores, ops.logical_and(inside, masks.at(indices)), focus)
+        mask = ops.logical_and(inside, masks.at(indices))
+    if masks.bias is not None:
+        scores = scores + (masks.bias[:, 0] if indices is None else look_up(masks.bias, indices))
+    if position_bias is not None:
+        scores = scores + position_bias(masks.distances(indices))
+    probabilities = alignment(scores, mask, focus)
 
     seeds = (None, None) if seed is None else split_seed(seed, 2)
-    weights = used = alignment.choose(probabilities, seeds[0])
-    if dropout and seed is not None:
-        used = ops.where(draw_uniform(weights, seeds[1]) < dropout, 0, weights / (1 - dropout))
-    used = ops.cast(used, values.dtype)
+    weights = alignment.choose(probabilities, seeds[0])
+    used = ops.cast(drop(weights, dropout, seeds[1]), values.dtype)
 
     if alignment.window is None:
         return AttentionOutput(ops.matmul(used, values), weights, probabilities)
@@ -79,7 +83,13 @@ def attend_one_head(
     return AttentionOutput(context, weights, probabilities)
 
 
-def _score(score: Score, query: Tensor, keys: Tensor) -> Tensor:
+def drop(weights: Tensor, rate: float, seed: Tensor) -> Tensor:
+    if not rate or seed is None:
+        return weights
+    return ops.where(draw_uniform(weights, seed) < rate, 0, weights / (1 - rate))
+
+
+def run_score(score: Score, query: Tensor, keys: Tensor) -> Tensor:
     scores = score(query, keys)
     if scores.ndim != 3:
         raise InputError(
@@ -106,7 +116,7 @@ def _score_windows(score: Score, query: Tensor, keys: Tensor) -> Tensor:
     """Score each query against its own keys (B, Tq, W, D), by making it a row of the batch."""
     batch, steps = ops.shape(query)[:2]
     size, width = keys.shape[2:]
-    scores = _score(
+    scores = run_score(
         score, ops.reshape(query, (-1, 1, query.shape[-1])), ops.reshape(keys, (-1, size, width))
     )
     return ops.reshape(scores, (batch, steps, size))

@@ -80,22 +80,22 @@ class RecurrentDecoder(keras.Layer):
         memory: Encoded,
         mask: Tensor,
         inputs_mask: Tensor = None,
-        return_maps: bool = False,
+        return_attention_scores: bool = False,
         training: bool | None = None,
-    ) -> tuple[Tensor, ...]:
-        """Return the outputs and, with `return_maps`, the attention weights and probabilities."""
+    ) -> Any:
+        """Return the outputs and, if asked for, the attention weights and probabilities."""
         options = {"inputs_mask": inputs_mask, "memory_mask": mask, "training": training}
         maps: list[Tensor] = []
         for depth, initial_state in enumerate(self._initial_states(memory.summary)):
             run = partial(self.decoders[depth], inputs, memory.sequence, initial_state, **options)
-            if return_maps and depth == self.attending:
+            if return_attention_scores and depth == self.attending:
                 outputs, *maps = run(return_attention_scores=True, return_probabilities=True)
             else:
                 outputs = run()
             inputs = self._layer_output(depth, outputs, inputs, training)
-        return inputs, *maps
+        return (inputs, *maps) if return_attention_scores else inputs
 
-    def start(self, memory: Encoded, mask: Tensor) -> list[DecoderState]:
+    def start(self, memory: Encoded, mask: Tensor, max_length: int = 0) -> list[DecoderState]:
         layers = zip(self.decoders, self._initial_states(memory.summary), strict=True)
         return [decoder.start(memory.sequence, mask, state) for decoder, state in layers]
 

@@ -86,6 +86,17 @@ class RecurrentEncoder(keras.Layer):
             new_states.append(state)
         return inputs, new_states
 
+    def read(self, inputs: Tensor, states: Nest, mask: Tensor) -> tuple[Tensor, Nest]:
+        """Do `step` over (B, n, D) inputs. Those that the (B, n) mask hides change no state."""
+
+        def advance(states: Nest, given: Nest) -> tuple[Nest, Tensor]:
+            outputs, new_states = self.step(given[0][:, None], states)
+            return cells.select(given[1], new_states, states), outputs[:, 0]
+
+        by_time = ops.swapaxes(inputs, 0, 1), ops.swapaxes(mask, 0, 1)
+        states, outputs = backend.scan(advance, states, by_time)
+        return ops.swapaxes(outputs, 0, 1), states
+
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None
 

@@ -7,7 +7,8 @@ import numpy as np
 from keras import ops
 
 from keras_attn._core.batch import flatten_rows
-from keras_attn._core.types import Logs, Nest, Tensor
+from keras_attn._core.plugin import config_of
+from keras_attn._core.types import Config, Logs, Nest, Tensor
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, get_tokenizer
 from keras_attn.decoding.hypotheses import take_rows
 from keras_attn.layers.protocols import Decoder, Encoded
@@ -37,6 +38,7 @@ class EncoderDecoder(Model):
     label_smoothing: float
     tie_embeddings: bool
     _objective: CrossEntropyObjective
+    _stack: Config | None  # a Transformer's own arguments
 
     def __init__(self, target_tokenizer: Tokenizer, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -48,7 +50,7 @@ class EncoderDecoder(Model):
 
     @property
     def attention(self) -> keras.Layer | None:
-        """The attention layer, if there is one."""
+        """The attention layer, if there is one. A Transformer's is its last cross-attention."""
         return self.decoder.attention
 
     def _encode_source(self, source: Tensor, training: bool | None) -> tuple[Encoded, Tensor]:
@@ -119,15 +121,17 @@ class EncoderDecoder(Model):
         is_rewarded = bool(training) and self.hard_attention_loss is not None
         source_ids = None if self.copier is None else self.copier.target_ids(source)
         is_real = ops.not_equal(target, self.target_tokenizer.pad_id)
-        states, *weights = self.decoder(
+        wants_weights = return_weights or is_rewarded
+        decoded = self.decoder(
             self.embed(target, source_ids, memory.sequence, training),
-            memory,
+            memory if self._stack is None else memory.sequence,
             mask,
             # Padding follows the text and has no loss, so training can do without its mask.
             inputs_mask=None if training else is_real,
-            return_maps=return_weights or is_rewarded,
+            return_attention_scores=wants_weights,
             training=training,
         )
+        states, *weights = decoded if wants_weights else (decoded,)
         self._attention_handover.held = [*map(_with_heads, weights)] if is_rewarded else None
         flat, shape = flatten_rows(states), (*ops.shape(target), len(self.target_tokenizer))
         if self.copier is None:
@@ -135,34 +139,71 @@ class EncoderDecoder(Model):
         options = {"query_mask": is_real, "logits": ops.reshape(self.logits(flat), shape)}
         return self.copier.attention(states, memory.sequence, source_ids, mask, **options), *weights
 
-    def _start_decoding(self, source: Tensor, steps: int) -> tuple[RowStep, Nest]:
-        """Encode a batch. The step's extras are the attention weights and any copied shares."""
+    def start(self, source: Tensor, max_length: int = 512) -> Nest:
+        """Encode a batch, and make the state for step-by-step decoding.
+
+        Args:
+            source: The first of the model's two inputs.
+            max_length: How many steps a Transformer's key-value caches have room for.
+
+        Returns:
+            The state before the start token, a nest of batch-first tensors.
+        """
+        source = ops.convert_to_tensor(source)
         memory, mask = self._encode_source(source, False)
+        constant, changing = self.decoder.split_state(self.decoder.start(memory, mask, max_length))
+        if self.copier is None:
+            return (constant, ()), (changing, ())
+        ids = self.copier.target_ids(source)
+        copy_source = self.copier.attention.prepare(memory.sequence, ids, mask)
+        return (constant, copy_source), (changing, ops.zeros_like(mask, "float32"))
+
+    def step(self, ids: Tensor, state: Nest) -> tuple[Tensor, Nest, Nest]:
+        """Take one target token of each row. This is a step function for `decoding`.
+
+        Args:
+            ids: The tokens, (B,). The first is the start token.
+            state: From `start`, or from the last step.
+
+        Returns:
+            The next token's log-probabilities (B, vocabulary), the new state, and the extras. Those
+                are the attention weights and, from a model that copies, each source token's share.
+
+        Raises:
+            InputError: If a Transformer's caches are full.
+        """
+        ids = ops.convert_to_tensor(ids)
+        (constant, source), (changing, coverage) = state
+        decoder_state = self.decoder.join_state(constant, changing)
+        if self.copier is None:
+            inputs = self.target_embedding(ids)
+            output, decoder_state, weights = self.decoder.step(inputs, decoder_state)
+            log_probabilities, copied = self.log_probabilities(output), ()
+        else:
+            inputs = self.embed(ids[:, None], source.ids, source.values)[:, 0]
+            output, decoder_state, weights = self.decoder.step(inputs, decoder_state)
+            log_probabilities, copied, coverage = self.copier.step(
+                output, self.logits(output), source, coverage
+            )
+        changing = self.decoder.split_state(decoder_state)[1]
+        extras = () if weights is None else weights, copied
+        return log_probabilities, (state[0], (changing, coverage)), extras
+
+    def _start_decoding(self, source: Tensor, steps: int) -> tuple[RowStep, Nest, Tensor]:
         # A row's hypotheses share its memory, so that stays out of the state that is reordered.
-        constant, changing = self.decoder.split_state(self.decoder.start(memory, mask))
-        copier, coverage = self.copier, ()
-        copy_source: Nest = ()
-        if copier is not None:
-            copy_source = copier.attention.prepare(memory.sequence, copier.target_ids(source), mask)
-            coverage = ops.zeros_like(mask, "float32")
+        constant, changing = self.start(source, steps)
 
-        def step(ids: Tensor, carried: Nest, rows: Tensor) -> tuple[Tensor, Nest, Nest]:
-            changing, coverage = carried
-            own_constant, own_source = take_rows((constant, copy_source), rows)
-            state = self.decoder.join_state(own_constant, changing)
-            if copier is None:
-                output, state, weights = self.decoder.step(self.target_embedding(ids), state)
-                log_probabilities, copied = self.log_probabilities(output), ()
-            else:
-                inputs = self.embed(ids[:, None], own_source.ids, own_source.values)[:, 0]
-                output, state, weights = self.decoder.step(inputs, state)
-                log_probabilities, copied, coverage = copier.step(
-                    output, self.logits(output), own_source, coverage
-                )
-            changing = self.decoder.split_state(state)[1]
-            return log_probabilities, (changing, coverage), (weights, copied)
+        def step(ids: Tensor, changing: Nest, rows: Tensor) -> tuple[Tensor, Nest, Nest]:
+            log_probabilities, state, extras = self.step(ids, (take_rows(constant, rows), changing))
+            return log_probabilities, state[1], extras
 
-        return step, (changing, coverage)
+        return step, changing, self.target_tokenizer.start_id
+
+    def _architecture_config(self, attention: str) -> Config:
+        """Return a Transformer's own arguments, with the default of `attention`."""
+        if self._stack is None:
+            return config_of(self, "attention")
+        return {"attention": attention, **keras.saving.serialize_keras_object({**self._stack})}
 
     def _reward_hard_attention(self, policy_weight: float, entropy_weight: float) -> None:
         estimator = getattr(getattr(self.attention, "alignment", None), "estimator", None)

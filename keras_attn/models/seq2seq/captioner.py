@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import keras
 import numpy as np
@@ -24,12 +24,16 @@ from keras_attn.layers.dense import Dense
 from keras_attn.layers.protocols import Encoded
 from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
+from keras_attn.layers.transformer.stacks import TransformerDecoder
 from keras_attn.metrics.perplexity import token_mask
 from keras_attn.models.base import input_spec, settings_from
 from keras_attn.models.seq2seq.base import EncoderDecoder
-from keras_attn.models.text.generation import Job, generate, until_end
+from keras_attn.models.text.architecture import take_stack_arguments
+from keras_attn.models.text.controls import Controls, prepare_steering
+from keras_attn.models.text.generation import Job, ScoredText, generate, until_end
 from keras_attn.models.text.inputs import require_attention, shape_budget
 
+_RECURRENT_ONLY = ("attention", "cell", "residual", "soft_share", "policy_weight", "entropy_weight")
 _ONE_IMAGE = "Expected a list of images. For one, give `[image]`."
 
 
@@ -38,7 +42,8 @@ class Gaze(NamedTuple):
 
     Attributes:
         tokens: The caption's, with the end token.
-        weights: (tokens, H, W) or (tokens, places), as the features are. Heads are averaged.
+        weights: (tokens, H, W) or (tokens, places), as the features are. Any layers and heads
+            are averaged.
     """
 
     tokens: list[str]
@@ -67,21 +72,25 @@ class Captioner(EncoderDecoder):
             REINFORCE. Or give a layer, or `None` to see only the mean feature, at the start.
         backbone: A Keras model from images, with values from 0 to 1, to features. It is frozen
             and saved with the model, and lets `caption` take images.
+        architecture: The decoder's, `"recurrent"` or `"transformer"`. A Transformer refuses
+            `attention`, and the arguments about hard attention and recurrent layers.
         doubly_stochastic: Multiplies each caption's sum over places of (1 - the attention that
             the place got)^2, which spreads soft attention over the image.
         policy_weight: Multiplies hard attention's REINFORCE term.
         entropy_weight: Multiplies the reward for its entropy.
         soft_share: The share of hard attention's training steps that use the soft weights.
         cell: `"lstm"`, `"gru"` or `"rnn"`.
-        num_layers: Recurrent layers, of which the last attends.
+        num_layers: A Transformer's blocks, or recurrent layers of which the last attends.
         residual: Add each layer's input to its output, and normalize the sum.
         embeddings: Pretrained vectors, as a dict by token or an array by id.
         dropout: Of the features, the embeddings and each layer's output.
         label_smoothing: The share of each target that is spread over the whole vocabulary.
         seed: For dropout, hard attention and the order of `batches`.
+        **kwargs: For a Transformer, arguments of `TransformerStack`, such as `num_heads` (by
+            default 4), `position`, `score` and `feed_forward_dim`.
     """
 
-    decoder: RecurrentDecoder
+    decoder: RecurrentDecoder | TransformerDecoder
     tie_embeddings = True
     _text_hint = (
         "Expected `(features, ids so far)`. "
@@ -95,6 +104,7 @@ class Captioner(EncoderDecoder):
         attention: keras.Layer | str | None = "soft",
         backbone: keras.Model | None = None,
         *,
+        architecture: str = "recurrent",
         doubly_stochastic: float = 0.1,
         policy_weight: float = 0.1,
         entropy_weight: float = 0.002,
@@ -110,7 +120,9 @@ class Captioner(EncoderDecoder):
     ) -> None:
         settings = settings_from(locals(), "tokenizer", "attention", "backbone", "soft_share")
         embedding_dim = kwargs.pop("embedding_dim", units)
+        stack = take_stack_arguments(Captioner, locals(), *_RECURRENT_ONLY)
         super().__init__(tokenizer, **kwargs)
+        self._stack = stack
         check_positive(units=units, num_layers=num_layers)
         check_rate(dropout=dropout, label_smoothing=label_smoothing)
         self.tokenizer = self.target_tokenizer
@@ -131,11 +143,14 @@ class Captioner(EncoderDecoder):
         self.target_embedding = TokenEmbedding(
             len(self.tokenizer), width, dropout, seeds[1], name="embedding", **options
         )
-        layer = _get_attention(attention, soft_share, seeds[2], **options)
-        stack = {"num_layers": num_layers, "residual": residual, "dropout": dropout, **options}
-        self.decoder = RecurrentDecoder(
-            units, cell, layer, wiring="bahdanau", seed=seeds[3], name="decoder", **stack
-        )
+        shared = {"num_layers": num_layers, "dropout": dropout, "seed": seeds[3], **options}
+        if stack is None:
+            layer = _get_attention(attention, soft_share, seeds[2], **options)
+            self.decoder = RecurrentDecoder(
+                units, cell, layer, "bahdanau", residual=residual, name="decoder", **shared
+            )
+        else:
+            self.decoder = TransformerDecoder(units=units, name="decoder", **shared, **stack)
         self.projection = None if width == units else Dense(width, use_bias=False, **options)
         self._reward_hard_attention(policy_weight, entropy_weight)
         if embeddings is not None:
@@ -153,7 +168,8 @@ class Captioner(EncoderDecoder):
         self.feature_projection.build(features_shape)
         self.feature_normalization.build((None, None, units))
         embedded = (None, None, self._settings["embedding_dim"])
-        self.decoder.build(embedded, (None, None, units), (None, units))
+        summary = [(None, units)] if self._stack is None else []
+        self.decoder.build(embedded, (None, None, units), *summary)
         if self.projection is not None:
             self.projection.build((None, units))
 
@@ -272,6 +288,7 @@ class Captioner(EncoderDecoder):
         max_length: int = 30,
         batch_size: int = 64,
         return_attention: bool = False,
+        **controls: Unpack[Controls],
     ) -> Any:
         """Caption each image by beam search. The unknown token is never generated.
 
@@ -282,6 +299,7 @@ class Captioner(EncoderDecoder):
             max_length: The most tokens to generate.
             batch_size: How many images to decode at once.
             return_attention: Also return where the model attended for each token.
+            **controls: The decoding `Controls`, such as `min_length`, `prefix` and `banned`.
 
         Returns:
             The captions or, with `return_attention`, a list of those and a list of `Gaze`s.
@@ -289,25 +307,12 @@ class Captioner(EncoderDecoder):
         Raises:
             InputError: If the inputs do not suit the model, or an option is out of range.
         """
-        check_positive(beam_size=beam_size, max_length=max_length, batch_size=batch_size)
         require_attention(self.attention, return_attention)
-        if isinstance(inputs, str | PathLike):
-            raise InputError(_ONE_IMAGE)
-        if not len(inputs):
-            return ([], []) if return_attention else []
-        features = self.features(inputs) if self._are_images(inputs) else inputs
-        features = features if isinstance(features, np.ndarray) else ops.convert_to_numpy(features)
-        self._build_for(features)
-
-        def batch(rows: list[int], _: int, count: int) -> np.ndarray:
-            return features[np.resize(rows, count)].astype("float32")
-
-        count, tokenizer = len(features), self.tokenizer
-        limits, start = [max_length] * count, self._start_decoding
-        job = Job([1] * count, limits, lambda _: max_length, batch, start, tokenizer)
+        features, tokenizer = self._as_features(inputs), self.tokenizer
         options = {"beam_size": beam_size, "length_penalty": length_penalty}
-        texts: list[str] = [""] * count
-        gazes: list[Gaze | None] = [None] * count
+        texts: list[str] = [""] * len(features)
+        gazes: list[Gaze | None] = [None] * len(features)
+        job = self._job(features, max_length, controls)
         for row, decoded in generate(self, job, options, batch_size, return_attention):
             ids = until_end(decoded.ids[0], tokenizer)
             texts[row] = tokenizer.decode(ids)
@@ -316,6 +321,66 @@ class Captioner(EncoderDecoder):
                 weights = weights.reshape(len(ids), -1, *features.shape[1:-1]).mean(axis=1)
                 gazes[row] = Gaze([tokenizer.vocabulary[i] for i in ids], weights)
         return (texts, gazes) if return_attention else texts
+
+    def n_best(
+        self,
+        inputs: Any,
+        beam_size: int = 3,
+        *,
+        length_penalty: float = 0.0,
+        max_length: int = 30,
+        batch_size: int = 64,
+        **controls: Unpack[Controls],
+    ) -> list[list[ScoredText]]:
+        """Find the best captions of each image by beam search.
+
+        Args:
+            inputs: As for `caption`.
+            beam_size: How many captions to keep.
+            length_penalty: They rank by log-probability over `length ** length_penalty`.
+            max_length: The most tokens to generate.
+            batch_size: How many images to decode at once.
+            **controls: The decoding `Controls`.
+
+        Returns:
+            For each image, up to `beam_size` named tuples of `text` and `score`, best first.
+
+        Raises:
+            InputError: If the inputs do not suit the model, or an option is out of range.
+        """
+        job = self._job(self._as_features(inputs), max_length, controls)
+        options = {"beam_size": beam_size, "length_penalty": length_penalty}
+        found: list[list[ScoredText]] = [[] for _ in job.lengths]
+        for row, decoded in generate(self, job, options, batch_size):
+            beams = zip(
+                map(self.tokenizer.decode, decoded.ids), decoded.scores.tolist(), strict=True
+            )
+            found[row] = [ScoredText(text, score) for text, score in beams if np.isfinite(score)]
+        return found
+
+    def _as_features(self, inputs: Any) -> np.ndarray:
+        if isinstance(inputs, str | PathLike):
+            raise InputError(_ONE_IMAGE)
+        if not len(inputs):
+            return np.zeros(0)
+        features = self.features(inputs) if self._are_images(inputs) else inputs
+        features = features if isinstance(features, np.ndarray) else ops.convert_to_numpy(features)
+        self._build_for(features)
+        return features
+
+    def _job(self, features: np.ndarray, max_length: int, controls: Controls) -> Job:
+        def batch(rows: list[int], _: int, count: int) -> np.ndarray:
+            return features[np.resize(rows, count)].astype("float32")
+
+        check_positive(max_length=max_length)
+        count, tokenizer = len(features), self.tokenizer
+        how = (
+            self._start_decoding,
+            tokenizer,
+            prepare_steering(controls, count, tokenizer, max_length),
+        )
+        limits, has_cache = [max_length] * count, self._stack is not None
+        return Job([1] * count, limits, lambda _: max_length, batch, *how, has_cache)
 
     def _are_images(self, inputs: Any) -> bool:
         if isinstance(inputs[0], str | PathLike):
@@ -340,13 +405,13 @@ class Captioner(EncoderDecoder):
             )
 
     def get_config(self) -> Config:
-        parts = config_of(self, "tokenizer", "attention", "backbone")
+        parts = config_of(self, "tokenizer", "backbone") | self._architecture_config("soft")
         return {**super().get_config(), **self._settings, **parts}
 
 
 def doubly_stochastic_penalty(weights: Tensor, mask: Tensor) -> Tensor:
-    """Return sum_i (1 - sum_t weights[t, i])^2 per token, for (B, [heads,] T, places) weights."""
-    weights = ops.mean(weights, axis=1) if weights.ndim == 4 else weights
+    """Return sum_i (1 - sum_t weights[t, i])^2 per token, for (B, ..., T, places) weights."""
+    weights = ops.mean(weights, tuple(range(1, weights.ndim - 2))) if weights.ndim > 3 else weights
     shortfalls = ops.square(1 - ops.einsum("btp,bt->bp", weights, mask))
     return mean_over(shortfalls * mask[:, :1], mask)  # a filler row has no first token
 

@@ -16,7 +16,7 @@ from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError
 from keras_attn.layers.attention.copy_attention import UNUSED, CopyAttention, Source
 from keras_attn.layers.dense import Dense
-from keras_attn.models.text.generation import is_among
+from keras_attn.models.text.controls import is_among
 
 
 class CopyMechanism(keras.Layer):

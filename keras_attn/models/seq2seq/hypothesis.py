@@ -21,7 +21,7 @@ class Hypothesis:
         score: Its log-probability, divided by any length penalty.
         tokens: Its tokens, with the end token.
         source_tokens: Those of the source, with the end token.
-        attention: If asked for, (tokens, source tokens), after a heads axis if there are heads.
+        attention: If asked for, (tokens, source tokens), after any axes of layers and heads.
         copied: With it, from a model that copies: the share of each token's probability that came
             from each source token, (tokens, source tokens). The rest was generated.
     """

@@ -1,7 +1,7 @@
-"""A sequence-to-sequence model: a recurrent encoder and decoder, joined by attention."""
+"""A sequence-to-sequence model: an encoder and a decoder, joined by attention."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import keras
 import numpy as np
@@ -11,6 +11,7 @@ from keras_attn import registry
 from keras_attn._core.plugin import config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
+from keras_attn.data.batching.buckets import by_length
 from keras_attn.data.batching.tokens import PairBatches, check_pairs, pad
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
@@ -22,16 +23,31 @@ from keras_attn.layers.protocols import Encoded, Encoder
 from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
+from keras_attn.layers.transformer.stacks import TransformerDecoder, TransformerEncoder
 from keras_attn.models.base import input_spec, settings_from
 from keras_attn.models.seq2seq import hypothesis
 from keras_attn.models.seq2seq.base import EncoderDecoder
 from keras_attn.models.seq2seq.copying import CopyMechanism, WordDropoutBatches, in_vocabulary
 from keras_attn.models.seq2seq.hypothesis import Hypothesis, best_texts, to_hypotheses
+from keras_attn.models.text.architecture import take_stack_arguments
+from keras_attn.models.text.controls import Controls, prepare_steering
 from keras_attn.models.text.generation import Job, generate
 from keras_attn.models.text.inputs import require_attention, shape_budget
 from keras_attn.scores import General
 
-_PARTS = ("source_tokenizer", "target_tokenizer", "attention")
+_TOKENIZERS = ("source_tokenizer", "target_tokenizer")
+_RECURRENT_ONLY = (
+    "attention",
+    "wiring",
+    "input_feeding",
+    "cell",
+    "output_layers",
+    "bidirectional",
+    "encoder_units",
+    "residual",
+    "policy_weight",
+    "entropy_weight",
+)
 
 
 @registry.register("model", "seq2seq")
@@ -59,11 +75,13 @@ class Seq2Seq(EncoderDecoder):
         copy: Let it copy from the source, out-of-vocabulary words too, as in CopyNet or a
             pointer-generator network. Give true, or a `CopyAttention` for its options. The output
             then has one more slot for each source token.
+        architecture: `"recurrent"` or `"transformer"`. A Transformer refuses `attention` and the
+            arguments about recurrent layers.
         wiring: `"luong"` or `"bahdanau"`; `None` means Bahdanau's for his layer, else Luong's.
         input_feeding: In Luong's wiring, feed the attention's output to the next step.
         cell: `"lstm"`, `"gru"` or `"rnn"`.
-        num_layers: Recurrent layers in the decoder, up to the attention.
-        encoder_layers: Recurrent layers in the encoder; `None` means `num_layers`.
+        num_layers: The decoder's blocks, or its recurrent layers up to the attention.
+        encoder_layers: Those of the encoder; `None` means `num_layers`.
         output_layers: Further recurrent layers above the attention.
         bidirectional: Read the source in both directions.
         encoder_units: Width of each direction; `None` shares `units` among them.
@@ -78,10 +96,12 @@ class Seq2Seq(EncoderDecoder):
         policy_weight: Multiplies the REINFORCE term of a `Hard(estimator="reinforce")` alignment.
         entropy_weight: Multiplies the reward for that alignment's entropy.
         seed: For dropout and for the order of `batches`.
+        **kwargs: For a Transformer, arguments of `TransformerStack`, such as `num_heads` (by
+            default 4), `position`, `score` and `feed_forward_dim`.
     """
 
     encoder: Encoder
-    decoder: RecurrentDecoder
+    decoder: RecurrentDecoder | TransformerDecoder
     _text_hint = (
         "Expected `(source ids, target ids so far)`. For texts, use `batches` or `translate`."
     )
@@ -94,6 +114,7 @@ class Seq2Seq(EncoderDecoder):
         attention: keras.Layer | str | None = "luong",
         copy: bool | CopyAttention = False,
         *,
+        architecture: str = "recurrent",
         wiring: str | None = None,
         input_feeding: bool = True,
         cell: str = "lstm",
@@ -113,8 +134,10 @@ class Seq2Seq(EncoderDecoder):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        settings = settings_from(locals(), *_PARTS, "copy")
+        settings = settings_from(locals(), *_TOKENIZERS, "attention", "copy")
+        stack = take_stack_arguments(Seq2Seq, locals(), *_RECURRENT_ONLY)
         super().__init__(target_tokenizer, **kwargs)
+        self._stack = stack
         check_positive(units=units, num_layers=num_layers, encoder_layers=encoder_layers)
         check_positive(encoder_units=encoder_units, embedding_dim=embedding_dim)
         check_rate(dropout=dropout, label_smoothing=label_smoothing)
@@ -137,29 +160,31 @@ class Seq2Seq(EncoderDecoder):
         self.target_embedding = TokenEmbedding(
             sizes[1], width, dropout, seeds[1], name="target_embedding", **options
         )
-        stack = {"cell": cell, "residual": residual, "dropout": dropout, **options}
-        self.encoder = encoder = RecurrentEncoder(
-            encoder_units or max(1, units // 2 if bidirectional else units),
-            num_layers=encoder_layers or num_layers,
-            bidirectional=bidirectional,
-            seed=seeds[2],
-            **stack,
-            name="encoder",
-        )
-        scale = self.encoder.output_width**-0.5 if residual else 1.0
-        layer = get_attention(attention, scale, **options)
+        depth = encoder_layers or num_layers
+        shared = {"dropout": dropout, **options, **(stack or {"cell": cell, "residual": residual})}
+        of_encoder = {"num_layers": depth, "seed": seeds[2], "name": "encoder", **shared}
+        of_decoder = {"num_layers": num_layers, "seed": seeds[3], "name": "decoder", **shared}
+        if stack is None:
+            direction = encoder_units or max(1, units // 2 if bidirectional else units)
+            self.encoder = RecurrentEncoder(direction, bidirectional=bidirectional, **of_encoder)
+        else:
+            self.encoder = TransformerEncoder(units=units, **of_encoder)
+        scale = self.encoder.output_width**-0.5 if residual or stack else 1.0
+        layer = None if stack else get_attention(attention, scale, **options)
         if copy:
             given = CopyAttention(sizes[1], General(scale), **options) if copy is True else copy
             tokenizers = self.source_tokenizer, self.target_tokenizer
             self.copier = CopyMechanism(
                 registry.get("layer", given), *tokenizers, name="copy", **options
             )
-        wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
-        stack |= {"num_layers": num_layers, "output_layers": output_layers, "name": "decoder"}
-        stack |= {"wiring": wiring, "input_feeding": input_feeding}
-        self.decoder = RecurrentDecoder(units, attention=layer, seed=seeds[3], **stack)
-        is_memory_read = layer is not None or bool(copy)
-        encoder.add_and_norms[-1].trainable = is_memory_read
+        if isinstance(self.encoder, RecurrentEncoder):
+            wiring = wiring or ("bahdanau" if isinstance(layer, BahdanauAttention) else "luong")
+            of_decoder |= {"output_layers": output_layers, "input_feeding": input_feeding}
+            self.decoder = RecurrentDecoder(units, attention=layer, wiring=wiring, **of_decoder)
+            is_memory_read = layer is not None or bool(copy)
+            self.encoder.add_and_norms[-1].trainable = is_memory_read
+        else:
+            self.decoder = TransformerDecoder(units=units, **of_decoder)
         self.tie_embeddings = tie_embeddings
         self.projection = None
         if not tie_embeddings or width != units:
@@ -179,7 +204,8 @@ class Seq2Seq(EncoderDecoder):
         embedded = (None, None, self._settings["embedding_dim"])
         width = self.encoder.output_width
         self.encoder.build(embedded)
-        self.decoder.build(embedded, (None, None, width), (None, width))
+        summary = [(None, width)] if self._stack is None else []
+        self.decoder.build(embedded, (None, None, width), *summary)
         if self.projection is not None:
             self.projection.build((None, self.decoder.units))
         if self.copier is not None:
@@ -209,7 +235,11 @@ class Seq2Seq(EncoderDecoder):
         mask = ops.not_equal(source, self.source_tokenizer.pad_id)
         source = source if self.copier is None else in_vocabulary(source, self.source_tokenizer)
         vectors = self.source_embedding(source, training=training)
-        return self.encoder(vectors, mask, training=training)
+        memory = self.encoder(vectors, mask=mask, training=training)[0]
+        if not isinstance(memory, Encoded):
+            count = ops.sum(ops.cast(mask, memory.dtype), axis=1, keepdims=True)
+            memory = Encoded(memory, ops.sum(memory, axis=1) / ops.maximum(count, 1))
+        return memory, mask
 
     def encode(self, source: str, target: str = "") -> tuple[list[int], list[int]]:
         """Turn a pair of texts into token ids.
@@ -281,6 +311,7 @@ class Seq2Seq(EncoderDecoder):
         max_length: int | None = None,
         batch_size: int = 32,
         return_attention: bool = False,
+        **controls: Unpack[Controls],
     ) -> Any:
         """Translate each text by beam search. The unknown token is never generated.
 
@@ -291,17 +322,18 @@ class Seq2Seq(EncoderDecoder):
             max_length: The most tokens to generate; by default 10 more than thrice the source's.
             batch_size: How many texts to decode at once. A GPU is faster with more.
             return_attention: Also return the `attention` of each best `Hypothesis`.
+            **controls: The decoding `Controls`, such as `min_length`, `prefix` and `banned`.
 
         Returns:
             The translations or, with `return_attention`, a list of those and a list of weights,
-            each (tokens, source tokens), after a heads axis if there are heads.
+            each (tokens, source tokens), after any axes of layers and heads.
 
         Raises:
             InputError: If an option is out of range, a text is over the limit of its length, or
                 attention is asked of a model that has none.
         """
         options = {"beam_size": beam_size, "length_penalty": length_penalty}
-        found = self._decode(texts, options, max_length, batch_size, return_attention)
+        found = self._decode(texts, options, controls, max_length, batch_size, return_attention)
         return best_texts(found, return_attention)
 
     def n_best(
@@ -313,6 +345,7 @@ class Seq2Seq(EncoderDecoder):
         max_length: int | None = None,
         batch_size: int = 32,
         return_attention: bool = False,
+        **controls: Unpack[Controls],
     ) -> list[list[Hypothesis]]:
         """Find the best translations of each text by beam search.
 
@@ -323,6 +356,7 @@ class Seq2Seq(EncoderDecoder):
             max_length: The most tokens to generate; by default 10 more than thrice the source's.
             batch_size: How many texts to decode at once. A GPU is faster with more.
             return_attention: Fill in the `attention` and `copied` of each `Hypothesis`.
+            **controls: The decoding `Controls`, such as `min_length`, `prefix` and `banned`.
 
         Returns:
             For each text, up to `beam_size` hypotheses, best first.
@@ -332,7 +366,7 @@ class Seq2Seq(EncoderDecoder):
                 attention is asked of a model that has none.
         """
         options = {"beam_size": beam_size, "length_penalty": length_penalty}
-        return self._decode(texts, options, max_length, batch_size, return_attention)
+        return self._decode(texts, options, controls, max_length, batch_size, return_attention)
 
     def sample(
         self,
@@ -345,6 +379,7 @@ class Seq2Seq(EncoderDecoder):
         max_length: int | None = None,
         batch_size: int = 64,
         return_attention: bool = False,
+        **controls: Unpack[Controls],
     ) -> Any:
         """Sample a translation of each text.
 
@@ -357,10 +392,11 @@ class Seq2Seq(EncoderDecoder):
             max_length: The most tokens to generate; by default 10 more than thrice the source's.
             batch_size: How many texts to decode at once. A GPU is faster with more.
             return_attention: Also return the attention weights of each translation.
+            **controls: The decoding `Controls`, such as `min_length`, `prefix` and `banned`.
 
         Returns:
             The translations or, with `return_attention`, a list of those and a list of weights,
-            each (tokens, source tokens), after a heads axis if there are heads.
+            each (tokens, source tokens), after any axes of layers and heads.
 
         Raises:
             InputError: If an option is out of range, a text is over the limit of its length, or
@@ -368,13 +404,52 @@ class Seq2Seq(EncoderDecoder):
         """
         options = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
         seed = integer_seed(seed)
-        found = self._decode(texts, options, max_length, batch_size, return_attention, seed)
+        found = self._decode(
+            texts, options, controls, max_length, batch_size, return_attention, seed
+        )
         return best_texts(found, return_attention)
+
+    def log_likelihood(
+        self, sources: Iterable[str], targets: Iterable[str], *, batch_size: int = 64
+    ) -> np.ndarray:
+        """Score given translations, as for reranking or for filtering a corpus.
+
+        Args:
+            sources: The sentences.
+            targets: A translation of each.
+            batch_size: How many pairs to process at once.
+
+        Returns:
+            The natural log-probability of each target with its end token, (pairs,).
+
+        Raises:
+            InputError: If the texts do not pair off.
+        """
+        sources, targets = as_texts(sources), as_texts(targets)
+        if sources or targets:
+            check_pairs(sources, targets)
+        pairs = [*map(self.encode, sources, targets)]
+        score, scores = self._compiled("log_likelihood", self._score_pairs), np.zeros(len(pairs))
+        pad_ids = self.source_tokenizer.pad_id, self.target_tokenizer.pad_id
+        for rows, length, count in by_length([max(map(len, x)) for x in pairs], batch_size):
+            sides = zip(zip(*(pairs[row] for row in rows), strict=True), pad_ids, strict=True)
+            found = score(*(pad(ids, length, count, pad_id) for ids, pad_id in sides))
+            scores[rows] = ops.convert_to_numpy(found)[: len(rows)].sum(axis=1, dtype="float64")
+        return scores
+
+    def _score_pairs(self, source: Tensor, target: Tensor) -> Tensor:
+        log_probabilities, following = (
+            self._teacher_force(source, target[:, :-1], False)[0],
+            target[:, 1:],
+        )
+        found = ops.take_along_axis(log_probabilities, following[..., None], axis=-1)[..., 0]
+        return ops.where(ops.equal(following, self.target_tokenizer.pad_id), 0.0, found)
 
     def _decode(
         self,
         texts: Iterable[str],
         options: Config,
+        controls: Controls,
         max_length: int | None,
         batch_size: int,
         return_attention: bool,
@@ -394,9 +469,18 @@ class Seq2Seq(EncoderDecoder):
             return pad([sources[row] for row in rows], length, count, tokenizer.pad_id)
 
         limits = [longest(length - 1) if length > 1 else 0 for length in lengths]
-        job = Job(lengths, limits, longest, batch, self._start_decoding, self.target_tokenizer)
-        found: list[list[Hypothesis]] = [[] for _ in texts]
         end_token = tokenizer.vocabulary[tokenizer.end_id]
+        steering = prepare_steering(
+            controls,
+            len(texts),
+            self.target_tokenizer,
+            max_length,
+            encode_prefix=lambda row, prefix: self.encode(texts[row], prefix)[1][1:-1],
+            sources=self.copier and [*map(tokenizer.tokenize, texts)],
+        )
+        how = self._start_decoding, self.target_tokenizer, steering, self._stack is not None
+        job = Job(lengths, limits, longest, batch, *how)
+        found: list[list[Hypothesis]] = [[] for _ in texts]
         for row, decoded in generate(self, job, options, batch_size, return_attention, seed):
             source_tokens = [*tokenizer.tokenize(texts[row]), end_token]
             found[row] = to_hypotheses(decoded, source_tokens, self.target_tokenizer)
@@ -405,4 +489,5 @@ class Seq2Seq(EncoderDecoder):
     def get_config(self) -> Config:
         save = keras.saving.serialize_keras_object
         copy = False if self.copier is None else save(self.copier.attention)
-        return {**super().get_config(), **self._settings, **config_of(self, *_PARTS), "copy": copy}
+        parts = config_of(self, *_TOKENIZERS) | self._architecture_config("luong")
+        return {**super().get_config(), **self._settings, **parts, "copy": copy}

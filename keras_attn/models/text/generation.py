@@ -1,7 +1,7 @@
 """The generation driver: compiled and batched decoding, for every model that generates text."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -10,20 +10,22 @@ from keras import ops, tree
 
 from keras_attn import decoding
 from keras_attn._core.types import Config, Nest, Tensor
-from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.buckets import by_length, power_of_two
 from keras_attn.data.batching.tokens import pad
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.decoding.options import split_options
 from keras_attn.errors import check_positive
 from keras_attn.models.base import Model
+from keras_attn.models.text.controls import Rules, Steering, steer
 
 RowStep: TypeAlias = Callable[[Tensor, Nest, Tensor], tuple[Tensor, Nest, Nest]]
 """A step function for `decoding` that also gets the row of the batch that each hypothesis is of."""
 
-Start: TypeAlias = Callable[[Tensor, int], tuple[RowStep, Nest]]
-"""From a batch of inputs and the number of steps to the step function and its first state."""
+Start: TypeAlias = Callable[[Tensor, int], tuple[RowStep, Nest, Tensor]]
+"""From a batch of inputs and the number of steps to the step function, its state and its input."""
 
 _POOLED = 8  # batches that are encoded together, and take each other's slots in beam search
+_LONG_SEARCH = 128  # steps, beyond which updating a cache in place repays a full compiler
 
 
 class Job(NamedTuple):
@@ -31,12 +33,14 @@ class Job(NamedTuple):
 
     Attributes:
         lengths: The length of each input. Inputs of similar lengths share a batch.
-        limits: The most tokens to decode for each, with any prompt and without the end token.
+        limits: The most tokens to decode for each, without the end token.
         longest: The greatest limit that inputs of a padded length can have.
         batch: From indices, a padded length and a number of rows to an array of those inputs.
         start: Starts the model's decoding of such an array.
         tokenizer: The output's, for its special tokens.
-        is_prompt: Whether the inputs are token ids that the outputs must start with.
+        steering: The user's controls.
+        has_cache: Whether the state holds key-value caches, which are too large to pool.
+        is_prompt: Whether the inputs are a start token and ids that the outputs continue.
     """
 
     lengths: Sequence[int]
@@ -45,7 +49,21 @@ class Job(NamedTuple):
     batch: Callable[[list[int], int, int], np.ndarray]
     start: Start
     tokenizer: Tokenizer
+    steering: Steering
+    has_cache: bool = False
     is_prompt: bool = False
+
+
+class ScoredText(NamedTuple):
+    """One hypothesis of a beam search.
+
+    Attributes:
+        text: What was generated.
+        score: Its log-probability, divided by any length penalty.
+    """
+
+    text: str
+    score: float
 
 
 def generate(
@@ -70,19 +88,32 @@ def generate(
         In any order, the index of each input, and its result as arrays that start with a beam axis.
     """
     check_positive(batch_size=batch_size, beam_size=options.get("beam_size"))
-    is_pooled = "beam_size" in options and not return_extras  # whose weights would fill the memory
+    # Attention weights would fill the memory, as caches would.
+    is_pooled = "beam_size" in options and not (return_extras or job.has_cache)
     static, traced = split_options(options | {"at_once": batch_size} if is_pooled else options)
-    pool = _POOLED * batch_size if is_pooled else batch_size
-    decoder = job.start, job.tokenizer, job.is_prompt  # the cached search must not hold the inputs
+    pool, steering = _POOLED * batch_size if is_pooled else batch_size, job.steering
+    decoder = job.start, job.tokenizer, steering.rules  # the cached search must not hold the inputs
+    least = int(steering.shared.get("min_length", 0))
+    prefix_length = max(map(len, steering.prefixes), default=0)
     for rows, length, count in by_length(job.lengths, pool):
         if is_pooled:
             rows.reverse()  # the longest start first, so that few are left at the end
-        steps = job.longest(length) + 1
+        steps = max(job.longest(length), least, prefix_length) + 1
+        inputs, given = job.batch(rows, length, count), dict(steering.shared)
+        prefixes = [steering.prefixes[row] if job.limits[row] else [] for row in rows]
+        limits = [job.limits[row] and max(job.limits[row], least) for row in rows]
+        given["limit"] = pad([limits], count)[0]  # a filler row ends at once
+        if prefix_length:
+            given["prefix"] = pad(prefixes, power_of_two(prefix_length + 1), count, -1)
+        if steering.columns is not None:
+            given["columns"] = pad([steering.columns[row] for row in rows], length, count)
+        if job.is_prompt:
+            given["prompt"] = np.where(inputs == job.tokenizer.pad_id, -1, inputs)[:, 1:]
         search = partial(_search, *decoder, steps, return_extras, static)
-        run = model._compiled((*static.items(), *traced, steps, return_extras), search)
-        limits = pad([[job.limits[row] for row in rows]], count)[0]  # a filler row ends at once
+        key = (*static.items(), *traced, *given, steering.rules, steps, return_extras)
+        run = model._compiled(key, search, loops=job.has_cache and steps > _LONG_SEARCH)
         batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2, dtype="int32")
-        found = run(traced, job.batch(rows, length, count), limits, batch_seed)
+        found = run(traced, inputs, given, batch_seed)
         found = tree.map_structure(ops.convert_to_numpy, found)
         for place, row in enumerate(rows):
             yield row, tree.map_structure(itemgetter(place), found)
@@ -96,40 +127,24 @@ def until_end(ids: np.ndarray, tokenizer: Tokenizer) -> list[int]:
 def _search(
     start: Start,
     tokenizer: Tokenizer,
-    is_prompt: bool,
+    rules: Rules,
     steps: int,
     return_extras: bool,
     static: Config,
     traced: Config,
     inputs: Tensor,
-    limits: Tensor,
+    given: Config,
     seed: Tensor,
 ) -> decoding.Decoded:
-    model_step, model_state = start(inputs, steps)
-    pad_id, unknown_id, start_id, end_id = tokenizer.special_ids
+    model_step, model_state, first_ids = start(inputs, steps)
 
-    def step(ids: Tensor, state: Nest) -> tuple[Tensor, Nest, Nest]:
-        rows, time, model_state = state
-        log_probabilities, model_state, extras = model_step(ids, model_state, rows)
-        # A row is forced to follow its prompt, and to end at its limit. Padding forces nothing.
-        forced = ops.full_like(time, pad_id)
-        if is_prompt:
-            prompts = ops.pad(ops.take(inputs, rows, 0), ((0, 0), (0, 1)), constant_values=pad_id)
-            place = ops.minimum(time, inputs.shape[1])[:, None]
-            forced = ops.take_along_axis(prompts, place, axis=1)[:, 0]
-        forced = ops.where(time < ops.take(limits, rows), forced, end_id)[:, None]
-        tokens = ops.arange(ops.shape(log_probabilities)[-1], dtype="int32")
-        is_free = ops.logical_not(is_among(tokens, (pad_id, unknown_id, start_id)))
-        is_allowed = ops.where(ops.equal(forced, pad_id), is_free, ops.equal(tokens, forced))
-        log_probabilities = ops.where(is_allowed, log_probabilities, float("-inf"))
-        return log_probabilities, (rows, time + 1, model_state), extras if return_extras else ()
+    def row_step(ids: Tensor, state: Nest, rows: Tensor) -> tuple[Tensor, Nest, Nest]:
+        log_probabilities, state, extras = model_step(ids, state, rows)
+        return log_probabilities, state, extras if return_extras else ()
 
-    state = (ops.arange(ops.shape(limits)[0], dtype="int32"), ops.zeros_like(limits), model_state)
+    step, state = steer(row_step, model_state, tokenizer, rules, given, steps)
+    options = {"end_id": tokenizer.end_id, "max_length": steps, **static, **traced}
     if "beam_size" in static:
-        return decoding.beam_search(step, state, start_id, end_id, steps, **static, **traced)
-    sampled = decoding.sample(step, state, start_id, end_id, steps, **static, **traced, seed=seed)
+        return decoding.beam_search(step, state, first_ids, **options)
+    sampled = decoding.sample(step, state, first_ids, **options, seed=seed)
     return tree.map_structure(lambda x: x[:, None], sampled)
-
-
-def is_among(ids: Tensor, values: Sequence[int]) -> Tensor:
-    return reduce(ops.logical_or, (ops.equal(ids, value) for value in values))

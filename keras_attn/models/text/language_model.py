@@ -1,8 +1,8 @@
 """A model of the next token: recurrent layers, a causal Transformer, or both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import keras
 import numpy as np
@@ -13,22 +13,31 @@ from keras_attn._core.batch import flatten_rows
 from keras_attn._core.plugin import config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
-from keras_attn.data.batching.tokens import TextBatches, check_pairs, pad
-from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
+from keras_attn.data.batching.tokens import TextBatches
+from keras_attn.data.preprocessing.tokenizer import Tokenizer, get_tokenizer
 from keras_attn.errors import InputError, check_choice, check_positive
-from keras_attn.layers.attention.lookup import get_self_attention
+from keras_attn.layers.attention.cache import find_new_tokens
 from keras_attn.layers.dense import Dense
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
-from keras_attn.layers.transformer.causal_block import CausalBlock, sinusoids
+from keras_attn.layers.transformer.block import layer_norm
+from keras_attn.layers.transformer.stacks import TransformerDecoder
 from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
 from keras_attn.models.base import Model, input_spec, settings_from
 from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.objective import CrossEntropyObjective, LossTerms, require_targets
-from keras_attn.models.text.generation import Job, RowStep, generate, until_end
-from keras_attn.models.text.inputs import make_embedding, run_by_length, shape_budget, sublayer_seed
-
-Piece = tuple[np.ndarray, np.ndarray]
-"""Ids, and the next id of each, which is padding within a prompt."""
+from keras_attn.models.text.architecture import causal_blocks, take_stack_arguments
+from keras_attn.models.text.continuation import continue_prompts, search_options
+from keras_attn.models.text.controls import Controls
+from keras_attn.models.text.generation import ScoredText
+from keras_attn.models.text.inputs import (
+    Piece,
+    cut_texts,
+    make_embedding,
+    run_by_length,
+    shape_budget,
+    sublayer_seed,
+)
+from keras_attn.positions import sinusoids
 
 
 @registry.register("model", "language_model")
@@ -51,10 +60,12 @@ class LanguageModel(Model):
         units: Width of every layer.
         attention: Causal self-attention above the recurrent layers: a layer, `"multi_head"`,
             `"luong"`, `"bahdanau"`, or the name of a score or an alignment for several heads.
-        num_heads: For a named attention but Luong's and Bahdanau's.
+        architecture: `"recurrent"`, or `"transformer"` for a decoder-only Transformer, which
+            refuses `attention`, `cell` and `residual`.
+        num_heads: For a Transformer, and for a named attention but Luong's and Bahdanau's.
         cell: `"lstm"`, `"gru"` or `"rnn"`. With `None`, the model is self-attention alone, by
             default `"multi_head"`, over embeddings and sinusoids of their positions.
-        num_layers: Recurrent layers or, with no `cell`, blocks of attention.
+        num_layers: Recurrent layers or, with no `cell` or in a Transformer, blocks of attention.
         residual: Add each recurrent layer's input to its output, and normalize the sum.
         embedding_dim: Width of the embeddings; `None` means that of `embeddings`, else `units`.
         embeddings: Pretrained vectors, as a dict by token or an array by id.
@@ -63,6 +74,8 @@ class LanguageModel(Model):
         context: The most tokens that are read together. A longer text is read in pieces, each
             from a fresh state, and a longer prompt loses its beginning.
         seed: For dropout and for the order of `batches`.
+        **kwargs: For a Transformer, arguments of `TransformerStack`, such as `position`, `score`
+            and `feed_forward_dim`.
     """
 
     _objective: CrossEntropyObjective
@@ -74,6 +87,7 @@ class LanguageModel(Model):
         units: int = 256,
         attention: keras.Layer | str | None = None,
         *,
+        architecture: str = "recurrent",
         num_heads: int = 4,
         cell: str | None = "lstm",
         num_layers: int = 1,
@@ -87,51 +101,51 @@ class LanguageModel(Model):
         **kwargs: Any,
     ) -> None:
         settings = settings_from(locals(), "tokenizer", "attention", "num_heads")
+        of_stack = take_stack_arguments(LanguageModel, locals(), "attention", "cell", "residual")
         super().__init__(**kwargs)
         check_positive(context=context)
         self.tokenizer = get_tokenizer(tokenizer)
         self.embedding = make_embedding(self.tokenizer, settings, embeddings, self.dtype_policy)
         self.seed, self.embedding_dim = settings["seed"], settings["embedding_dim"]
-        self.units = units
-        self._settings, self._objective = settings, CrossEntropyObjective()
-        seed_of = partial(sublayer_seed, self.seed)
+        self.units, self._settings, self._objective = units, settings, CrossEntropyObjective()
         self.context, self.tie_embeddings = context, tie_embeddings
-        options = {"dtype": self.dtype_policy}
-        stack = {"residual": residual, "dropout": dropout, "seed": seed_of(1), **options}
-        self.recurrent = cell and RecurrentEncoder(
-            units, cell, num_layers, bidirectional=False, name="recurrent", **stack
-        )
-        if not cell and self.embedding_dim != units:
+        seed_of, options = partial(sublayer_seed, self.seed), {"dtype": self.dtype_policy}
+        stack = {"dropout": dropout, "seed": seed_of(1), **options}
+        self.transformer, self._stack = None, of_stack
+        if of_stack is not None:
+            stack |= {"name": "transformer", **of_stack}
+            self.transformer = TransformerDecoder(num_layers, units, **stack)
+            cell, num_layers = None, 0
+        elif not cell and self.embedding_dim != units:
             raise InputError(f"With no cell, the embeddings must be as wide as the {units} units.")
-        self.blocks: list[CausalBlock] = []
-        for depth in range(int(attention is not None) if cell else num_layers):
-            if depth:
-                first = self.blocks[0].attention
-                config = first.get_config() | {"seed": seed_of(2 * depth + 1)}
-                attention = first.from_config(config)
-            layer = get_self_attention(attention or "multi_head", units, num_heads, **options)
-            name, block_seed = f"block_{depth + 1}", seed_of(2 * depth + 2)
-            self.blocks.append(CausalBlock(layer, units, dropout, block_seed, name=name, **options))
-        self.norm = None
-        if self.blocks:
-            self.norm = keras.layers.LayerNormalization(epsilon=1e-5, **options)
-        self.projection = None
-        if not tie_embeddings or self.embedding_dim != units:
-            outputs = self.embedding_dim if tie_embeddings else len(self.tokenizer)
-            self.projection = Dense(outputs, name="output", **options)
+        self.recurrent = cell and RecurrentEncoder(
+            units,
+            cell,
+            num_layers,
+            bidirectional=False,
+            residual=residual,
+            name="recurrent",
+            **stack,
+        )
+        depth = int(attention is not None) if cell else num_layers
+        self.blocks = causal_blocks(attention, depth, units, num_heads, dropout, seed_of, options)
+        self.norm = layer_norm(**options) if self.blocks else None
+        outputs = self.embedding_dim if tie_embeddings else len(self.tokenizer)
+        is_projected = not tie_embeddings or self.embedding_dim != units
+        self.projection = Dense(outputs, name="output", **options) if is_projected else None
         self.perplexity_metric = Perplexity(pad_id=self.tokenizer.pad_id)
         self.build()
 
     @property
     def attention(self) -> keras.Layer | None:
         """The lowest attention layer, if there is one."""
-        return self.blocks[0].attention if self.blocks else None
+        return next((block.attention for block in (self.transformer or self).blocks), None)
 
     def build(self, input_shape: Shape | None = None) -> None:
         if self.built:
             return
-        if self.recurrent:
-            self.recurrent.build((None, None, self.embedding_dim))
+        if stack := self.recurrent or self.transformer:
+            stack.build((None, None, self.embedding_dim))
         for layer in filter(None, (*self.blocks, self.norm)):
             layer.build((None, None, self.units))
         if self.projection:
@@ -153,13 +167,15 @@ class LanguageModel(Model):
     def _states(self, ids: Tensor, training: bool | None = None) -> Tensor:
         mask = ops.not_equal(ids, self.tokenizer.pad_id)
         x = self.embedding(ids, training=training)
+        if self.transformer:
+            return self.transformer(x, mask=mask, training=training)
         if self.recurrent:
             x = self.recurrent(x, mask=mask, training=training)[0].sequence
         else:
             positions = ops.cumsum(ops.cast(mask, "int32"), axis=1) - 1
             x += ops.cast(sinusoids(positions, self.units), x.dtype)
         for block in self.blocks:
-            x = block(x, mask=mask, training=training)
+            (x,) = block(x, mask=mask, training=training)
         return self.norm(x) if self.norm else x
 
     def _next_token_log_probabilities(self, states: Tensor) -> Tensor:
@@ -177,11 +193,29 @@ class LanguageModel(Model):
         Returns:
             The state before the start token.
         """
+        blocks = (self.transformer or self).blocks
         return (
             ops.zeros((batch_size,), "int32"),
             self.recurrent.start(batch_size) if self.recurrent else (),
-            [block.start(batch_size, length) for block in self.blocks],
+            [block.attention.init_cache(batch_size, length) for block in blocks],
         )
+
+    def prefill(self, ids: Tensor, state: Nest) -> Nest:
+        """Read a prompt of each row, which fills the KV cache in one pass.
+
+        Args:
+            ids: The tokens, with padding on either side, (B, n). Keep each row's last one for
+                `step`, which gives the probabilities of what follows.
+            state: From `start`, or from the last step.
+
+        Returns:
+            The new state.
+
+        Raises:
+            InputError: If the KV cache has too little room.
+        """
+        ids = ops.convert_to_tensor(ids)
+        return self._advance(ids, state, ops.not_equal(ids, self.tokenizer.pad_id))[1]
 
     def step(self, ids: Tensor, state: Nest) -> tuple[Tensor, Nest, Nest]:
         """Take one token of each row. This is a step function for `decoding`.
@@ -197,26 +231,39 @@ class LanguageModel(Model):
             InputError: If the KV cache is full. A compiled function cannot raise, so there the
                 row's log-probabilities are +inf, for which `decoding` raises when it has ended.
         """
+        time, _, caches = state
+        window, is_full = getattr(self.attention, "sliding_window", None), None
+        if caches and (window is None or window != caches[0].mask.shape[1]):
+            is_full = time >= ops.shape(caches[0].mask)[1]
+            if not backend.is_traced(is_full) and ops.any(is_full):
+                raise InputError(
+                    f"The cache is full after {caches[0].mask.shape[1]} steps. "
+                    "Give `start` a greater `length`."
+                )
+        x, state = self._advance(ops.convert_to_tensor(ids)[:, None], state, None)
+        log_probabilities = self._next_token_log_probabilities(x[:, 0])
+        if is_full is not None:
+            log_probabilities = ops.where(is_full[:, None], float("inf"), log_probabilities)
+        return log_probabilities, state, ()
+
+    def _advance(self, ids: Tensor, state: Nest, mask: Tensor) -> tuple[Tensor, Nest]:
+        """Do `_states` for (B, n) new tokens. With no mask there is one in each row."""
         time, recurrent, caches = state
-        is_full = time >= ops.shape(caches[0].mask)[1] if caches else ops.zeros_like(time, "bool")
-        if caches and not backend.is_traced(is_full) and ops.any(is_full):
-            raise InputError(
-                f"The cache is full after {caches[0].mask.shape[1]} steps. "
-                "Give `start` a greater `length`."
+        x, caches = self.embedding(ids), list(caches)
+        new = find_new_tokens(x, mask)
+        if self.transformer:
+            x, (caches, _), _ = self.transformer.step(
+                x, self.transformer.join_state([], caches), mask
             )
-        x = self.embedding(ids[:, None])
-        if self.recurrent:
+        elif not self.recurrent:
+            x += ops.cast(sinusoids(time[:, None] + new.offsets, self.units), x.dtype)
+        elif mask is None:
             x, recurrent = self.recurrent.step(x, recurrent)
         else:
-            x += ops.cast(sinusoids(time[:, None], self.units), x.dtype)
-        caches = list(caches)
+            x, recurrent = self.recurrent.read(x, recurrent, mask)
         for depth, block in enumerate(self.blocks):
-            x, caches[depth] = block.step(x, caches[depth], time)
-        x = self.norm(x) if self.norm else x
-        log_probabilities = self._next_token_log_probabilities(x[:, 0])
-        if caches:
-            log_probabilities = ops.where(is_full[:, None], float("inf"), log_probabilities)
-        return log_probabilities, (time + 1, recurrent, caches), ()
+            x, caches[depth], _ = block.step(x, caches[depth], mask)
+        return self.norm(x) if self.norm else x, (time + new.count, recurrent, caches)
 
     def generate(
         self,
@@ -229,10 +276,14 @@ class LanguageModel(Model):
         max_length: int = 100,
         include_prompt: bool = False,
         batch_size: int = 64,
+        beam_size: int | None = None,
+        length_penalty: float = 1.0,
+        stop: str | Sequence[str] = (),
+        **controls: Unpack[Controls],
     ) -> list[str]:
         """Continue each prompt, up to the end token. The unknown token is never generated.
 
-        Each token is processed once, since the recurrent states and a KV cache are kept.
+        A prompt is read in one pass, and each new token once, since a KV cache is kept.
 
         Args:
             prompts: For a blank one, a whole text is sampled.
@@ -243,36 +294,54 @@ class LanguageModel(Model):
             max_length: The most tokens to add.
             include_prompt: Return each prompt with its continuation.
             batch_size: How many prompts to continue at once.
+            beam_size: Use beam search in place of sampling.
+            length_penalty: Beams rank by log-probability over `length ** length_penalty`.
+            stop: Strings at the first of which a continuation ends. It is left out.
+            **controls: The decoding `Controls`, such as `min_length`, `prefix` and `banned`.
 
         Returns:
             The continuation of each prompt.
 
         Raises:
+            InputError: If an option is out of range, or is for the other way of decoding.
+        """
+        options = search_options(temperature, top_k, top_p, beam_size, length_penalty)
+        how = options, controls, stop, max_length, include_prompt, batch_size, integer_seed(seed)
+        return [found[0].text for found in continue_prompts(self, prompts, *how)]
+
+    def n_best(
+        self,
+        prompts: Iterable[str],
+        beam_size: int = 5,
+        *,
+        length_penalty: float = 1.0,
+        max_length: int = 100,
+        include_prompt: bool = False,
+        batch_size: int = 32,
+        stop: str | Sequence[str] = (),
+        **controls: Unpack[Controls],
+    ) -> list[list[ScoredText]]:
+        """Find the likeliest continuations of each prompt by beam search.
+
+        Args:
+            prompts: As for `generate`.
+            beam_size: How many continuations to keep.
+            length_penalty: They rank by log-probability over `length ** length_penalty`.
+            max_length: The most tokens to add.
+            include_prompt: Return each prompt with its continuation.
+            batch_size: How many prompts to continue at once.
+            stop: As for `generate`.
+            **controls: The decoding `Controls`.
+
+        Returns:
+            For each prompt, up to `beam_size` named tuples of `text` and `score`, best first.
+
+        Raises:
             InputError: If an option is out of range.
         """
-        check_positive(max_length=max_length)
-        tokenizer, seed = self.tokenizer, integer_seed(seed)
-        tokens = [tokenizer.tokenize(prompt) for prompt in as_texts(prompts)]
-        ids = [[tokenizer.id_of(token) for token in own[-self.context :]] for own in tokens]
-
-        def batch(rows: list[int], length: int, count: int) -> np.ndarray:
-            return pad([ids[row] for row in rows], length, count, tokenizer.pad_id)
-
-        lengths = [len(own) for own in ids]
-        limits = [length + max_length for length in lengths]
-        longest, start = (lambda length: length + max_length), self._start_decoding
-        job = Job(lengths, limits, longest, batch, start, tokenizer, is_prompt=True)
-        options = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
-        texts = [""] * len(ids)
-        for row, decoded in generate(self, job, options, batch_size, seed=seed):
-            new = until_end(decoded.ids[0], tokenizer)[lengths[row] :]
-            words = [tokenizer.vocabulary[i] for i in new if i not in tokenizer.special_ids]
-            shown = tokens[row] + words if include_prompt else words
-            texts[row] = tokenizer.detokenize(shown).strip()
-        return texts
-
-    def _start_decoding(self, prompts: Tensor, steps: int) -> tuple[RowStep, Nest]:
-        return (lambda ids, state, _: self.step(ids, state)), self.start(prompts.shape[0], steps)
+        options = {"beam_size": beam_size, "length_penalty": length_penalty}
+        how = options, controls, stop, max_length, include_prompt, batch_size, 0
+        return continue_prompts(self, prompts, *how)
 
     def batches(
         self,
@@ -298,7 +367,11 @@ class LanguageModel(Model):
         Raises:
             InputError: If there is no text, or the prompts do not pair off with the texts.
         """
-        pieces = [piece for own in self._pieces(texts, prompts) for piece in own]
+        pieces = [
+            piece
+            for own in cut_texts(self.tokenizer, self.context, texts, prompts)
+            for piece in own
+        ]
         inputs, targets = [piece[0] for piece in pieces], [piece[1] for piece in pieces]
         shapes = shape_budget(buckets)
         batches = TextBatches(inputs, targets, batch_size, None, shapes, shuffle, self.seed)
@@ -321,7 +394,11 @@ class LanguageModel(Model):
         Raises:
             InputError: If the prompts do not pair off with the texts.
         """
-        found = self._by_token(self._log_probabilities, self._pieces(texts, prompts), batch_size)
+        found = self._by_token(
+            self._log_probabilities,
+            cut_texts(self.tokenizer, self.context, texts, prompts),
+            batch_size,
+        )
         return np.array([logs.sum(dtype="float64") for logs in found])
 
     def perplexity(
@@ -340,11 +417,12 @@ class LanguageModel(Model):
         Raises:
             InputError: If there is no text, or the prompts do not pair off with the texts.
         """
-        texts = as_texts(texts)
-        if not (count := sum(len(self.tokenizer.encode(text)) + 1 for text in texts)):
+        pieces = cut_texts(self.tokenizer, self.context, texts, prompts)
+        count = sum(np.sum(ids != self.tokenizer.pad_id) for own in pieces for _, ids in own)
+        if not count:
             raise InputError("Expected at least one text.")
-        total = self.log_likelihood(texts, prompts=prompts, batch_size=batch_size).sum()
-        return float(np.exp(-total / count))
+        found = self._by_token(self._log_probabilities, pieces, batch_size)
+        return float(np.exp(-sum(logs.sum(dtype="float64") for logs in found) / count))
 
     def encode(self, texts: Iterable[str], pooling: str | None = "mean") -> Any:
         """Embed texts as the top layer's states, from which the model predicts.
@@ -360,7 +438,9 @@ class LanguageModel(Model):
             InputError: If `pooling` is unknown.
         """
         check_choice("pooling", pooling, ("mean", "last", None))
-        found = self._by_token(self._top_states, self._pieces(texts, None))
+        found = self._by_token(
+            self._top_states, cut_texts(self.tokenizer, self.context, texts, None)
+        )
         if pooling is None:
             return [states[1:] for states in found]
         first = 1 if pooling == "mean" else -1
@@ -382,20 +462,6 @@ class LanguageModel(Model):
         compiled = self._compiled(method.__name__, method)
         found = iter(run_by_length(compiled, pieces, self.tokenizer.pad_id, batch_size))
         return [np.concatenate([next(found)[: len(ids)] for ids, _ in own]) for own in texts]
-
-    def _pieces(self, texts: Iterable[str], prompts: Iterable[str] | None) -> list[list[Piece]]:
-        texts = as_texts(texts)
-        if prompts is not None:
-            check_pairs(prompts := as_texts(prompts), texts)
-        pad_id, _, start_id, end_id = self.tokenizer.special_ids
-        found = []
-        for prompt, text in zip(prompts or [""] * len(texts), texts, strict=True):
-            given, own = self.tokenizer.encode(prompt), self.tokenizer.encode(text)
-            inputs = np.array([start_id, *given, *own], "int32")
-            targets = np.array([*[pad_id] * len(given), *own, end_id], "int32")
-            cuts = range(self.context, len(inputs), self.context)
-            found.append([*zip(np.split(inputs, cuts), np.split(targets, cuts), strict=True)])
-        return found
 
     def compute_loss(
         self,
@@ -425,5 +491,6 @@ class LanguageModel(Model):
         return [input_spec("ids", [None], "int32")]
 
     def get_config(self) -> Config:
-        parts = config_of(self, "tokenizer", "attention")
+        parts = config_of(self, "tokenizer", *([] if self._stack else ["attention"]))
+        parts |= keras.saving.serialize_keras_object({**(self._stack or {})})
         return {**super().get_config(), **self._settings, **parts}
