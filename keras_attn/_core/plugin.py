@@ -103,3 +103,9 @@ class Plain:
 def config_of(owner: Any, *names: str) -> Config:
     """Serialize some attributes for `get_config`."""
     return {name: keras.saving.serialize_keras_object(getattr(owner, name)) for name in names}
+
+
+def settings_from(arguments: Config, *left_out: str) -> Config:
+    """Return a constructor's arguments to save, given its `locals()` before it assigns any."""
+    skipped = ("self", "__class__", "kwargs", "embeddings", *left_out)
+    return {name: value for name, value in arguments.items() if name not in skipped}

@@ -329,9 +329,3 @@ class Model(keras.Model):
 def input_spec(name: str, shape: Shape, dtype: str = "float32") -> keras.InputSpec:
     """Describe a batch of rows that have `shape`."""
     return keras.InputSpec(dtype, (None, *shape), name=name)
-
-
-def settings_from(arguments: Config, *left_out: str) -> Config:
-    """Return a constructor's arguments to save, given its `locals()` before it assigns any."""
-    skipped = ("self", "__class__", "kwargs", "embeddings", *left_out)
-    return {name: value for name, value in arguments.items() if name not in skipped}

@@ -191,13 +191,13 @@ def _is_empty(cells: pd.Series) -> np.ndarray:
 
 def _rows_in_use(cells: pd.DataFrame) -> np.ndarray:
     """Return the indices of the rows that hold anything."""
-    blank = np.arange(len(cells))
-    for index in range(cells.shape[1]):
-        if len(blank):
-            blank = blank[
-                _is_empty(cells.iloc[:, index] if index == 0 else cells.iloc[:, index].iloc[blank])
-            ]
-    return np.delete(np.arange(len(cells)), blank)
+    is_blank = _is_empty(cells.iloc[:, 0]).copy()
+    for index in range(1, cells.shape[1]):
+        if not is_blank.any():
+            break
+        # By a mask, since Arrow copies a whole column to take rows by their indices.
+        is_blank[is_blank] = _is_empty(pd.Series(cells.iloc[:, index].array[is_blank]))
+    return np.flatnonzero(~is_blank)
 
 
 def _check_widths(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from keras_attn._core.types import Shape, Tensor
+from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.errors import InputError
 from keras_attn.layers.attention.masks import combine_masks, masked_fill
 
@@ -45,6 +45,13 @@ def unpack(query: Any, value: Any, key: Any) -> tuple[Any, Any, Any]:
     if value is not None or key is not None or len(query) > 3:
         raise InputError("Give `[query, value, key]` as one list or as separate arguments.")
     return _three(query)
+
+
+def with_first_mask(options: Config, name: str) -> Config:
+    """Rename the first input's mask to `mask`, the only one that Keras passes on to the output."""
+    if options.get("mask") is None and options.get(name) is not None:
+        options["mask"] = options.pop(name)
+    return options
 
 
 def sort_arguments(

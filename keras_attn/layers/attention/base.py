@@ -444,9 +444,7 @@ class Attention(keras.Layer):
     # Keras' bookkeeping.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        if kwargs.get("mask") is None and kwargs.get("query_mask") is not None:
-            kwargs["mask"] = kwargs.pop("query_mask")  # the only one that Keras passes on
-        return super().__call__(*args, **kwargs)
+        return super().__call__(*args, **arguments.with_first_mask(kwargs, "query_mask"))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         if not self.return_sequences:

@@ -11,6 +11,7 @@ from keras_attn._core.plugin import config_of
 from keras_attn._core.random import split_seed
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.errors import InputError, check_choice
+from keras_attn.layers.attention.arguments import with_first_mask
 from keras_attn.layers.attention.base import Attention
 from keras_attn.layers.attention.head import Memory
 from keras_attn.layers.attention.inspection import is_recording, record, recording
@@ -338,9 +339,7 @@ class AttentionDecoder(keras.Layer):
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         if len(args) == 1 and isinstance(args[0], list | tuple):
             args = tuple(args[0])  # `decoder([inputs, memory])`, as the attention layers allow
-        if kwargs.get("mask") is None and kwargs.get("inputs_mask") is not None:
-            kwargs["mask"] = kwargs.pop("inputs_mask")  # the only one that Keras passes on
-        return super().__call__(*args, **kwargs)
+        return super().__call__(*args, **with_first_mask(kwargs, "inputs_mask"))
 
     def compute_output_spec(
         self, inputs: Tensor, memory: Tensor, initial_state: Nest = None, **options: Any

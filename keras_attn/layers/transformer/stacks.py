@@ -7,10 +7,12 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.plugin import settings_from
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.alignments import Alignment
 from keras_attn.errors import InputError, check_choice, check_positive, check_rate
+from keras_attn.layers.attention.arguments import with_first_mask
 from keras_attn.layers.attention.cache import KeyValueCache, find_new_tokens, step_mask
 from keras_attn.layers.attention.head import Memory
 from keras_attn.layers.attention.masks import carried_mask, combine_masks, masked_fill
@@ -74,7 +76,7 @@ class TransformerStack(keras.Layer):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        given = {k: x for k, x in locals().items() if k not in ("self", "kwargs", "__class__")}
+        given = settings_from(locals())
         super().__init__(**kwargs)
         check_positive(num_layers=num_layers, units=units, num_heads=num_heads)
         check_positive(feed_forward_dim=feed_forward_dim)
@@ -157,6 +159,11 @@ class TransformerStack(keras.Layer):
         outputs = keras.KerasTensor((batch, steps, self.units), self.compute_dtype)
         return outputs, keras.KerasTensor((*shape, attended.shape[1]), "float32")
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > 1 and args[-1] is None:  # Keras fills in a missing mask by its name
+            args = args[:-1]
+        return super().__call__(*args, **kwargs)
+
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         return previous_mask
 
@@ -231,11 +238,6 @@ class TransformerEncoder(TransformerStack):
         )
         mask = ops.ones(ops.shape(memory)[:2], "bool") if mask is None else mask
         return self._results(memory, mask, weights)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 2 and args[1] is None:  # Keras fills in a missing mask by its name
-            args = args[:1]
-        return super().__call__(*args, **kwargs)
 
     def _results(self, memory: Tensor, mask: Tensor, weights: list[Tensor]) -> Any:
         found = (memory, mask, *weights) if self.return_mask else (memory, *weights)
@@ -366,7 +368,7 @@ class TransformerDecoder(TransformerStack):
                 f"{self.name} does not know its inputs' width yet. Call it once, or call "
                 "`build(inputs_shape, memory_shape)`, before `start`."
             )
-        memory, memories = self._checked(memory), []
+        memory, memories = self._checked(_as_sequence(memory)), []
         if (memory is None) == (batch_size is None):
             raise InputError("Give `start` either a memory or a `batch_size`.")
         if memory is not None:
@@ -437,9 +439,7 @@ class TransformerDecoder(TransformerStack):
         """
         return TransformerState(changing, constant)
 
-    def _checked(self, memory: Tensor | Encoded) -> Tensor:
-        memory = memory.sequence if isinstance(memory, Encoded) else memory
-        _refuse_lists(memory)
+    def _checked(self, memory: Tensor) -> Tensor:
         if (memory is None) != (self.memory_width is None):
             state = "without" if self.memory_width is None else "with"
             raise InputError(f"{self.name} was built {state} a memory, so every call must be so.")
@@ -448,12 +448,10 @@ class TransformerDecoder(TransformerStack):
         return memory
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        _refuse_lists(*args[:2], kwargs.get("memory"))
-        if len(args) == 3 and args[2] is None:  # Keras fills in a missing mask by its name
-            args = args[:2]
-        if kwargs.get("mask") is None and kwargs.get("inputs_mask") is not None:
-            kwargs["mask"] = kwargs.pop("inputs_mask")  # the only one that Keras passes on
-        return super().__call__(*args, **kwargs)
+        if "memory" in kwargs:
+            kwargs["memory"] = _as_sequence(kwargs["memory"])
+        args = (*map(_as_sequence, args[:2]), *args[2:])
+        return super().__call__(*args, **with_first_mask(kwargs, "inputs_mask"))
 
     def compute_output_spec(
         self, inputs: Tensor, memory: Tensor = None, *_: Any, **options: Any
@@ -462,12 +460,14 @@ class TransformerDecoder(TransformerStack):
         return found if options.get("return_attention_scores") else found[0]
 
 
-def _refuse_lists(*given: Any) -> None:
-    if any(type(x) in (tuple, list) for x in given):
+def _as_sequence(given: Tensor | Encoded) -> Tensor:
+    """Take the sequence out of a recurrent encoder's memory, and refuse a list of arguments."""
+    if type(given) in (tuple, list):
         raise InputError(
             "Give the decoder its inputs, the memory and the memory's mask as separate arguments. "
             "An encoder returns two of them: `memory, mask = encoder(source)`."
         )
+    return given.sequence if isinstance(given, Encoded) else given
 
 
 def _check_sequence(what: str, shape: Shape, width: int | None = None) -> None:

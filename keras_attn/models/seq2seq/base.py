@@ -124,7 +124,7 @@ class EncoderDecoder(Model):
         wants_weights = return_weights or is_rewarded
         decoded = self.decoder(
             self.embed(target, source_ids, memory.sequence, training),
-            memory if self._stack is None else memory.sequence,
+            memory,
             mask,
             # Padding follows the text and has no loss, so training can do without its mask.
             inputs_mask=None if training else is_real,

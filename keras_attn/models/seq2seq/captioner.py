@@ -10,7 +10,7 @@ from keras import layers, ops
 
 from keras_attn import registry
 from keras_attn._core.batch import mean_over
-from keras_attn._core.plugin import config_of
+from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Hard
@@ -26,7 +26,7 @@ from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 from keras_attn.layers.transformer.stacks import TransformerDecoder
 from keras_attn.metrics.perplexity import token_mask
-from keras_attn.models.base import input_spec, settings_from
+from keras_attn.models.base import input_spec
 from keras_attn.models.seq2seq.base import EncoderDecoder
 from keras_attn.models.text.architecture import take_stack_arguments
 from keras_attn.models.text.controls import Controls, prepare_steering

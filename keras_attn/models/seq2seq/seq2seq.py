@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
-from keras_attn._core.plugin import config_of
+from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.data.batching.buckets import by_length
@@ -24,7 +24,7 @@ from keras_attn.layers.recurrent.decoder import RecurrentDecoder
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.text.token_embedding import TokenEmbedding, vector_width
 from keras_attn.layers.transformer.stacks import TransformerDecoder, TransformerEncoder
-from keras_attn.models.base import input_spec, settings_from
+from keras_attn.models.base import input_spec
 from keras_attn.models.seq2seq import hypothesis
 from keras_attn.models.seq2seq.base import EncoderDecoder
 from keras_attn.models.seq2seq.copying import CopyMechanism, WordDropoutBatches, in_vocabulary

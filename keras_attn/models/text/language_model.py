@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_attn import backend, registry
 from keras_attn._core.batch import flatten_rows
-from keras_attn._core.plugin import config_of
+from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
 from keras_attn.data.batching.tokens import TextBatches
@@ -22,7 +22,7 @@ from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.transformer.block import layer_norm
 from keras_attn.layers.transformer.stacks import TransformerDecoder
 from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
-from keras_attn.models.base import Model, input_spec, settings_from
+from keras_attn.models.base import Model, input_spec
 from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.objective import CrossEntropyObjective, LossTerms, require_targets
 from keras_attn.models.text.architecture import causal_blocks, take_stack_arguments

@@ -7,12 +7,12 @@ import numpy as np
 import regex
 
 from keras_attn import registry
+from keras_attn._core.plugin import settings_from
 from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.batching.tokens import TextBatches, check_pairs
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.errors import InputError
 from keras_attn.layers.text.character_cnn import spell
-from keras_attn.models.base import settings_from
 from keras_attn.models.text.labeling import LabelingModel
 
 Sentences: TypeAlias = Iterable[str | Sequence[str]]

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
-from keras_attn._core.plugin import config_of
+from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.types import Config, Nest, Tensor
 from keras_attn.data.batching.tokens import TextBatches, length_of
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, without_marks
@@ -17,7 +17,6 @@ from keras_attn.errors import check_positive
 from keras_attn.layers.attention.bahdanau import AttentionPooling
 from keras_attn.layers.attention.lookup import get_self_attention
 from keras_attn.layers.text.character_cnn import spell
-from keras_attn.models.base import settings_from
 from keras_attn.models.text.inputs import require_attention
 from keras_attn.models.text.labeling import LabelingModel
 
