@@ -1,5 +1,6 @@
 """Learn to describe photos, or describe them with a saved model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,8 @@ class Options(GenerationOptions, Training):
     """Needed unless text files are UTF-8, UTF-16 or Windows-1252."""
     input: Path | None = None
     """A photo to caption, or a folder of them."""
+    score_pairs: str | None = None
+    """Captioned photos like --test. Prints each photo, a natural log-probability and a caption."""
     backbone: str = "hf://timm/resnet50.a1_in1k"
     """A keras-hub preset, or a .keras file from images of a fixed size to a grid of features."""
     cache: Path = Path("~/.cache/keras-attn")
@@ -70,10 +73,11 @@ class Options(GenerationOptions, Training):
     )
 
     def idle(self) -> flags.Idle:
+        reads_captions = self.reads_examples or self.score_pairs
         return {
             **self.idle_for_architecture("attention", "cell"),
             **flags.unless(self.is_transformer, "it is for --architecture transformer", "heads"),
-            **flags.unless(self.reads_examples, "no captions are read", "images", "encoding"),
+            **flags.unless(reads_captions, "no captions are read", "images", "encoding"),
             **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
             **super().idle(),
         }
@@ -99,13 +103,15 @@ class Photos:
     captions: list[list[str]]
     features: np.ndarray
 
+    @property
+    def names(self) -> list[Path | int]:
+        """Each photo's file or, if it has none, its number from 1."""
+        return [x if isinstance(x, Path) else n for n, x in enumerate(self.images, 1)]
+
 
 class Caption(Recipe):
-    name, model_class, outputs = (
-        "caption",
-        ka.Captioner,
-        ("captions.tsv", "n-best.tsv", "attention"),
-    )
+    name, model_class = "caption", ka.Captioner
+    outputs = ("captions.tsv", "n-best.tsv", "scores.txt", "attention")
     monitor, curves = ("val_perplexity",), ("perplexity",)
     options: Options
 
@@ -212,6 +218,12 @@ class Caption(Recipe):
         is_folder = self.options.input and self.options.input.is_dir()
         print(table if is_folder else f"{texts[0]}\n", end="")
 
+    def score(self, photos: Photos) -> Iterator[str]:
+        size = self.inference_size
+        scores = iter(self.model.log_likelihood(photos.features, photos.captions, batch_size=size))
+        for name, captions in zip(photos.names, photos.captions, strict=True):
+            yield from (f"{name}\t{next(scores):.4f}\t{caption}" for caption in captions)
+
     def caption(self, features: np.ndarray, return_attention: bool = False) -> Any:
         return self.model.caption(features, return_attention=return_attention, **self.decoding())
 
@@ -222,8 +234,7 @@ class Caption(Recipe):
 
     def write(self, photos: Photos, texts: list[str]) -> str:
         """Write the table of captions, and draw the attention of eight. Returns the table."""
-        names = [x if isinstance(x, Path) else n for n, x in enumerate(photos.images, 1)]
-        table = "".join(f"{name}\t{text}\n" for name, text in zip(names, texts, strict=True))
+        table = "".join(f"{name}\t{text}\n" for name, text in zip(photos.names, texts, strict=True))
         self.folder.write_text("captions.tsv", table)
         if self.model.attention is not None:
             rows = sample_rows(len(photos.images), 8, self.options.seed)

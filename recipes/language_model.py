@@ -290,10 +290,11 @@ class LanguageModeling(TextRecipe):
             if options.n_best:
                 self.folder.write_text("n-best.tsv", as_lines(lines))
 
-    def score(self, pairs: Examples) -> Iterable[float]:
+    def score(self, pairs: Examples) -> Iterable[str]:
         prompts, texts = columns_of(pairs)
         size = self.inference_size
-        return self.model.log_likelihood(texts, prompts=self.prompts(prompts), batch_size=size)
+        scores = self.model.log_likelihood(texts, prompts=self.prompts(prompts), batch_size=size)
+        return (f"{score:.4f}" for score in scores)
 
     def decoding(self, max_length: int) -> Config:
         """Return the arguments that sampling and beam search share."""

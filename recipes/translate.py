@@ -288,8 +288,9 @@ class Translate(TextRecipe):
         self.write_joined("translations.csv", inputs, {"translation": found})
         self.write(texts, found)
 
-    def score(self, pairs: Examples) -> Iterable[float]:
-        return self.model.log_likelihood(*columns_of(pairs), batch_size=self.inference_size)
+    def score(self, pairs: Examples) -> Iterable[str]:
+        scores = self.model.log_likelihood(*columns_of(pairs), batch_size=self.inference_size)
+        return (f"{score:.4f}" for score in scores)
 
     def n_best(self, texts: list[str], return_attention: bool = False) -> list[list[Hypothesis]]:
         given = self.options.pick("beam_size", "length_penalty", *CONTROLS)

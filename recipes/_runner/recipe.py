@@ -116,7 +116,7 @@ class Recipe:
         if "input" in sets:
             self.predict(sets["input"])
         if "score_pairs" in sets:
-            print(text := "".join(f"{x:.4f}\n" for x in self.score(sets["score_pairs"])), end="")
+            print(text := "".join(f"{x}\n" for x in self.score(sets["score_pairs"])), end="")
             if folder:
                 folder.write_text("scores.txt", text)
         if folder:
@@ -150,8 +150,8 @@ class Recipe:
     def read_pairs(self, files: Any) -> Any:
         return self.read(files, "test")
 
-    def score(self, pairs: Any) -> Iterable[float]:
-        """Return the log-probability of each example of `--score-pairs`, if there is that flag."""
+    def score(self, pairs: Any) -> Iterable[str]:
+        """Return a line for each example of `--score-pairs`, if there is that flag."""
         raise NotImplementedError
 
     def check_model(self) -> None:

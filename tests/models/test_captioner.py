@@ -135,3 +135,15 @@ def test_it_learns_captions_and_takes_images_of_any_size(tmp_path):
     assert gazes[1].weights.shape == (3, 2, 2)
     with pytest.raises(ka.InputError, match=r"Expected features of \(n, height, width, 5\)"):
         make()[0].caption(normal(1, 2, 2, 4))
+
+
+def test_given_captions_score_as_beam_search_scores_them():
+    model = make()[0]
+    model.fit(model.batches(FEATURES, CAPTIONS), epochs=30, verbose=0)
+    found = model.n_best(FEATURES, beam_size=2)
+    texts = [[hypothesis.text for hypothesis in own] for own in found]
+    scores = [hypothesis.score for own in found for hypothesis in own]
+    close(model.log_likelihood(FEATURES, texts, batch_size=4), scores, 1e-4)
+    assert model.log_likelihood([], []).shape == (0,)
+    with pytest.raises(ka.InputError, match="captions for 3 images"):
+        model.log_likelihood(FEATURES, "a red dog")

@@ -64,7 +64,14 @@ def test_a_transformer_resumes_exactly_and_obeys_the_flags_of_decoding(run, name
     for words in map(str.split, texts):
         assert words[0] == first and banned not in words and len(words) == len({*words}) >= 4
 
-    if name != "caption":
+    if name == "caption":
+        scoring = "caption --model whole/model.keras --score-pairs captions.csv --cache cache"
+        rows = [line.split("\t") for line in run(scoring).stdout.splitlines()]
+        photos, found, captions = zip(*rows, strict=True)
+        expected = ka.load_model("whole/model.keras").log_likelihood(photos, captions)
+        assert len(photos) == 12
+        np.testing.assert_allclose(np.array(found, float), expected, atol=0.02)  # float16 features
+    else:
         found = run(f"{name} --model whole/model.keras --score-pairs a.txt b.txt").stdout.split()
         model = ka.load_model("whole/model.keras")
         a, b = (Path(x).read_text().splitlines() for x in ("a.txt", "b.txt"))

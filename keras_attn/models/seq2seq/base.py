@@ -139,6 +139,13 @@ class EncoderDecoder(Model):
         options = {"query_mask": is_real, "logits": ops.reshape(self.logits(flat), shape)}
         return self.copier.attention(states, memory.sequence, source_ids, mask, **options), *weights
 
+    def _score_pairs(self, source: Tensor, target: Tensor) -> Tensor:
+        """Return the log-probability of each target token after the first, and 0 for padding."""
+        log_probabilities = self._teacher_force(source, target[:, :-1], False)[0]
+        following = target[:, 1:]
+        found = ops.take_along_axis(log_probabilities, following[..., None], axis=-1)[..., 0]
+        return ops.where(ops.equal(following, self.target_tokenizer.pad_id), 0.0, found)
+
     def start(self, source: Tensor, max_length: int = 512) -> Nest:
         """Encode a batch, and make the state for step-by-step decoding.
 

@@ -14,7 +14,8 @@ from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Shape, Tensor
 from keras_attn.alignments import Hard
-from keras_attn.data.batching.tokens import CaptionBatches
+from keras_attn.data.batching.buckets import by_length
+from keras_attn.data.batching.tokens import CaptionBatches, pad
 from keras_attn.data.io.images import as_floats, read_stretched
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts
 from keras_attn.distributing import adopt
@@ -245,13 +246,15 @@ class Captioner(EncoderDecoder):
             InputError: If the features have the wrong shape, or do not pair off with the captions.
         """
         self._build_for(features)
-        start, end = self.tokenizer.start_id, self.tokenizer.end_id
-        texts = (as_texts([own] if isinstance(own, str) else own) for own in captions)
-        ids = [[[start, *self.tokenizer.encode(text), end] for text in own] for own in texts]
-        shapes = shape_budget(buckets)
+        ids, shapes = self._encode_captions(captions), shape_budget(buckets)
         batches = CaptionBatches(features, ids, batch_size, shapes, shuffle, self.seed)
         batches.pad_ids = 0, self.tokenizer.pad_id
         return batches
+
+    def _encode_captions(self, captions: Iterable[str | Sequence[str]]) -> list[list[list[int]]]:
+        start, end = self.tokenizer.start_id, self.tokenizer.end_id
+        texts = (as_texts([own] if isinstance(own, str) else own) for own in captions)
+        return [[[start, *self.tokenizer.encode(text), end] for text in own] for own in texts]
 
     def features(self, images: Sequence[Any], batch_size: int = 32) -> np.ndarray:
         """Run the backbone.
@@ -357,6 +360,35 @@ class Captioner(EncoderDecoder):
             )
             found[row] = [ScoredText(text, score) for text, score in beams if np.isfinite(score)]
         return found
+
+    def log_likelihood(
+        self, inputs: Any, captions: Iterable[str | Sequence[str]], *, batch_size: int = 64
+    ) -> np.ndarray:
+        """Score given captions, as for reranking them or for finding an image by a sentence.
+
+        Args:
+            inputs: As for `caption`.
+            captions: For each image, one caption or a list of them.
+            batch_size: How many captions to process at once.
+
+        Returns:
+            The natural log-probability of each caption with its end token, in order, (captions,).
+
+        Raises:
+            InputError: If the inputs do not suit the model, or do not pair off with the captions.
+        """
+        features = self._as_features(inputs)
+        ids = self._encode_captions([captions] if isinstance(captions, str) else captions)
+        if len(ids) != len(features):
+            raise InputError(f"Expected captions for {len(features)} images. Received: {len(ids)}")
+        owners = np.repeat(np.arange(len(ids)), [len(own) for own in ids] or 0)
+        targets = [target for own in ids for target in own]
+        score, scores = self._compiled("log_likelihood", self._score_pairs), np.zeros(len(targets))
+        for rows, length, count in by_length([*map(len, targets)], batch_size):
+            batch = pad([targets[row] for row in rows], length, count, self.tokenizer.pad_id)
+            found = score(features[np.resize(owners[rows], count)].astype("float32"), batch)
+            scores[rows] = ops.convert_to_numpy(found)[: len(rows)].sum(axis=1, dtype="float64")
+        return scores
 
     def _as_features(self, inputs: Any) -> np.ndarray:
         if isinstance(inputs, str | PathLike):

@@ -437,14 +437,6 @@ class Seq2Seq(EncoderDecoder):
             scores[rows] = ops.convert_to_numpy(found)[: len(rows)].sum(axis=1, dtype="float64")
         return scores
 
-    def _score_pairs(self, source: Tensor, target: Tensor) -> Tensor:
-        log_probabilities, following = (
-            self._teacher_force(source, target[:, :-1], False)[0],
-            target[:, 1:],
-        )
-        found = ops.take_along_axis(log_probabilities, following[..., None], axis=-1)[..., 0]
-        return ops.where(ops.equal(following, self.target_tokenizer.pad_id), 0.0, found)
-
     def _decode(
         self,
         texts: Iterable[str],
