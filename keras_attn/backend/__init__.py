@@ -7,7 +7,7 @@ Each backend's module gives the same names:
 - `EXPORTS_ANY_LENGTH`: whether an exported loop keeps a length that is left open.
 - `scan(step, carry, xs)`: a differentiable loop over the first axis of `xs`, where
   `step(carry, x)` gives `(carry, y)`. Returns the last carry and the stacked `y`.
-- `scan_in_turn(step, carry, xs)`: `scan` for large steps, of which no two may run at once.
+- `scan_in_turn(step, carry, xs)`: `scan` for large steps, of which at most two may run at once.
 - `barrier(nest)`: the same tensors, of which none is used until all are computed, and likewise
   their gradients. TensorFlow would otherwise run independent loops side by side, in more memory.
 - `map_recomputing(function, blocks, shared)`: stacks `function(block, shared)` over the first axis

@@ -61,7 +61,7 @@ def scan(
     return tree.pack_sequence_as(carry, state), tree.pack_sequence_as(sample, stacked)
 
 
-scan_in_turn = partial(scan, parallel_iterations=1)
+scan_in_turn = partial(scan, parallel_iterations=2)  # one step alone leaves cores idle
 
 
 def barrier(nest: Nest) -> Nest:
@@ -96,11 +96,16 @@ def map_recomputing(function: Callable[[Nest, Nest], Tensor], blocks: Nest, shar
 
             zeros = tf.nest.map_structure(tf.zeros_like, [new_shared, list(variables or ())])
             given = all_blocks, tf.convert_to_tensor(upstream)
-            (of_shared, of_variables), of_blocks = scan_in_turn(add_block, zeros, given)
+            (of_shared, of_variables), of_blocks = scan(
+                add_block, zeros, given, parallel_iterations=1
+            )
             gradients = tree.flatten([of_blocks, of_shared])
             return (gradients, of_variables) if variables else gradients
 
-        return scan_in_turn(lambda _, x: ((), function(x, all_shared)), (), all_blocks)[1], gradient
+        def apply(nothing: Nest, block: Nest) -> Nest:
+            return nothing, function(block, all_shared)
+
+        return scan(apply, (), all_blocks, parallel_iterations=1)[1], gradient
 
     return run(*tree.flatten([floats(blocks), floats(shared)]))
 

@@ -69,7 +69,8 @@ def sort_arguments(
     query_mask, listed_value_mask, listed_key_mask = (combine_masks(*found) for found in by_tensor)
     value_mask = combine_masks(value_mask, key_mask, listed_value_mask, listed_key_mask)
     if value is None:
-        value, value_mask = query, combine_masks(value_mask, query_mask)
+        value = query
+        value_mask = query_mask if value_mask is None else combine_masks(value_mask, query_mask)
     check_mask("query", query_mask, query.shape[:-1])
     return Arguments(query, value, key, query_mask, value_mask)
 

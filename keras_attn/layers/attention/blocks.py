@@ -130,8 +130,10 @@ def _attend_in_band(
         size = (count + later) * block
         x = x[..., :size] if axis == -1 else x[..., :size, :]
         blocks = cut(_pad(x, axis, earlier * block, size - x.shape[axis]), axis, block)
-        shifts = range(earlier + 1 + later)
-        return as_rows(ops.concatenate([blocks[n : n + count] for n in shifts], axis=axis))
+        # On TensorFlow, the gradient of `blocks[n : n + count]` is ten times as slow.
+        corner, sizes = [0] * (blocks.ndim - 1), [count, *ops.shape(blocks)[1:]]
+        shifted = [ops.slice(blocks, [n, *corner], sizes) for n in range(earlier + 1 + later)]
+        return as_rows(ops.concatenate(shifted, axis=axis))
 
     first_keys = (ops.arange(count, dtype="int32")[:, None, None] - earlier) * block
     band_masks = replace(

@@ -236,9 +236,11 @@ class MultiHead(Attention):
         return self.sliding_window is None and backend.has_flash_attention(self.compute_dtype)
 
     def _fused(self, given: Arguments, request: Request) -> Tensor:
-        query, mask = masked_fill(given.query, given.query_mask), given.value_mask
-        check_rows(query.shape, given.value.shape)
+        check_rows(given.query.shape, given.value.shape)
+        mask = given.value_mask
         value, key = clean_memory(given.value, given.key, mask, self.compute_dtype)
+        is_cleaned = given.query is given.value and given.query_mask is mask
+        query = value if is_cleaned else masked_fill(given.query, given.query_mask)
         groups = self.num_key_value_heads or self.num_heads
 
         def project(dense: Dense, x: Tensor, count: int) -> Tensor:
