@@ -172,7 +172,7 @@ def _read_rectangle(data: bytes, delimiter: str, is_quoted: bool) -> pd.DataFram
     try:
         return arrow_csv.read_csv(
             pa.py_buffer(data),
-            arrow_csv.ReadOptions(column_names=names, block_size=4 * limits.LINE_CHARACTERS),
+            arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=delimiter, quote_char='"' if is_quoted else False, **form
             ),

@@ -219,10 +219,13 @@ class Table:
             raise pa.ArrowInvalid("A point may stand between thousands.")
         if marks == {","} and self.decimal != ".":
             cells = cells.str.replace(",", ".")
-        texts = pa.array(cells)
-        for blank in {cell for cell in sample if is_missing(cell)}:
-            texts = compute.if_else(compute.equal(texts, blank), None, texts)
-        values = texts.cast("float64").to_numpy(zero_copy_only=False)
+        texts, blanks = pa.chunked_array(pa.array(cells)), [*filter(is_missing, {*sample})]
+        values, start = np.empty(len(texts)), 0
+        for chunk in texts.chunks:  # one at a time, so that no whole column is copied
+            for blank in blanks:
+                chunk = compute.if_else(compute.equal(chunk, blank), None, chunk)
+            values[start : start + len(chunk)] = chunk.cast("float64")
+            start += len(chunk)
         return pd.Series(values, cells.index, copy=False)
 
     def categories(self, column: int, has_na: bool | None = None) -> pd.Categorical:

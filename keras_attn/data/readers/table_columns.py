@@ -110,7 +110,8 @@ def _type(table: Table, column: int, only_numbers: bool) -> str:
         return "words" if any(table.sample(column)) else "empty"
     name, cells = table.columns[column], table.cells.iloc[:, column]
     kind = infer_type(name, cells, table.sample(column))
-    if kind == "date" and (day_first := is_day_first(name, cells, None)) is not None:
+    is_in_doubt = kind == "date" and not all(x[:4].isdigit() for x in table.sample(column) if x)
+    if is_in_doubt and (day_first := is_day_first(name, cells, None)) is not None:
         return "date-dmy" if day_first else "date-mdy"  # now, since a part of the rows may not tell
     return kind
 
