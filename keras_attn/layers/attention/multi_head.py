@@ -239,8 +239,8 @@ class MultiHead(Attention):
         check_rows(given.query.shape, given.value.shape)
         mask = given.value_mask
         value, key = clean_memory(given.value, given.key, mask, self.compute_dtype)
-        is_cleaned = given.query is given.value and given.query_mask is mask
-        query = value if is_cleaned else masked_fill(given.query, given.query_mask)
+        attends_to_itself = given.query is given.value and given.query_mask is mask
+        query = value if attends_to_itself else masked_fill(given.query, given.query_mask)
         groups = self.num_key_value_heads or self.num_heads
 
         def project(dense: Dense, x: Tensor, count: int) -> Tensor:
@@ -270,7 +270,8 @@ class MultiHead(Attention):
             scale=1.0 if type(self.score) is Dot else None,
             is_causal=request.causal and mask is None,
         )
-        if mask is not None:  # the kernel spreads the weight of a query that sees nothing
+        # The kernel spreads the weight of a query that sees nothing. Most see at least themselves.
+        if mask is not None and not (attends_to_itself and request.attention_mask is None):
             context = masked_fill(context, ops.swapaxes(ops.any(mask, axis=-1), 1, 2))
         if self.use_gate:
             context = context * ops.sigmoid(project(self.gate_dense, query, self.num_heads))

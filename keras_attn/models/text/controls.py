@@ -220,29 +220,28 @@ def steer(
             is_out = is_out | look_up(completes, own["banned"])
         if "min_length" in given:
             is_out = is_out | (is_end & (time < given["min_length"])[:, None])
-        free = ops.where(is_out, float("-inf"), free)
 
         # A row must follow its prefix, and end at its limit or if nothing else is left.
         must_end = time >= ops.take(given["limit"], row)
         if chain or "banned" in given:
-            must_end = must_end | ops.equal(ops.max(free, axis=1), float("-inf"))
+            must_end = must_end | ops.all(is_out | ops.equal(free, float("-inf")), axis=1)
         forced = ops.where(must_end, end_id, -1)
         if "prefix" in given:
             place = ops.minimum(time, given["prefix"].shape[1] - 1)[:, None]
-            wanted = ops.take_along_axis(ops.take(given["prefix"], row, axis=0), place, axis=1)[
-                :, 0
-            ]
+            prefix = ops.take(given["prefix"], row, axis=0)
+            wanted = ops.take_along_axis(prefix, place, axis=1)[:, 0]
             forced = ops.where(wanted >= 0, wanted, forced)
-        if "stop" in given:  # the end that a stop string brings costs nothing
+        if "stop" in given:
             moves, completes = given["stop"]
             has_stopped = is_new & read_last(completes, own["stop"])
             own["stop"] = ops.where(is_new, read_last(moves, own["stop"]), 0)
             forced = ops.where(has_stopped, end_id, forced)
+        is_free = forced[:, None] < 0
+        scores = ops.where(is_free, free, scores) if chain else scores
+        if "stop" in given:  # the end that a stop string brings costs nothing
             scores = ops.where(has_stopped[:, None], 0.0, scores)
-        forced = forced[:, None]
-        scores = ops.where(
-            ops.equal(tokens, forced), scores, ops.where(forced < 0, free, float("-inf"))
-        )
+        is_allowed = (is_free & ops.logical_not(is_out)) | ops.equal(tokens, forced[:, None])
+        scores = ops.where(is_allowed, scores, float("-inf"))
         return scores, (own | {"time": time + 1}, model_state), extras
 
     return steered_step, (first, model_state)
