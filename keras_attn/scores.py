@@ -14,6 +14,7 @@ from keras_attn.registry import contract, register
 __all__ = ["Concat", "Cosine", "Dot", "General", "ScaledDot", "Score"]
 
 _MOST_HIDDEN = 2**23
+_LONG = 2**16  # pairs of a query and a key in a row
 
 
 @contract("score")
@@ -200,9 +201,11 @@ class Concat(Score):
     def call(self, query: Tensor, key: Tensor) -> Tensor:
         query, vector = ops.matmul(query, self.query_kernel), ops.convert_to_tensor(self.vector)
         # A graph may not know its sizes yet, so those are guessed.
-        size = prod(n if isinstance(n, int) else 64 for n in (*query.shape, key.shape[1]))
-        if query.shape[1] != 1 and size > _MOST_HIDDEN:
-            count = -(-4 * size // _MOST_HIDDEN)  # the gradient holds a few slices at once
+        sizes = [n if isinstance(n, int) else 64 for n in (*query.shape, key.shape[1])]
+        # A block of a long sequence gets less room, since the other heads run beside it.
+        room = _MOST_HIDDEN // 16 if sizes[1] * sizes[3] >= _LONG else _MOST_HIDDEN
+        if query.shape[1] != 1 and prod(sizes) > room:
+            count = -(-4 * prod(sizes) // room)  # the gradient holds a few slices at once
             return concat_in_slices(query, key, vector, min(32, count))
         return ops.squeeze(ops.matmul(ops.tanh(query[:, :, None] + key[:, None]), vector), axis=-1)
 

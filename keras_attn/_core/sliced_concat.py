@@ -39,7 +39,7 @@ def _summed(queries: Tensor, keys: Tensor, vectors: Tensor) -> Nest:
             shares = vector * ops.sum(slope, axis=3), vector * ops.sum(slope, axis=2)
             return nothing, (*shares, ops.sum(pull, axis=(1, 2, 3))[:, None, None])
 
-        return backend.scan(recompute, (), (queries, keys, vectors))[1]
+        return backend.scan_in_turn(recompute, (), (queries, keys, vectors))[1]
 
     zeros = ops.zeros_like(queries[0, 0, :, :, None] + keys[0, 0, :, None])
-    return backend.scan(add, zeros, (queries, keys, vectors))[0], gradient
+    return backend.scan_in_turn(add, zeros, (queries, keys, vectors))[0], gradient
