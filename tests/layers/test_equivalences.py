@@ -14,19 +14,29 @@ from keras_attn.layers.attention import blocks, flash
 SCORES = ["dot", "scaled_dot", "cosine", "general", "concat"]
 POSITIONS = [None, "rotary", "alibi", "relative"]
 ALIGNMENTS = ["sparsemax", "hard", "local_m", "local_p"]
-# Compiling is slow, so the other backends get each score and each position once.
 ON_EVERY_BACKEND = {*zip(SCORES, [*POSITIONS[::-1], "relative"], strict=True)}
-PARTS = [
-    pytest.param(
-        {"score": score, "position": position},
-        id=f"{score}-{position}",
-        marks=() if (score, position) in ON_EVERY_BACKEND else pytest.mark.once,
-    )
-    for score, position in product(SCORES, POSITIONS)
-] + [
-    pytest.param({"alignment": x, "position": y}, id=f"{x}-{y}", marks=pytest.mark.once)
-    for x, y in product(ALIGNMENTS, POSITIONS[1:3])
-]
+
+
+def parts_with(*variants):
+    """Compiling is slow, so the other backends get each score, position and variant once."""
+    cases = []
+    for score, position, variant in product(SCORES, POSITIONS, variants):
+        is_sampled = (score, position) in ON_EVERY_BACKEND
+        is_sampled &= variant == variants[SCORES.index(score) % len(variants)]
+        cases.append(({"score": score, "position": position}, variant, is_sampled))
+    for alignment, position, variant in product(ALIGNMENTS, POSITIONS[1:3], variants):
+        cases.append(({"alignment": alignment, "position": position}, variant, False))
+    return [
+        pytest.param(
+            parts,
+            variant,
+            id="-".join(map(str, [*parts.values(), variant])),
+            marks=() if is_sampled else pytest.mark.once,
+        )
+        for parts, variant, is_sampled in cases
+    ]
+
+
 X = normal(3, 19, 8)
 REAL = lengths_mask([19, 14, 17], 19) & ~lengths_mask([0, 0, 6], 19)
 
@@ -80,8 +90,7 @@ def check_blocks(layer, sizes, value=None, bias=None, **options):
     assert layer.alignment.window or {queries for queries, _ in sizes} == {2}
 
 
-@pytest.mark.parametrize("parts", PARTS)
-@pytest.mark.parametrize("window", [None, 4])
+@pytest.mark.parametrize(("parts", "window"), parts_with(4, None))
 def test_by_blocks_equals_whole(parts, window, block_sizes):
     layer = make(parts, causal=True, sliding_window=window)
     check_blocks(layer, block_sizes, mask=REAL)
@@ -145,8 +154,7 @@ def test_blocks_train_in_a_graph(position, is_compiled, block_sizes, monkeypatch
     close(found, losses())
 
 
-@pytest.mark.parametrize("parts", PARTS)
-@pytest.mark.parametrize("window", [None, 4])
+@pytest.mark.parametrize(("parts", "window"), parts_with(4, None))
 def test_step_by_step_equals_whole(parts, window):
     layer = make(parts, causal=True, sliding_window=window)
     whole, cache = numpy(layer(X[:, :12])), layer.init_cache(3, 12)
@@ -166,8 +174,7 @@ def test_step_by_step_equals_whole(parts, window):
     assert numpy(cache.position).tolist() == lengths.tolist()
 
 
-@pytest.mark.parametrize("parts", PARTS)
-@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("parts", "causal"), parts_with(False, True))
 def test_padding_on_either_side_changes_nothing(parts, causal):
     layer = make(parts, causal=causal, sliding_window=None if causal else 5)
     padded = np.pad(X[:, :9], ((0, 0), (3, 2), (0, 0)), constant_values=np.nan)

@@ -69,7 +69,7 @@ OPTIONS = [
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda x: x.get("position"))
-@pytest.mark.parametrize("has_memory", [True, False])
+@pytest.mark.parametrize("has_memory", [True, pytest.param(False, marks=pytest.mark.once)])
 def test_step_by_step_equals_whole(options, has_memory):
     decoder, given = ka.TransformerDecoder(2, 12, 2, **options), (MEMORY, REAL) * has_memory
     whole, weights = numpy(decoder(X, *given, return_attention_scores=True))

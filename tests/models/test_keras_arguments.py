@@ -151,10 +151,10 @@ def saving_callbacks(name):
 
 
 def cases():
-    """Compiling is slow, so the backends that do it take each argument with two models."""
+    """Compiling is slow, so the backends that do it take each argument with one model."""
     for row, argument in enumerate(REFUSED):
         for column, name in enumerate(ka.available("model")):
-            is_sampled = (column - 2 * row) % len(CASES) in (0, 5)
+            is_sampled = (column - 2 * row) % len(CASES) == 0
             marks = [pytest.mark.slow] + [pytest.mark.once] * (not is_sampled)
             yield pytest.param(argument, name, marks=marks)
 

@@ -46,12 +46,14 @@ def test_every_class_that_a_file_can_name_is_in_a_stored_file():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_recipes_model_gives_its_output(name):
     model = keras.saving.load_model(STORED / name / "model.keras")
+    if not ka.backend.HAS_XLA:  # Keras takes a file's request for XLA as one for `torch.compile`
+        model.jit_compile = False
     saved_runs.check_outputs(model, STORED / name / "expected.npz")
 
 
 def resumed_runs():
-    """Compiling all of them takes TensorFlow five minutes, so most wait for `test-thorough`."""
-    is_slow = keras.backend.backend() == "tensorflow"
+    """Compiling all of them takes minutes, so only PyTorch resumes each before `test-thorough`."""
+    is_slow = ka.backend.HAS_XLA
     for name in NAMES:
         is_usual = "som" in name or name in ("translate", "tag", "gan-of-a-table", "pix2pix")
         yield pytest.param(name, marks=[pytest.mark.thorough] * (is_slow and not is_usual))

@@ -104,20 +104,21 @@ class CategoryColumn(NumberColumn):
             ascending=False, kind="stable"
         )
         self.has_other = len(counts) > MOST_CATEGORIES
-        kept = common.index[: MOST_CATEGORIES - self.has_other]
+        kept = common.index[: MOST_CATEGORIES - 1] if self.has_other else common.index
         if isinstance(values.dtype, pd.CategoricalDtype):
             kept, self.is_ordered = kept.sort_values(), bool(values.dtype.ordered)
         self.values = [*map(_plain, kept)]
 
     @property
+    def categories(self) -> list[Any]:
+        return [*self.values, OTHER] if self.has_other else self.values
+
+    @property
     def feature_names(self) -> list[str]:
-        return [f"{self.name}={value}" for value in [*self.values, *[OTHER][: self.has_other]]]
+        return [f"{self.name}={value}" for value in self.categories]
 
     def encode(self, values: pd.Series) -> np.ndarray:
-        known, width = (
-            category_names(pd.Series(self.values, dtype=object))[1],
-            len(self.feature_names),
-        )
+        known, width = category_names(pd.Series(self.values, dtype=object))[1], len(self.categories)
         places, (codes, names) = {name: i for i, name in enumerate(known)}, category_names(values)
         if not self.has_other and (unseen := [name for name in names if name not in places]):
             warnings.warn(
@@ -131,10 +132,9 @@ class CategoryColumn(NumberColumn):
     def decode(self, features: np.ndarray) -> pd.Series:
         is_unknown = np.isnan(features).any(axis=1) | (np.abs(features).max(axis=1) < 1e-3)
         codes = np.where(is_unknown, -1, features.argmax(axis=1))
-        names = [*self.values, *[OTHER][: self.has_other]]
         if self.dtype == "category":
-            return pd.Series(pd.Categorical.from_codes(codes, names, self.is_ordered))
-        values = pd.Series(np.array([*names, np.nan], object)[codes])
+            return pd.Series(pd.Categorical.from_codes(codes, self.categories, self.is_ordered))
+        values = pd.Series(np.array([*self.categories, np.nan], object)[codes])
         return values if (values == OTHER).any() else self.with_dtype(values)
 
 

@@ -102,10 +102,12 @@ class Schema:
         """
         saved = self.columns if self.has_header else []
         given = [*(str(x) for x in roles.values() if x is not None), *names, *saved]
-        known = " ".join(_NAMES[role] for role in roles) + f" {_LANGUAGES}" * ("source" in roles)
+        known = [name for role in roles for name in _NAMES[role].split()]
+        if "source" in roles:
+            known += _LANGUAGES.split()
         options = {"header": None, "encoding": None, "guess": self.has_header, **options}
         fixed = options.pop("columns", None)  # of a format that needs no header
-        table = open_table(path, given=given, known=known.split(), **options)
+        table = open_table(path, given=given, known=known, **options)
         if fixed:
             table = Table(table.source, [*fixed], table.cells, [], True, table.delimiter)
         percent = 1 if self.version == 1 else 100

@@ -251,10 +251,8 @@ class Table:
         if found := (min(marks) if len(marks) == 1 else self.shown_decimal or self.saved_decimal):
             return found
         # Whole numbers beside 1.234 speak for thousands, and a file's delimiter for one reading.
-        cell, has_whole = (
-            self.strings(column).iloc[row],
-            any(x.lstrip("-").isdigit() for x in cells),
-        )
+        cell = self.strings(column).iloc[row]
+        has_whole = any(x.lstrip("-").isdigit() for x in cells)
         if "." in cell and (self.delimiter == "," or not (has_whole or self.delimiter == ";")):
             return "."
         doubt = f"{self._place(column, row)}, and no cell shows whether that mark is a decimal one"

@@ -95,16 +95,12 @@ class TransformerStack(keras.Layer):
         options = {"dtype": self.dtype_policy}
         of_heads: Config = {"score": score, "alignment": alignment, "dropout": attention_dropout}
         of_heads |= {"key_dim": key_dim, "num_key_value_heads": num_key_value_heads, **options}
-        of_self: Config = {
-            "position": None if self.adds_sinusoids else position,
-            "name": "self_attention",
-        }
+        of_heads |= {"position": None if self.adds_sinusoids else position}
+        of_heads |= {"sliding_window": sliding_window, "name": "self_attention"}
         seeds = np.random.default_rng(self.seed).integers(2**30, size=(num_layers, 2)).tolist()
         self.blocks = [
             TransformerBlock(
-                MultiHead(
-                    num_heads, sliding_window=sliding_window, seed=own, **of_self, **of_heads
-                ),
+                MultiHead(num_heads, seed=own, **of_heads),
                 units,
                 feed_forward_dim or 4 * units,
                 dropout,
