@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests compare all three backends. These are the versions that they are run on.
-DEVELOPMENT := -e '.[jax,onnx,dev,docs]' jax==0.10.2 torch==2.13.0
+DEVELOPMENT := --use-pep517 -e '.[jax,onnx,pretrained,tensorboard,dev,docs]' jax==0.10.2 torch==2.13.0
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
@@ -70,7 +70,6 @@ docs: .venv/installed-dev
 # A peer that cannot be installed does not stop the run: the table says that it is missing.
 bench: .venv/installed-dev
 	-$(BIN)/pip install --quiet fastersom
-	-$(BIN)/pip install --quiet -e '.[pretrained]'
 	-$(MAKE) .venv-joeynmt/installed
 	$(BIN)/python benchmarks/bench.py --publish
 
@@ -82,7 +81,7 @@ bench: .venv/installed-dev
 .venv-lowest/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\([a-z-]*\)>=\([0-9.]*\).*/\1==\2/p' $< >.venv-lowest/lowest.txt
-	.venv-lowest/bin/pip install --quiet -c .venv-lowest/lowest.txt -e '.[dev]' torch==2.13.0
+	.venv-lowest/bin/pip install --quiet --use-pep517 -c .venv-lowest/lowest.txt -e '.[dev]' torch==2.13.0
 	touch $@
 
 .venv-addons/installed:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import attention_speed
 import bench_report
+import fine_tuning_speed
 import gan_speed
 import glimpse_speed
 import growth_speed
@@ -31,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "blocks": long_attention.blocks,
     "block-memory": long_attention.block_memory,
     "generation": long_attention.generation,
+    "fine-tuning": fine_tuning_speed.step,
     "concat": attention_speed.concat,
     "gan": gan_speed.step,
     "windows": attention_speed.windows,

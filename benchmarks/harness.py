@@ -31,6 +31,8 @@ class Setup:
     """Make up data of the real sets' shapes, and need no files."""
     multi30k: Path = Path(os.environ.get("KERAS_ATTN_DATA", "data"), "multi30k", "tok")
     """Multi30k's tokenized files."""
+    sst2: Path = Path(os.environ.get("KERAS_ATTN_DATA", "data"), "sst2", "stsa.binary.train")
+    """SST-2's training sentences."""
     fashion_mnist: Path = Path("/usr/share/datasets/fashion-mnist")
     """Fashion-MNIST's files. This is where Debian's dataset-fashion-mnist puts them."""
     joeynmt: Path = Path(".venv-joeynmt/bin/python")

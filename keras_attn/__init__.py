@@ -26,6 +26,7 @@ from keras_attn import (
     testing,
 )
 from keras_attn._core import old_paths
+from keras_attn.data.preprocessing.pretrained_tokenizer import PretrainedTokenizer
 from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.distributing import distribute
@@ -39,6 +40,7 @@ from keras_attn.layers.attention.multi_head import MultiHead, SelfAttention
 from keras_attn.layers.recurrent.attention_decoder import AttentionDecoder
 from keras_attn.layers.recurrent.ntm_cell import NTMCell
 from keras_attn.layers.som import SOMLayer
+from keras_attn.layers.text.crf import CRF
 from keras_attn.layers.transformer.stacks import TransformerDecoder, TransformerEncoder
 from keras_attn.layers.vision.augmentation import DiffAugment
 from keras_attn.layers.vision.glimpse import GlimpseNetwork, GlimpseSensor
@@ -51,10 +53,11 @@ from keras_attn.models.som import SOM
 from keras_attn.models.som.deep_som import DeepSOM
 from keras_attn.models.som.som import CompetitiveLearning
 from keras_attn.models.text.language_model import LanguageModel
-from keras_attn.models.text.tagger import Tagger
+from keras_attn.models.text.tagger import Entity, Tagger
 from keras_attn.models.text.text_classifier import TextClassifier
 from keras_attn.models.vae import VAE
 from keras_attn.models.vae.vae import CVAE
+from keras_attn.models.warm_start import warm_start
 from keras_attn.registry import available, get, register
 from keras_attn.saving import as_float32, load_model
 
@@ -62,6 +65,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CGAN",
+    "CRF",
     "CVAE",
     "GAN",
     "SOM",
@@ -75,6 +79,7 @@ __all__ = [
     "CopyAttention",
     "DeepSOM",
     "DiffAugment",
+    "Entity",
     "GatedAttention",
     "GlimpseNetwork",
     "GlimpseSensor",
@@ -83,6 +88,7 @@ __all__ = [
     "LuongAttention",
     "MultiHead",
     "NTMCell",
+    "PretrainedTokenizer",
     "RecurrentAttentionModel",
     "SOMLayer",
     "SelfAttention",
@@ -119,6 +125,7 @@ __all__ = [
     "schedules",
     "scores",
     "testing",
+    "warm_start",
 ]
 
 

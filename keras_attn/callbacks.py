@@ -18,13 +18,14 @@ from keras_attn._core.types import FilePath
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.distributing import is_first
 from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.metrics.tags import entity_scores
 from keras_attn.metrics.text import translation_scores
 from keras_attn.plotting.samples import check_images, image_grid
 from keras_attn.saving import check_whole
 
-__all__ = ["Checkpoint", "SampleGrid", "StopOnNaN", "TranslationScores"]
+__all__ = ["Checkpoint", "SampleGrid", "StopOnNaN", "TagScores", "TranslationScores"]
 
-_MINIMIZED = ("loss", "perplexity", "error")
+_MINIMIZED = ("loss", "perplexity", "error", "distance")
 _NAMES_OF_IDS = ("labels", "tags", "classes", "tokenizer", "source_tokenizer", "target_tokenizer")
 
 
@@ -53,7 +54,7 @@ class Checkpoint(keras.callbacks.Callback):
         monitor: The log that ranks the epochs, or several, of which the later ones break ties. By
             default the latest model is the best.
         mode: Whether the `"min"` or the `"max"` is best. With `"auto"`, a name that ends in
-            `loss`, `perplexity` or `error` is minimized, and any other maximized.
+            `loss`, `perplexity`, `error` or `distance` is minimized, and any other maximized.
 
     Attributes:
         history: The logs of each epoch so far, with its number from 1 as `epoch`.
@@ -199,6 +200,26 @@ class TranslationScores(keras.callbacks.Callback):
         lowercase = self.model.target_tokenizer.lowercase
         scores = translation_scores(translations, self.target, lowercase=lowercase)
         logs.update({f"val_{name}": value for name, value in scores.items()})
+
+
+class TagScores(keras.callbacks.Callback):
+    """Adds a tagger's entity-level `val_f1` to the logs of each epoch.
+
+    List it before the callbacks that monitor it, and give those `mode="max"`.
+
+    Args:
+        sentences: Validation sentences, as `Tagger.tag` takes them.
+        tags: Their tags, such as `B-PER`.
+    """
+
+    def __init__(self, sentences: Iterable[Any], tags: Iterable[Sequence[str]]) -> None:
+        super().__init__()
+        self.sentences = list(sentences)
+        self.tags = [own.split() if isinstance(own, str) else own for own in tags]
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        scores = entity_scores(self.model.tag(self.sentences), self.tags)
+        logs["val_f1"] = float(scores.loc["micro average", "f1"])
 
 
 class StopOnNaN(keras.callbacks.Callback):

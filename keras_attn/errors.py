@@ -1,6 +1,8 @@
 """The error for mistakes that the caller can correct, and checks of arguments."""
 
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 __all__ = ["InputError"]
 
@@ -34,6 +36,15 @@ def check_seed(seed: int) -> None:
     """Raise `InputError` for a seed outside the range that all backends accept."""
     if not 0 <= seed < 2**30:
         raise InputError(f"`seed` must be from 0 to {2**30 - 1}. Received: {seed!r}")
+
+
+def import_extra(module: str, extra: str, user: str) -> Any:
+    """Import an optional dependency, or say which extra of the package `user` needs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0].replace("_", "-")
+        raise InputError(f"{user} needs {package}: install keras-attn[{extra}].") from error
 
 
 def listed(names: Iterable[object], most: int = 20) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_attn._core.types import FilePath
+from keras_attn._core.types import Config, FilePath
 from keras_attn.backend import keras_internals
 from keras_attn.errors import InputError
 
@@ -71,23 +71,26 @@ def as_float32(model: keras.Model) -> Any:
         An uncompiled copy with the same weights.
     """
     config = {**keras.saving.serialize_keras_object(model), "compile_config": None}
-    unregistered = {
-        type(layer).__name__: type(layer)
-        for layer in (model, *keras_internals.sublayers(model))
-        if type(layer).__module__.partition(".")[0] not in ("keras", "keras_attn")
-    }
     policy = keras.config.dtype_policy()
     keras.config.set_dtype_policy("float32")
     try:
-        copy = keras.saving.deserialize_keras_object(
-            _without_mixed_policies(config), unregistered, safe_mode=False
-        )
+        copy = rebuild(model, _without_mixed_policies(config))
     finally:
         keras.config.set_dtype_policy(policy)
     with tempfile.TemporaryDirectory() as folder:  # a file also holds how layers are quantized
         model.save_weights(path := Path(folder, "model.weights.h5"))
         copy.load_weights(path)
     return copy
+
+
+def rebuild(model: keras.Model, config: Config) -> Any:
+    """Make a model from a changed copy of its config, even if it has a user's own layers."""
+    unregistered = {
+        type(layer).__name__: type(layer)
+        for layer in (model, *keras_internals.sublayers(model))
+        if type(layer).__module__.partition(".")[0] not in ("keras", "keras_attn", "keras_hub")
+    }
+    return keras.saving.deserialize_keras_object(config, unregistered, safe_mode=False)
 
 
 def _without_mixed_policies(config: Any, key: str = "") -> Any:

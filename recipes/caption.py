@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from keras_attn_recipes._runner import Recipe, Training, flags, program, say, schedule
-from keras_attn_recipes._runner.generation import CONTROLS, GenerationOptions, n_best_lines
+from keras_attn_recipes._runner.generation import (
+    CONTROLS,
+    OF_ARCHITECTURE,
+    GenerationOptions,
+    architecture_of,
+    n_best_lines,
+)
 from keras_attn_recipes._runner.splits import sample_rows
 from keras_attn_recipes._runner.texts import as_lines
 
@@ -20,6 +26,8 @@ from keras_attn.data.io.images import find_images
 from keras_attn.data.readers.captions import has_split
 from keras_attn.errors import InputError, check_positive
 from keras_attn.metrics.text import plain_words
+
+_MANY_CAPTIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,8 @@ class Options(GenerationOptions, Training):
         "n_best",
         *CONTROLS,
     )
+    for_new_model = (*Training.for_new_model, *OF_ARCHITECTURE, "backbone", "tokens", "units")
+    for_new_model += ("layers", "cell", "dropout")
 
     def idle(self) -> flags.Idle:
         reads_captions = self.reads_examples or self.score_pairs
@@ -117,7 +127,13 @@ class Caption(Recipe):
 
     def check_model(self) -> None:
         if self.model.backbone is None:
-            raise InputError(f"{self.options.model} has no backbone, so it cannot read photos.")
+            raise InputError(f"{self.options.saved} has no backbone, so it cannot read photos.")
+        if self.options.init:
+            self.adopt_options(architecture=architecture_of(self.model))
+
+    def additions(self, training: Listing) -> dict[str, Any]:
+        texts = [plain_words(text) for _, own in training for text in own]
+        return {"texts": texts, "min_count": 4 if len(texts) > _MANY_CAPTIONS else 1}
 
     def source(self, split: str) -> Any:
         data = self.options.data
@@ -149,7 +165,7 @@ class Caption(Recipe):
     def build(self, training: Listing) -> ka.Captioner:
         options, resumed = self.options, self.folder.resumed
         texts = [plain_words(text) for _, own in training for text in own]
-        is_large = len(texts) > 10_000
+        is_large = len(texts) > _MANY_CAPTIONS
         min_count = 4 if is_large else 1
         # With a residual connection and tied embeddings, a new model predicts the word that it
         # has just read, and small data give too few updates to unlearn that. A run whose settings

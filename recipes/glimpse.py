@@ -59,10 +59,20 @@ class Options(Training):
     learning_rate: float = 0.003
 
     with_model = ("task", "image_size", "paths", "batch_size")
+    for_new_model = (
+        *Training.for_new_model,
+        "canvas",
+        "glimpses",
+        "size",
+        "scales",
+        "units",
+        "reward",
+        "sigma",
+    )
 
     def idle(self) -> flags.Idle:
         is_plain = self.task == "plain"
-        reads_images = self.data or (self.model and not is_plain)
+        reads_images = not is_plain if self.saved else self.data
         return {
             **flags.unless(not is_plain, "--task is plain", "canvas"),
             **flags.unless(is_plain, f"--task {self.task} places the images itself", "shift"),
@@ -96,7 +106,16 @@ class Glimpse(Recipe):
         longest = self.options.image_size
         if split != "train":
             return self.reader(longest=longest, image_shape=self.image_shape)(str(source), split)
-        data = self.reader(longest=longest)(source) if source else ka.data.read_small_digits()
+        reader = self.reader(longest=longest, image_shape=self.model and self.image_shape)
+        data = reader(source) if source else ka.data.read_small_digits()
+        if self.options.init:
+            self.classes = [*dict.fromkeys([*self.classes, *data.class_names])]
+            self.image_shape = data.values.shape[1:]
+            if (shape := self.scenes(data.values[:1]).shape[1:]) != tuple(self.model.image_shape):
+                raise InputError(
+                    f"{self.options.init} takes images of {self.model.image_shape}, not {shape}."
+                )
+            return data
         self.classes, self.image_shape = data.class_names, data.values.shape[1:]
         self.say_notes(data)
         canvas = self.options.canvas or round(max(self.image_shape[:2]) * 60 / 28)
@@ -146,6 +165,10 @@ class Glimpse(Recipe):
         )
         model.build((None, *shape[1:]))
         return model
+
+    def additions(self, data: ka.data.Examples) -> dict[str, Any]:
+        is_unchanged = len(self.classes) == self.model.num_classes
+        return {} if is_unchanged else {"classes": self.classes}
 
     def train(self, training: Labelled, validation: Labelled) -> None:
         self.adapt_to_small_data(len(training[0]), updates=3000)

@@ -7,7 +7,13 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.generation import CONTROLS, GenerationOptions, n_best_lines
+from keras_attn_recipes._runner.generation import (
+    CONTROLS,
+    OF_ARCHITECTURE,
+    GenerationOptions,
+    architecture_of,
+    n_best_lines,
+)
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import tyro
@@ -113,6 +119,7 @@ class Options(GenerationOptions, TextOptions):
 
     with_model = ("task", "unit", "columns", "temperature", "top_k", "top_p", "max_length")
     with_model += ("batch_size", "beam_size", "length_penalty", "stop", "n_best", *CONTROLS)
+    for_new_model = (*TextOptions.for_new_model, *OF_ARCHITECTURE, "score", "alignment", "context")
 
     def idle(self) -> flags.Idle:
         of_attention = ("score", "alignment", "heads")
@@ -129,7 +136,7 @@ class Options(GenerationOptions, TextOptions):
             **flags.unless(
                 generates, "nothing is generated", *of_sampling, "beam_size", "stop", *CONTROLS
             ),
-            **({} if self.model else whole.idle_for_task()),
+            **({} if self.saved else whole.idle_for_task()),
             **super().idle(),
         }
 
@@ -156,7 +163,7 @@ class Options(GenerationOptions, TextOptions):
             raise InputError("--task text needs --data, a text file to learn from.")
         if self.cell == "none" == self.attention:
             raise InputError("With --cell none the model is all attention, so it cannot have none.")
-        if task == "text" and len(self.columns) > 1 and not self.model:
+        if task == "text" and len(self.columns) > 1 and not self.saved:
             raise InputError("--task text reads one column. For pairs, give --task translation.")
         check_positive(max_length=self.max_length, beam_size=self.beam_size)
         check_length_penalty(self.length_penalty)
@@ -185,9 +192,18 @@ class LanguageModeling(TextRecipe):
         options, reserved = self.options, self.model.tokenizer.reserved
         tasks = [task for task, mark in SEPARATORS.items() if mark in reserved] or ["text"]
         if flags.was_typed("task") and options.task not in tasks:
-            raise InputError(f"{options.model} was not trained for --task {options.task}.")
-        self.options = replace(options, task="translation" if self.separator else "text")
+            raise InputError(f"{options.saved} was not trained for --task {options.task}.")
+        task = "translation" if self.separator else "text"
+        if options.init:
+            self.adopt_options(
+                task=task if options.data else tasks[0], architecture=architecture_of(self.model)
+            )
+        else:
+            self.options = replace(options, task=task)
         flags.refuse_idle(self.options, self.options.idle_for_task())
+
+    def additions(self, training: Examples) -> Config:
+        return {"texts": [*map(" ".join, training)], "min_count": self.options.min_count}
 
     def source(self, split: str) -> Any:
         is_generated = self.options.task == "arithmetic" and not self.options.model

@@ -41,6 +41,7 @@ class Options(Run):
     learning_rate: float = 0.003
 
     with_model = ("task", "length", "test_length", "batch_size")
+    for_new_model = (*Run.for_new_model, "cell", "units", "controller", "memory_shape", "heads")
 
     def idle(self) -> flags.Idle:
         of_the_machine = ("controller", "memory_shape", "heads")
@@ -64,7 +65,7 @@ class Memory(Recipe):
         return length, self.options.test_length or 2 * length
 
     def check_model(self) -> None:
-        path, task, known = self.options.model, self.options.task, self.model.name
+        path, task, known = self.options.saved, self.options.task, self.model.name
         if known != task:
             advice = f" Add --task {known}." if known in ("copy", "recall") else ""
             raise InputError(f"{path} was not trained for --task {task}.{advice}")

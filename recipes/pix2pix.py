@@ -65,7 +65,7 @@ class Pix2Pix(GeneratingRecipe):
 
     def check_model(self) -> None:
         if len(self.model.condition_shape) != 3:
-            raise InputError(f"{self.options.model} was not trained with images as its condition.")
+            raise InputError(f"{self.options.saved} was not trained with images as its condition.")
 
     def source(self, split: str) -> tuple[str, ...]:
         data = self.options.data
@@ -75,7 +75,7 @@ class Pix2Pix(GeneratingRecipe):
     def read(self, sources: tuple[str, ...], split: str) -> ImagePairs:
         shared: Config = {"on_unreadable": self.skip_photo, "schema": self.schema, "stream": True}
         read = partial(ka.data.read_image_pairs, *sources, reverse=self.options.reverse, **shared)
-        if split != "train":
+        if self.model:
             shapes = self.model.condition_shape, self.model.sample_shape
             return read(split=split, longest=max(shapes[1][:2]), shapes=shapes)
         data = read(longest=self.options.size)

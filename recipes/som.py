@@ -93,9 +93,18 @@ class Options(Training):
     """Keras' dtype policy, for the autoencoder. A map's distances are always in float32."""
 
     with_model = ("label", "drop", "type", "text", "header", "decimal")
+    for_new_model = (
+        *Training.for_new_model,
+        "shape",
+        "lattice",
+        "neighborhood",
+        "algorithm",
+        "distance",
+    )
+    for_new_model += ("standardize", "subsample", "autoencoder", "units")
 
     def idle(self) -> flags.Idle:
-        of_networks = ("units", "learning_rate", "precision")
+        of_networks = () if self.init else ("units", "learning_rate", "precision")
         return {
             **flags.unless(self.autoencoder, "it is for --autoencoder", *of_networks),
             **flags.unless(not self.autoencoder, "--autoencoder trains by gradient", "algorithm"),
@@ -136,6 +145,7 @@ class Options(Training):
 
 class Map(Recipe):
     name, model_class = "som", PrototypeModel
+    keeps_objective = True
     options: Options
 
     def __init__(self, options: Options) -> None:
@@ -146,7 +156,6 @@ class Map(Recipe):
         columns = options.label, options.drop, options.text
         self.reader = Reader(*columns, header, options.encoding, decimal=decimal, stream=True)
         self.reader = replace(self.reader, on_unreadable=self.skip_photo)
-        self.curves = ["loss" if options.autoencoder else "quantization_error"]
 
     @property
     def writes_files(self) -> bool:
@@ -154,9 +163,26 @@ class Map(Recipe):
 
     def check_model(self) -> None:
         if isinstance(self.model, ka.CompetitiveLearning):
-            raise InputError(f"{self.options.model} has no lattice, so it is not a map.")
+            raise InputError(f"{self.options.saved} has no lattice, so it is not a map.")
         self.suit_reader(self.model, self.model.row_shape)
         apply_types(self.options.type, self.model.table_encoder, self.model.columns or ())
+        if self.options.init:
+            is_deep = isinstance(self.model, ka.DeepSOM)
+            flags.refuse_idle(
+                self.given, flags.unless(is_deep, "it has no autoencoder", "learning_rate")
+            )
+            self.adopt_options(autoencoder=is_deep)
+
+    def start_from_saved(self, data: Examples) -> PrototypeModel:
+        model = super().start_from_saved(data)
+        compile_map(model, data, self.options)
+        return model
+
+    def additions(self, data: Examples) -> Config:
+        sigma = self.options.sigma
+        if sigma and self.options.autoencoder:
+            return {"sigma": falling_radius(sigma, count_steps(data, self.options))}
+        return {"sigma": sigma} if sigma else {}
 
     def suit_reader(self, model: PrototypeModel, shape: Shape) -> None:
         """Make the reader give what the model takes."""
@@ -178,7 +204,7 @@ class Map(Recipe):
 
     def read(self, source: FilePath | None, split: str) -> Examples:
         options, reader = self.options, replace(self.reader, schema=self.schema)
-        if split == "train" and options.standardize and self.schema.version > 1:
+        if not self.model and options.standardize and self.schema.version > 1:
             reader = replace(reader, types=parse_types(options.type))
         found = reader(source, split) if source else ka.data.generate_clusters(600, options.seed)
         if split == "train":
@@ -223,7 +249,7 @@ class Map(Recipe):
             distance = options.distance or ("cosine" if has_words else "euclidean")
             common |= options.pick("algorithm", "sigma", "subsample")
             model = ka.SOM(distance=distance, **common)
-            model.compile()
+        compile_map(model, data, options)
         self.suit_reader(model, data.values.shape[1:])
         return model
 
@@ -233,13 +259,18 @@ class Map(Recipe):
         x = batches = model.vectorizer(data.values) if model.vectorizer else data.values
         if model.table_encoder:
             x = batches = model.table_encoder.features(x)
-        model.adapt(x)
+        if not options.init:
+            model.adapt(x)
         if data.kind in _TABLES:
             note_odd_columns(as_frame(data))
         rows, columns = model.shape
         if len(data.values) < rows * columns:
             say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
-        say(f"{len(data.values):,} examples on a {options.lattice} map of {rows}x{columns}")
+        lattice = "saved map" if options.init else f"{options.lattice} map"
+        say(f"{len(data.values):,} examples on a {lattice} of {rows}x{columns}")
+        self.curves = ["loss" if options.autoencoder else "quantization_error"]
+        if options.patience:
+            self.monitor = (f"{'val_' if validation else ''}{self.curves[0]}",)
         epochs, size = lengths(data, options)
         fit_options: Config = {"batch_size": size, "shuffle": True}
         if options.autoencoder:  # which would get Keras' shuffling, and that cannot be resumed
@@ -293,9 +324,24 @@ def lengths(data: Examples, options: Options) -> tuple[int, int | None]:
     return options.epochs or max(30, 1000 // ceil(len(data.values) / size)), size
 
 
-def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) -> ka.DeepSOM:
+def count_steps(data: Examples, options: Options) -> int:
     epochs, size = lengths(data, options)
-    steps = epochs * max(1, len(data.values) // (size or 1))
+    return epochs * max(1, len(data.values) // (size or 1))
+
+
+def falling_radius(ends: tuple[float, float], steps: int) -> Any:
+    return keras.optimizers.schedules.ExponentialDecay(ends[0], steps, ends[1] / ends[0])
+
+
+def compile_map(model: PrototypeModel, data: Examples, options: Options) -> None:
+    if options.autoencoder:
+        rate = schedule(options.learning_rate, count_steps(data, options), warmup=0.02)
+        model.compile(keras.optimizers.Adam(rate))
+    else:
+        model.compile()
+
+
+def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) -> ka.DeepSOM:
     if data.kind == "documents":
         width = len(common["vectorizer"].words)
     else:
@@ -308,18 +354,16 @@ def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) 
         encoder = ka.networks.mlp([*hidden, options.units], input_dropout=0.2 if width > 100 else 0)
         decoder = ka.networks.mlp([*hidden, width])
     distance = options.distance or ("cosine" if data.kind == "images" else "euclidean")
-    first, last = options.sigma or (max(common["shape"]) / 4, 0.2)
-    deep = ka.DeepSOM(
+    radii = options.sigma or (max(common["shape"]) / 4, 0.2)
+    return ka.DeepSOM(
         encoder,
         decoder,
         # Cosine distances are far smaller than squared Euclidean ones.
         loss_weight=0.02 if distance == "cosine" else 0.001,
-        sigma=keras.optimizers.schedules.ExponentialDecay(first, steps, last / first),
+        sigma=falling_radius(radii, count_steps(data, options)),
         distance=distance,
         **common,
     )
-    deep.compile(keras.optimizers.Adam(schedule(options.learning_rate, steps, warmup=0.02)))
-    return deep
 
 
 def note_odd_columns(frame: pd.DataFrame) -> None:

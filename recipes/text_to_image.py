@@ -58,14 +58,14 @@ class TextToImage(GeneratingRecipe):
     def check_model(self) -> None:
         if self.model.tokenizer is None:
             raise InputError(
-                f"{self.options.model} was not trained with sentences as its condition."
+                f"{self.options.saved} was not trained with sentences as its condition."
             )
 
     def source(self, split: str) -> str | None:
         return getattr(self.options, split)
 
     def read(self, source: str, split: str) -> Captioned:
-        shape = None if split == "train" else self.model.sample_shape
+        shape = self.model.sample_shape if self.model else None
         size, encoding = self.options.size, self.options.encoding
         return ka.data.read_captioned(
             source,
@@ -93,9 +93,8 @@ class TextToImage(GeneratingRecipe):
 
     def build(self, data: Captioned) -> ka.CGAN:
         options = self.options
-        min_count = 3 if len(data.captions) > 5000 else 1
         tokenizer = ka.Tokenizer.from_texts(
-            data.captions, min_count=min_count, lowercase=True, version=self.schema.version
+            data.captions, min_count=min_count(data), lowercase=True, version=self.schema.version
         )
         condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
         latent_dim, filters = options.latent_dim, options.filters
@@ -108,6 +107,9 @@ class TextToImage(GeneratingRecipe):
             augmentation=ka.DiffAugment(color=0.15),
             **options.model_arguments(),
         )
+
+    def additions(self, data: Captioned) -> dict[str, Any]:
+        return {"texts": data.captions, "min_count": min_count(data)}
 
     def train(self, training: Captioned, validation: Captioned | None) -> None:
         ids = self.model.encode_conditions(training.captions)[:, : self.options.max_length]
@@ -135,6 +137,10 @@ class TextToImage(GeneratingRecipe):
     def draw(self, sentences: list[str]) -> None:
         some = sentences[:: max(1, len(sentences) // 8)][:8]
         self.draw_grid("samples.png", np.split(self.generate(np.repeat(some, 6)), len(some)), some)
+
+
+def min_count(data: Captioned) -> int:
+    return 3 if len(data.captions) > 5000 else 1
 
 
 def first_captions(data: Captioned) -> list[str]:

@@ -7,12 +7,19 @@ from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from keras_attn_recipes._runner import flags, say
-from keras_attn_recipes._runner.generation import CONTROLS, GenerationOptions, n_best_lines
+from keras_attn_recipes._runner.generation import (
+    CONTROLS,
+    OF_ARCHITECTURE,
+    GenerationOptions,
+    architecture_of,
+    n_best_lines,
+)
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe, as_lines, columns_of
 
 import tyro
 
 import keras_attn as ka
+from keras_attn._core.types import Config
 from keras_attn.decoding.options import check_length_penalty
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.seq2seq.hypothesis import Hypothesis, check_lengths
@@ -138,6 +145,15 @@ class Options(GenerationOptions, TextOptions):
         "n_best",
         *CONTROLS,
     )
+    for_new_model = (*TextOptions.for_new_model, *OF_ARCHITECTURE, *_RECURRENT_ONLY, "score")
+    for_new_model += (
+        "alignment",
+        "copy",
+        "copy_mode",
+        "coverage",
+        "encoder_layers",
+        "label_smoothing",
+    )
 
     def idle(self) -> flags.Idle:
         feeds = self.attention in ("luong", "multi_head")
@@ -149,7 +165,7 @@ class Options(GenerationOptions, TextOptions):
                 decodes, "nothing is translated", "beam_size", "length_penalty", *CONTROLS
             ),
             **flags.unless(has_heads, "it is for --attention multi_head", "heads"),
-            **flags.unless(self.copy, "it is for --copy", "word_dropout"),
+            **flags.unless(self.copy or self.init, "it is for --copy", "word_dropout"),
             **flags.unless(feeds, f"--attention is {self.attention}", "input_feeding"),
             **flags.unless(self.beam_size > 1, "a beam of 1 has nothing to rank", "length_penalty"),
             **super().idle(),
@@ -203,6 +219,22 @@ class Translate(TextRecipe):
     @property
     def writes_files(self) -> bool:
         return bool(self.options.out or not self.options.model)
+
+    def check_model(self) -> None:
+        if self.options.init:
+            model = self.model
+            self.adopt_options(
+                architecture=architecture_of(model),
+                copy=model.copier is not None,
+                tokens=model.source_tokenizer.tokens,
+            )
+            flags.refuse_idle(
+                self.given, flags.unless(model.copier, "the model does not copy", "word_dropout")
+            )
+
+    def additions(self, training: Examples) -> Config:
+        sources, targets = columns_of(training)
+        return {"texts": sources, "targets": targets, "min_count": self.options.min_count}
 
     def read(self, files: tuple[str, ...], split: str) -> Examples:
         options = self.options

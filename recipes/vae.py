@@ -67,7 +67,8 @@ class VAE(SampleRecipe):
         # collapse: every generated row is then the same.
         kl_weight = 0.25 if self.model.table_encoder else 1.0
         optimizer = self.adam(self.options.epochs * len(batches), beta_1=0.9)
-        self.model.compile(optimizer, kl_weight=kl_weight)
+        # The model of --init is compiled, and keeps its objective.
+        self.model.compile(optimizer, **({} if self.model.compiled else {"kl_weight": kl_weight}))
 
     def predict(self, data: Any) -> None:
         """Generate samples, and reconstruct any of --input."""

@@ -20,6 +20,7 @@ from keras_attn.data.readers.parallel import hold_out, read_parallel
 from keras_attn.data.readers.schema import Schema
 from keras_attn.data.readers.table import Table
 from keras_attn.data.readers.tagged import read_tagged
+from keras_attn.data.readers.vectors import read_vectors
 from keras_attn.data.synthetic.clusters import generate_clusters
 from keras_attn.data.synthetic.memory_tasks import EpisodeBatches, Episodes, generate_episodes
 from keras_attn.data.synthetic.texts import generate_arithmetic, generate_dates, generate_reviews
@@ -65,6 +66,7 @@ __all__ = [
     "read_small_digits",
     "read_table",
     "read_tagged",
+    "read_vectors",
     "scatter",
     "store_images",
 ]

@@ -1,5 +1,6 @@
 """Measures of quality, on strings and arrays."""
 
+from keras_attn.metrics.classes import class_scores, confusion_matrix, regression_scores
 from keras_attn.metrics.perplexity import Perplexity
 from keras_attn.metrics.samples import (
     frechet_distance,
@@ -7,7 +8,7 @@ from keras_attn.metrics.samples import (
     mode_coverage,
     precision_recall,
 )
-from keras_attn.metrics.tags import tag_scores
+from keras_attn.metrics.tags import entity_scores, tag_scores
 from keras_attn.metrics.text import bleu, caption_scores, chrf, exact_match, translation_scores
 
 __all__ = [
@@ -15,11 +16,15 @@ __all__ = [
     "bleu",
     "caption_scores",
     "chrf",
+    "class_scores",
+    "confusion_matrix",
+    "entity_scores",
     "exact_match",
     "frechet_distance",
     "kernel_distance",
     "mode_coverage",
     "precision_recall",
+    "regression_scores",
     "tag_scores",
     "translation_scores",
 ]

@@ -46,10 +46,13 @@ class CrossEntropyObjective:
         if self.has_padding:  # only a weighted metric learns where the padding is
             both = tree.flatten([x or [] for x in given.values()])
             metrics = {"metrics": None, "weighted_metrics": both}
-        adapted = {name: adapt_metrics(x, self.gives_logs) for name, x in metrics.items()}
+        adapted = {name: self.adapt_metrics(x) for name, x in metrics.items()}
         self.loss, self.metrics = loss, given
         self.loss_weight = 1.0 if weights[0] is None else weights[0]
         return options | adapted
+
+    def adapt_metrics(self, given: Any) -> Any:
+        return adapt_metrics(given, self.gives_logs)
 
     def class_factors(self, labels: Tensor, training: bool) -> Tensor:
         """Return what `class_weight` multiplies each loss by. Validation is not weighted."""
@@ -90,9 +93,40 @@ class CrossEntropyObjective:
             return nan_if_any(loss, ((ids < 0) | (ids >= ops.shape(y_pred)[-1])) & (weights > 0))
         if stock_losses.is_stock(self.loss):
             y, y_pred = stock_losses.stock_arguments(self.loss, ids, y_pred)
-        if getattr(self.loss, "reduction", None) != "sum":  # Keras' mean would count the padding
-            weights = weights / ops.maximum(batch_mean(ops.mean(terms.mask)), 1e-9)
-        return compiled_loss(None, y, y_pred, weights)
+        return compiled_loss(None, y, y_pred, self._without_padding(terms))
+
+    def _without_padding(self, terms: "LossTerms") -> Tensor:
+        """Return weights under which Keras' mean does not count the padding."""
+        if getattr(self.loss, "reduction", None) == "sum":
+            return terms.weights
+        return terms.weights / ops.maximum(batch_mean(ops.mean(terms.mask)), 1e-9)
+
+
+class DenseObjective(CrossEntropyObjective):
+    """For targets that are shaped like the predictions, which Keras' losses take as they are."""
+
+    def adapt_metrics(self, given: Any) -> Any:
+        return given or None
+
+    def class_factors(self, labels: Tensor, training: bool) -> Tensor:
+        return 1.0  # a row has several labels, so the head's loss weighs them
+
+    def reduce(
+        self,
+        y: Tensor,
+        y_pred: Tensor,
+        terms: "LossTerms",
+        added_losses: list[Tensor],
+        compiled_loss: Callable[..., Tensor],
+    ) -> Tensor:
+        if self.loss is None:
+            return self.loss_weight * terms.mean() + sum_losses(added_losses)
+        if self.class_weights is not None:
+            raise InputError(
+                "With several labels to a text, `class_weight` needs the built-in loss."
+            )
+        y = ops.reshape(y, ops.shape(y_pred))
+        return compiled_loss(None, y, y_pred, self._without_padding(terms))
 
 
 class LossTerms(NamedTuple):

@@ -5,7 +5,6 @@ import warnings
 from contextlib import suppress
 from math import ceil, isqrt
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -15,6 +14,7 @@ from keras_attn import backend
 from keras_attn.errors import InputError
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
+from keras_attn.networks.presets import load_backbone
 
 
 def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequential:
@@ -55,19 +55,8 @@ def pretrained_grid(
     Raises:
         InputError: If keras-hub is not installed, or the preset cannot be loaded.
     """
-    try:
-        import keras_hub
-    except ImportError as error:
-        raise InputError(f"{preset} needs keras-hub: install keras-attn[pretrained].") from error
-    try:
-        backbone = keras_hub.models.Backbone.from_preset(preset)
-    except Exception as error:  # the loader has no common error class
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"The preset {preset} could not be loaded. Check its name. With no network, fetch "
-            f"its folder on another machine, and give that path in its place. The cause: {cause}"
-        ) from error
-    usual_size, mean, deviation = _preprocessing(keras_hub, preset)
+    backbone = load_backbone(preset)
+    usual_size, mean, deviation = _preprocessing(preset)
     given = keras.tree.flatten(backbone.input)[0]
     size = size or given.shape[1] or usual_size
     if given.shape[1] not in (None, size):
@@ -83,8 +72,10 @@ def pretrained_grid(
     return keras.Model(images, grid)
 
 
-def _preprocessing(keras_hub: Any, preset: str) -> tuple[int, np.ndarray, np.ndarray]:
+def _preprocessing(preset: str) -> tuple[int, np.ndarray, np.ndarray]:
     """Return a preset's image size, and the mean and the deviation of pixels from 0 to 1."""
+    import keras_hub
+
     with suppress(ValueError, OSError):  # a preset need not have a converter
         if (converter := keras_hub.layers.ImageConverter.from_preset(preset)) is not None:
             scale, offset = (np.ones(3) * x for x in (converter.scale or 1, converter.offset or 0))

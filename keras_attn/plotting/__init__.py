@@ -11,12 +11,14 @@ from keras_attn.plotting.maps import (
     u_matrix,
     word_map,
 )
-from keras_attn.plotting.page import shaded_page
+from keras_attn.plotting.page import entity_page, shaded_page
+from keras_attn.plotting.report import report_page
 from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_interpolation
 
 __all__ = [
     "class_map",
     "component_planes",
+    "entity_page",
     "glimpse_paths",
     "heat_map",
     "hit_map",
@@ -26,6 +28,7 @@ __all__ = [
     "learning_curves",
     "memory_heads",
     "prototype_images",
+    "report_page",
     "shaded_page",
     "u_matrix",
     "word_attention",

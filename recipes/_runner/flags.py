@@ -14,9 +14,34 @@ from keras_attn.errors import InputError
 Idle = dict[str, str]
 """Options that would do nothing, each with the rest of a sentence that says why."""
 
+PATHS = (
+    "data",
+    "validation",
+    "test",
+    "input",
+    "score_pairs",
+    "images",
+    "model",
+    "init",
+    "backbone",
+    "features",
+    "encoder",
+    "embeddings",
+)
+"""The options that may name files or folders to read."""
 _SOURCES = ("data", "validation", "test", "input", "score_pairs")
 # --data and --resume are here because they have an error of their own.
-_EVERY_MODEL_RUN = {*_SOURCES, "out", "model", "seed", "encoding", "distribute", "resume"}
+_EVERY_MODEL_RUN = {
+    *_SOURCES,
+    "out",
+    "model",
+    "seed",
+    "encoding",
+    "distribute",
+    "resume",
+    "init",
+    "config",
+}
 # Programs written for version 0.1.0 pass these with --model, and get a warning instead.
 WARNED_UNDER_MODEL = {"epochs", "learning_rate", "limit", "units", "cell", "dropout", "tokens"}
 WARNED_UNDER_MODEL |= {"attention", "score", "alignment", "copy", "loss", "lattice", "shape"}
@@ -27,15 +52,20 @@ DECIMALS = {"auto": None, "point": ".", "comma": ","}
 _ARGUMENTS = {"num_layers": "layers", "num_heads": "heads", "column": "label", "folder": "out"}
 _ARGUMENTS |= {"types": "type", "text": "columns"}
 _VALUES = {"True": "yes", "False": "no", '"."': "point", '","': "comma"}
+_VALUES |= {'"multi"': "multi", '"regression"': "regression"}
 
 _typed: set[str] = set()
 
 
+def names(arguments: Sequence[str]) -> set[str]:
+    """Return the flags of a command line, as names of options."""
+    return {x[2:].partition("=")[0].replace("-", "_") for x in arguments if x.startswith("--")}
+
+
 def note_typed(arguments: Sequence[str]) -> set[str]:
-    """Remember which flags a command line has, and give them as names of options."""
-    flags = (word[2:].partition("=")[0] for word in arguments if word.startswith("--"))
+    """Remember which flags a command line has, and give their `names`."""
     _typed.clear()
-    _typed.update(flag.replace("-", "_") for flag in flags)
+    _typed.update(names(arguments))
     return {*_typed}
 
 
@@ -77,8 +107,10 @@ def idle_in_any_recipe(options: Any, with_model: Sequence[str] | None) -> Idle:
     given = sources(options)
     files = [source for source in given if not Path(source).is_dir()]
     idle = unless(given, "no file is read", "encoding", "fine", "unit")
-    idle |= unless(files, "no table is read", "label", "text", "drop", "columns", "type")
+    idle |= unless(files, "no table is read", "label", "text", "pair", "drop", "columns", "type")
     idle |= unless(not all(map(is_tfds, files)), "no table is read", "header", "decimal")
+    if options.init:
+        idle |= dict.fromkeys(options.for_new_model, "the model of --init has its own")
     if options.model and with_model is not None:
         acting = {*_EVERY_MODEL_RUN, *WARNED_UNDER_MODEL, *with_model}
         others = (field.name for field in fields(options) if field.name not in acting)

@@ -19,6 +19,9 @@ from keras_attn.errors import InputError
 CHECKSUM = "crc32:"  # starts a setting that stands for data
 # A resumed run may change these, but then no longer ends as an unbroken one would.
 _MAY_CHANGE = ("epochs", "backend")
+# What the folders of version 0.1.0 do not say.
+_UNRECORDED: dict[str, Any] = {"architecture": "recurrent", "crf": False, "class_weight": "none"}
+_UNRECORDED |= dict.fromkeys(("init", "encoder", "embeddings", "pair"))
 # These belong to the run whatever their checksums, since resuming checks them as it reads them.
 _RECORDS = ("settings.json", "history.csv")
 
@@ -182,8 +185,11 @@ class RunFolder(OwnedFolder):
     def write_json(self, name: str, values: Mapping[str, Any]) -> None:
         self.write_text(name, json.dumps(values, indent=2, default=str) + "\n")
 
-    def keep_settings(self, settings: Mapping[str, Any]) -> None:
-        """Record what decides the result, and refuse to resume a run that had other settings."""
+    def keep_settings(self, settings: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+        """Write what decides the result, and refuse to resume a run that had other settings.
+
+        `record`, which says how the run was started, is written too, and is not compared.
+        """
         settings = json.loads(json.dumps({"recipe": self.name, **settings}, default=str))
         for name, value in settings.items():
             check_same(value, f"differ in --{name.replace('_', '-')}.")
@@ -192,10 +198,10 @@ class RunFolder(OwnedFolder):
         elif self.recorded:
             self._refuse_to_start_again()
         if is_first():
-            self.write_json("settings.json", settings)
+            self.write_json("settings.json", {**settings, **record})
 
     def _compare(self, settings: dict[str, Any]) -> None:
-        before = {"architecture": "recurrent", **self.recorded}  # which older folders do not say
+        before = _UNRECORDED | self.recorded
         changes = {
             name: _describe(name, before[name], value)
             for name, value in settings.items()

@@ -12,7 +12,8 @@ from keras_attn_recipes._runner.folder import RunFolder
 from keras_attn_recipes._runner.options import Training
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.recipe import Recipe
-from keras_attn_recipes._runner.training import schedule
+from keras_attn_recipes._runner.splits import rows_in_memory, sample_rows
+from keras_attn_recipes._runner.training import logging_also, schedule
 
 import keras
 import numpy as np
@@ -45,6 +46,8 @@ class GeneratingOptions(Training):
     least_batches: int = 500
     """The fewest batches in an epoch. Small data is repeated."""
 
+    for_new_model = (*Training.for_new_model, "size", "filters", "latent_dim")
+
     def idle(self) -> flags.Idle:
         return super().idle() | flags.unless(self.is_scored, "nothing is scored", "features")
 
@@ -67,6 +70,10 @@ class GANOptions(GeneratingOptions):
     """The discriminator's updates for each of the generator's."""
     average_decay: float = 0.995
     """The decay of the exponential moving average (EMA) of the generator's weights."""
+
+    for_new_model = (*GeneratingOptions.for_new_model, "loss", "penalty", "penalty_weight")
+    for_new_model += ("discriminator_steps", "average_decay", "augment", "packing")
+    for_new_model += ("l1_weight", "feature_weight", "mismatch_weight")
 
     def check(self) -> None:
         super().check()
@@ -102,7 +109,7 @@ class EpochGrids(ka.callbacks.SampleGrid):
 
 
 class GeneratingRecipe(Recipe):
-    outputs, inference_size = _OUTPUTS, 256
+    outputs, inference_size, keeps_objective = _OUTPUTS, 256, True
 
     def held_count(self, distinct: int) -> int:
         return 0
@@ -139,13 +146,16 @@ class GeneratingRecipe(Recipe):
 
     def compile_gan(self, batches: Sized, r1_weight: float | None = None, **kwargs: Any) -> None:
         options, steps = self.options, self.options.epochs * len(batches)
-        if options.discriminator_steps > steps:
+        if (ratio := self.model.discriminator_steps) > steps:
             raise InputError(
-                f"--discriminator-steps is {options.discriminator_steps}, so the generator would "
+                f"--discriminator-steps is {ratio}, so the generator would "
                 f"never be updated in the {steps:,} steps of this run."
             )
-        optimizers = self.adam(steps // options.discriminator_steps), self.adam(steps)
-        self.model.compile(*optimizers, options.loss, options.make_penalty(r1_weight), **kwargs)
+        optimizers = self.adam(steps // ratio), self.adam(steps)
+        if self.model.compiled:  # by --init, and new optimizers alone leave its objective as it is
+            self.model.compile(*optimizers)
+        else:
+            self.model.compile(*optimizers, options.loss, options.make_penalty(r1_weight), **kwargs)
 
     def fit_samples(self, batches: ka.data.SampleBatches, validation: Any, drawn: Any) -> None:
         """Train, and after each epoch draw samples of the conditions `drawn`."""
@@ -153,9 +163,34 @@ class GeneratingRecipe(Recipe):
         what = "x".join(map(str, shape)) + (" numbers" if len(shape) == 1 else "")
         say(f"{len(batches.samples):,} examples of {what}, in epochs of {len(batches):,} batches")
         data = {"data": (batches.samples, batches.conditions), "validation": validation}
-        grids = [EpochGrids(self.folder, drawn)] if len(shape) == 3 else []
+        callbacks = [EpochGrids(self.folder, drawn)] if len(shape) == 3 else []
+        if self.options.patience:
+            callbacks += self.rank_epochs(batches, validation)
         size = self.options.batch_size
-        self.fit(batches, validation, data, callbacks=grids, validation_batch_size=size)
+        self.fit(batches, validation, data, callbacks=callbacks, validation_batch_size=size)
+
+    def rank_epochs(self, batches: ka.data.SampleBatches, validation: Any) -> list[Any]:
+        """Choose the `monitor` of --patience, and return any callbacks that it needs.
+
+        A GAN's losses do not say how good it is, so its samples are compared with real ones.
+        """
+        model, prefix = self.model, "val_" if validation else ""
+        is_gan = hasattr(model, "discriminator")
+        if not is_gan or model.reconstruction_loss:
+            self.monitor = (f"{prefix}reconstruction_loss" if is_gan else f"{prefix}loss",)
+            return []
+        *given, samples = validation or (batches.conditions, batches.samples)
+        real, request = samples[rows_in_memory(samples, 0, 1000)], next(iter(given), None)
+        if request is not None:
+            request = np.asarray(request)[sample_rows(len(request), len(real), 0)]
+
+        def distance() -> Config:
+            fake = model.generate(len(real) if request is None else request, 0)
+            found = ka.metrics.kernel_distance(*as_features(real, fake, self.features))
+            return {self.monitor[0]: found}
+
+        self.monitor = (f"{prefix}kernel_distance",)
+        return [logging_also(distance)]
 
     def losses(self, *data: Any) -> dict[str, float]:
         if not self.model.compiled:
@@ -181,6 +216,15 @@ def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[st
     """Return the distances between two sets, if they are large enough to have any."""
     if min(len(real), len(fake)) < 4:
         return {}
+    real, fake = as_features(real, fake, features)
+    return {
+        "frechet_distance": ka.metrics.frechet_distance(real, fake),
+        "kernel_distance": ka.metrics.kernel_distance(real, fake),
+        **ka.metrics.precision_recall(real, fake)._asdict(),
+    }
+
+
+def as_features(real: np.ndarray, fake: np.ndarray, features: Any) -> tuple[np.ndarray, np.ndarray]:
     if features is not None:
         if real.shape[3:] == (1,) and features.input_shape[-1] == 3:
             real, fake = (np.repeat(images, 3, axis=-1) for images in (real, fake))
@@ -188,8 +232,4 @@ def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[st
             real, fake = (features.predict(x, batch_size=64, verbose=0) for x in (real, fake))
         except ValueError as error:
             raise InputError(f"--features cannot take samples of {real.shape[1:]}.") from error
-    return {
-        "frechet_distance": ka.metrics.frechet_distance(real, fake),
-        "kernel_distance": ka.metrics.kernel_distance(real, fake),
-        **ka.metrics.precision_recall(real, fake)._asdict(),
-    }
+    return real, fake

@@ -13,6 +13,7 @@ from keras_attn.models.text.controls import check_controls, prepare_steering
 
 CONTROLS = ("min_length", "no_repeat_ngram_size", "repetition_penalty", "prefix", "banned")
 _OF_TRANSFORMER = ("position", "feed_forward_dim", "key_value_heads", "sliding_window")
+OF_ARCHITECTURE = ("architecture", "attention", "heads", *_OF_TRANSFORMER)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,10 @@ class GenerationOptions:
             else self.feed_forward_dim,
             "sliding_window": self.sliding_window,
         }
+
+
+def architecture_of(model: Any) -> str:
+    return model.get_config().get("architecture", "recurrent")
 
 
 def n_best_lines(found: Iterable[Sequence[Any]], count: int) -> list[str]:

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 from keras_attn_recipes._runner import flags
 
 from keras_attn._core.types import Config
-from keras_attn.errors import InputError, check_positive, check_seed
+from keras_attn.errors import InputError, check_positive, check_seed, import_extra
 
 Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
 
@@ -22,9 +22,17 @@ class Run:
     """Share each batch among all devices, and all machines that the environment names."""
     model: Path | None = None
     """Skip training, and use this .keras file."""
+    init: Path | None = None
+    """Train this .keras file further, with a new schedule. New classes get new outputs."""
+    config: Path | None = None
+    """Repeat the run of this settings.json, or take flags from a JSON object. Flags override it."""
+    tensorboard: bool = False
+    """Log the training for TensorBoard, in tensorboard/ of --out."""
 
     epochs: int = 10
     """Passes over the data."""
+    patience: int | None = None
+    """Stop once so many epochs have passed since the best."""
     batch_size: int = 64
     """Examples in a batch."""
     learning_rate: float = 0.001
@@ -36,6 +44,13 @@ class Run:
 
     with_model: ClassVar[tuple[str, ...] | None] = None
     """The recipe's own options that act under --model. It refuses the others."""
+    for_new_model: ClassVar[tuple[str, ...]] = ("precision",)
+    """The options that shape a new model, which --init refuses."""
+
+    @property
+    def saved(self) -> Path | None:
+        """The file that the model comes from, if it is not a new one."""
+        return self.model or self.init
 
     def pick(self, *names: str) -> Config:
         """Return some options, for a call whose arguments have the same names."""
@@ -50,7 +65,11 @@ class Run:
         return flags.idle_in_any_recipe(self, self.with_model)
 
     def check(self) -> None:
-        check_positive(epochs=self.epochs, batch_size=self.batch_size)
+        check_positive(epochs=self.epochs, batch_size=self.batch_size, patience=self.patience)
+        if self.model and self.init:
+            raise InputError("Give --model to use a saved model, or --init to train it further.")
+        if self.tensorboard:
+            import_extra("tensorboard", "tensorboard", "--tensorboard")
         check_seed(self.seed)
         if self.learning_rate is not None and not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from keras_attn_recipes._runner import cluster, flags
 from keras_attn_recipes._runner.folder import RunFolder
+from keras_attn_recipes._runner.record import with_config
 
 import tyro
 
@@ -19,15 +20,22 @@ from keras_attn.errors import InputError
 Options = TypeVar("Options")
 
 
-def run(recipe: Callable[[Options], None], options: type[Options]) -> None:
+def run(recipe: Callable[[Options], None], options: type[Options], name: str = "") -> None:
     """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
-    parsed = tyro.cli(options)
+    try:
+        arguments, notes = with_config(sys.argv[1:], options, name)
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    parsed = tyro.cli(options, args=arguments)
+    for note in notes:
+        say(f"warning: {note}.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(
         f"warning: {flags.name_flags(message, parsed)}"
     )
-    typed = flags.note_typed(sys.argv)
+    typed = flags.note_typed(arguments)
     if getattr(parsed, "model", None) and (ignored := typed & flags.WARNED_UNDER_MODEL):
         names = ", ".join(map(flags.spell, sorted(ignored)))
         say(f"warning: --model skips training, so it ignores {names}.")
@@ -78,9 +86,9 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def load_model(path: Path, expected: type) -> Any:
+def load_model(path: Path, expected: type, compile: bool = False) -> Any:
     """Open a `.keras` file that must hold a model of one class."""
-    model = ka.load_model(path, compile=False)
+    model = ka.load_model(path, compile=compile)
     if not isinstance(model, expected):
         kind = type(model).__name__
         raise InputError(f"{path} holds a {kind}, which is another recipe's model.")

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, get_type_hints
 from keras_attn_recipes._runner import cluster, flags, program
 from keras_attn_recipes._runner.folder import RunFolder
 from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.record import describe_run
 from keras_attn_recipes._runner.splits import FIRST_SPLITS, split_rows
-from keras_attn_recipes._runner.training import Progress, RunCheckpoint, settings_of
+from keras_attn_recipes._runner.training import Progress, RunCheckpoint, TensorBoard, settings_of
 
 import keras
 import numpy as np
@@ -19,22 +20,11 @@ import numpy as np
 import keras_attn as ka
 from keras_attn._core.types import Config
 from keras_attn.data.io.splits import find_split
-from keras_attn.distributing import check_same
+from keras_attn.distributing import check_same, is_first
 from keras_attn.errors import InputError, listed
 
 FOLDER_FORMAT = 2
 _TRAINING_OUTPUTS = ("model.keras", "history.csv", "metrics.json", "checkpoint-*", "curves.png")
-_READ = (
-    "data",
-    "validation",
-    "test",
-    "input",
-    "score_pairs",
-    "images",
-    "model",
-    "backbone",
-    "features",
-)
 
 
 class Recipe:
@@ -47,6 +37,8 @@ class Recipe:
         monitor: The logs that rank the epochs. By default the latest is the best.
         curves: The logs to draw. By default all.
         inference_size: How many examples to predict at once. Under `--model`, `--batch-size` says.
+        further_rate: The share of the default learning rate that --init trains at.
+        given: The options as they were given, before any defaults that depend on others.
         model: The model, once it is built or loaded.
         schema: How the training data were read, which every later file follows.
         training: The examples that it trains on, or `None` under `--model`.
@@ -59,9 +51,11 @@ class Recipe:
     curves: Sequence[str] = ()
     inference_size = 64
     most_held_out = 1000
+    further_rate = 0.5
+    keeps_objective = False  # whether it needs the loss that the model was compiled with
 
     def __init__(self, options: Any) -> None:
-        self.options = options.completed()
+        self.given, self.options = options, options.completed()
         self.options.check()
         flags.refuse_idle(options, options.idle())
         self.model: Any = None
@@ -73,7 +67,7 @@ class Recipe:
     @classmethod
     def main(cls) -> None:
         """Parse the command line, and run."""
-        program.run(lambda options: cls(options).run(), get_type_hints(cls)["options"])
+        program.run(lambda options: cls(options).run(), get_type_hints(cls)["options"], cls.name)
 
     def load(self) -> dict[str, Any]:
         """Build or load the model, and return the sets of examples that there are, by split."""
@@ -81,15 +75,16 @@ class Recipe:
         keras.utils.set_random_seed(options.seed)
         keras.config.set_dtype_policy(options.precision)
         sets: dict[str, Any] = {}
-        if options.model:
-            self.model = program.load_model(options.model, self.model_class)
+        if options.saved:
+            compile = self.keeps_objective and not options.model
+            self.model = program.load_model(options.saved, self.model_class, compile)
             self.schema = getattr(self.model, "schema", None) or ka.data.Schema()
             self.check_model()
         else:
             self.schema = ka.data.Schema(version=self._folder_format)
-            examples = self.read(getattr(options, "data", None), "train")
-            sets["train"], sets["validation"] = self.split(examples)
-            self.model = self.build(sets["train"])
+        if not options.model:
+            sets["train"], sets["validation"] = self.split(self.read_training())
+            self.model = (self.start_from_saved if options.init else self.build)(sets["train"])
             self.model.schema = self.schema
         for split in ("validation", "test"):
             if source := self.source(split):
@@ -127,7 +122,7 @@ class Recipe:
     # What each recipe defines.
 
     def read(self, source: Any, split: str) -> Any:
-        """Read examples. For `"train"` there is no model yet, and perhaps no source."""
+        """Read examples. For `"train"` there may be no source, and only --init gives a model."""
         raise NotImplementedError
 
     def build(self, training: Any) -> keras.Model:
@@ -146,6 +141,13 @@ class Recipe:
         raise NotImplementedError
 
     # What a recipe may change.
+
+    def read_training(self) -> Any:
+        return self.read(getattr(self.options, "data", None), "train")
+
+    def additions(self, training: Any) -> Config:
+        """Return the arguments of `warm_start` that fit the model of --init to the new data."""
+        return {}
 
     def read_pairs(self, files: Any) -> Any:
         return self.read(files, "test")
@@ -196,12 +198,28 @@ class Recipe:
         if options.model:
             is_scored = self.source("test") or self.source("validation")
             outputs = ["metrics.json", *self.outputs] if is_scored else [*self.outputs]
-        inputs = flags.sources(options, _READ)
+        inputs = flags.sources(options, flags.PATHS)
         return RunFolder(options.out, self.name, outputs, options.resume, inputs)
 
     @property
     def _folder_format(self) -> int:
         return self.folder.resumed.get("format", 1) if self.folder.resumed else FOLDER_FORMAT
+
+    def start_from_saved(self, training: Any) -> keras.Model:
+        if not flags.is_given(self.given, "learning_rate"):
+            rate = self.further_rate * self.options.learning_rate
+            self.options = replace(self.options, learning_rate=rate)
+        seed = {"seed": self.options.seed} if "seed" in self.model.get_config() else {}
+        model = ka.warm_start(self.model, **seed, **self.additions(training))
+        for name in ("labels", "tags", "classes"):
+            old, new = (getattr(x, name, None) or () for x in (self.model, model))
+            if added := new[len(old) :]:
+                say(f"adding to the model's {name}: {listed(added)}")
+        return ka.distributing.adopt(model)
+
+    def adopt_options(self, **of_model: Any) -> None:
+        """Take over some of a saved model's options, and the defaults that go with them."""
+        self.options = replace(self.given, **of_model).completed()
 
     def split(self, examples: Any) -> tuple[Any, Any]:
         """Return the examples to train on, and any that are held out."""
@@ -224,7 +242,9 @@ class Recipe:
         there are `updates` in all, but at most fivefold. A resumed run keeps its sizes.
         """
         options, resumed = self.options, self.folder.resumed
-        defaults = {name for name in ("batch_size", "epochs") if not flags.is_given(options, name)}
+        defaults = {
+            name for name in ("batch_size", "epochs") if not flags.is_given(self.given, name)
+        }
         if resumed:
             self.options = replace(options, **{name: resumed[name] for name in defaults})
             return
@@ -259,7 +279,9 @@ class Recipe:
         """
         model, folder = self.model, self.folder
         settings = {**settings_of(self.options, data), **(settings or {})}
-        folder.keep_settings({**settings, "format": self._folder_format})
+        folder.keep_settings(
+            {**settings, "format": self._folder_format}, describe_run(self.name, self.given)
+        )
         # The batches shuffle themselves, in a way that can be resumed.
         fit_options = {"epochs": self.options.epochs, "shuffle": False, **fit_options}
         steps = len(batches) if isinstance(batches, keras.utils.PyDataset) else None
@@ -272,15 +294,20 @@ class Recipe:
             "Give each --resume, and process 0's --out folder or a copy of it.",
         )
         checkpoint = RunCheckpoint(folder, self.monitor)
+        checkpoint.patience = self.options.patience
         if checkpoint.restore(model, batches):
             say(f"resuming after epoch {done}")
         elif folder.resume:
             say(f"{folder.path} holds no finished epoch to resume, so starting from the first")
         frozen = getattr(model, "backbone", None)
-        count = model.count_params() - (frozen.count_params() if frozen else 0)
+        count = model.count_params() - (
+            frozen.count_params() if frozen and not frozen.trainable else 0
+        )
         say(f"training {count:,} parameters with {keras.backend.backend()} on {cluster.describe()}")
-        if done < epochs:
+        if done < epochs and not checkpoint.is_stalled:
             callbacks = [*callbacks, Progress(), checkpoint]
+            if self.options.tensorboard and is_first():
+                callbacks.append(TensorBoard(folder.path / "tensorboard"))
             fit_options |= {"initial_epoch": done, "callbacks": callbacks, "verbose": 0}
             model.fit(batches, validation_data=validation, **fit_options)
         self._finish_training(checkpoint)
@@ -289,10 +316,14 @@ class Recipe:
         was_distributed, rows = cluster.leave(), checkpoint.history
         history = {name: [row[name] for row in rows] for name in rows[0] if name != "epoch"}
         self.folder.draw("curves.png", ka.plotting.learning_curves, history, self.curves)
+        if checkpoint.is_stalled:
+            say(f"stopping, since {self.monitor[0]} has not improved within --patience")
         if self.monitor:
             say(f"keeping the model of epoch {checkpoint.best['epoch']}")
         if was_distributed or checkpoint.best is not rows[-1]:
-            self.model = ka.load_model(self.folder.path / "model.keras", compile=not self.monitor)
+            self.model = ka.load_model(
+                self.folder.path / "model.keras", compile=self.keeps_objective or not self.monitor
+            )
 
     def say_notes(self, examples: ka.data.Examples) -> None:
         for note in examples.notes:

@@ -75,7 +75,7 @@ class SampleRecipe(GeneratingRecipe):
     def check_model(self) -> None:
         if hasattr(self.model, "condition_shape") and not self.classes:
             raise InputError(
-                f"{self.options.model} has no named classes: it is for another recipe."
+                f"{self.options.saved} has no named classes: it is for another recipe."
             )
         apply_types(self.options.type, self.encoder)
 
@@ -91,7 +91,7 @@ class SampleRecipe(GeneratingRecipe):
         reader = Reader(options.label, options.drop, None, header, options.encoding)
         reader = replace(reader, longest=options.size, decimal=decimal, stream=True)
         reader = replace(reader, on_unreadable=self.skip_photo, schema=self.schema)
-        if split == "train":
+        if split == "train" and not (options.init and source):
             reader = replace(
                 reader, types=parse_types(options.type) if self.schema.version > 1 else None
             )
@@ -110,14 +110,19 @@ class SampleRecipe(GeneratingRecipe):
         if self.classes and data.labels is None:
             raise InputError(f"{source} has no classes, and the model needs them.")
         data = self.usable_rows(data, bool(self.classes))
+        if split == "train":
+            return self._check_training(data)
         if self.classes:
             model.encode_conditions(data.labels)
         return data
 
+    def additions(self, data: Examples) -> Config:
+        return {"classes": data.class_names} if self.classes else {}
+
     def usable_rows(self, data: Examples, needs_class: bool) -> Examples:
         """Leave out rows that lack a class, and those with gaps if no encoder will fill them."""
         is_incomplete = np.zeros(len(data.values), bool)
-        is_filled = self.encoder if self.options.model else self.schema.version > 1
+        is_filled = self.encoder if self.options.saved else self.schema.version > 1
         if data.kind != "images" and not is_filled:
             is_incomplete = as_frame(data).isna().any(axis=1).to_numpy()
         if needs_class:

@@ -47,6 +47,9 @@ class TextOptions(Training):
     """Examples in a batch. By default there are fewer of small data, and more epochs."""
     learning_rate: float = 0.003
 
+    for_new_model = (*Training.for_new_model, "tokens", "vocabulary_size", "lowercase", "cell")
+    for_new_model += ("units", "layers", "dropout")
+
     def idle(self) -> flags.Idle:
         has_counts = getattr(self.completed(), "tokens", None) != "subword" or self.min_count == 1
         return flags.unless(has_counts, "subwords are not counted", "min_count") | super().idle()
@@ -71,6 +74,11 @@ class TextRecipe(Recipe):
 
     def source(self, split: str) -> Any:
         return getattr(self.options, split)
+
+    def read_training(self) -> Any:
+        if self.options.init:
+            self.schema.record_anew()
+        return super().read_training()
 
     def read_inputs(self) -> Any:
         """Read a file's lines, a table's column or a folder's files."""
@@ -106,12 +114,17 @@ class TextRecipe(Recipe):
         """A saved model that only answers --input needs no folder."""
         return bool(self.options.out or self.options.is_scored)
 
+    @property
+    def undecayed(self) -> list[str]:
+        """The names of the weights that have no weight decay."""
+        return ["bias", "gamma", "beta"]
+
     def compile(self, steps: int) -> None:
         warmup = 600 if getattr(self.options, "is_transformer", False) else 200
         rate = schedule(self.options.learning_rate, steps, 0.1, decay=0.7, most_warmup=warmup)
         decay = self.options.weight_decay
         optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.98, global_clipnorm=1.0)
-        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+        optimizer.exclude_from_weight_decay(var_names=self.undecayed)
         self.model.compile(optimizer)
 
     def fit_texts(
@@ -127,7 +140,7 @@ class TextRecipe(Recipe):
         held = make_batches(*columns_of(validation), size, shuffle=False, buckets=min(2, buckets))
         self.compile(steps := self.options.epochs * len(batches))
         say(f"{len(training):,} examples to train on, {len(validation):,} to validate on")
-        say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part)}")
+        say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part != '')}")
         if steps < 200:
             say(f"training has only {steps} steps: try more --epochs or a lower --batch-size")
         self.fit(batches, held, {"data": [training], "validation": [validation]}, **fit_options)

@@ -58,6 +58,7 @@ class LengthBatches(keras.utils.PyDataset):
             batches are filled with empty rows. With `None`, each batch is as small as it can be.
         shuffle: Shuffle the examples for each epoch.
         seed: With `epoch`, it fixes the order.
+        max_tokens: If given, long examples come in smaller batches, of at most so many tokens.
 
     Attributes:
         epoch: The number of the next epoch, from 0. Set it to resume a run.
@@ -74,9 +75,11 @@ class LengthBatches(keras.utils.PyDataset):
         buckets: int | None = None,
         shuffle: bool = True,
         seed: int = 0,
+        max_tokens: int | None = None,
     ) -> None:
         super().__init__()
         check_positive(batch_size=batch_size, batch_tokens=batch_tokens, buckets=buckets)
+        self.max_tokens = max_tokens
         self.shuffle, self.seed, self.buckets = shuffle, seed, buckets
         self._lengths = lengths
         # A target token costs several times what a source token does, so the target's length
@@ -95,7 +98,8 @@ class LengthBatches(keras.utils.PyDataset):
         sizes = self._sizes[order]
 
         def rows(size: int) -> int:
-            return max(1, batch_tokens // size) if batch_tokens else batch_size
+            wanted = batch_tokens // size if batch_tokens else batch_size
+            return max(1, min(wanted, self.max_tokens // size) if self.max_tokens else wanted)
 
         plan: list[tuple[slice, list[int]]] = []
         first = 0

@@ -4,7 +4,6 @@ from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
-from keras import tree
 
 from keras_attn._core.types import Nest
 from keras_attn.data.batching.buckets import LengthBatches
@@ -110,7 +109,8 @@ class TextBatches(LengthBatches):
 
     Args:
         inputs: For each text, an array with a row for each token, or a tuple of such arrays.
-        targets: For each text, one number, or one for each token.
+        targets: For each text, a class number, or one for each token. Or one array of floats,
+            with a row for each text.
         *args: `batch_size`, `batch_tokens`, `buckets`, `shuffle` and `seed`, as `LengthBatches`
             takes them.
         **kwargs: The same arguments, by name.
@@ -127,6 +127,12 @@ class TextBatches(LengthBatches):
         rows, (count, *lengths) = self._batches[index]
         inputs = stack([self.inputs[row] for row in rows], max(lengths), count, self.pad_ids[0])
         targets = [self.targets[row] for row in rows]
+        if (
+            isinstance(self.targets, np.ndarray)
+            and self.targets.dtype.kind == "f"
+            and np.ndim(targets[0])
+        ):
+            return inputs, np.pad(targets, [(0, count - len(rows)), (0, 0)])
         if np.ndim(targets[0]):
             return inputs, pad(targets, max(lengths), count, self.pad_ids[1])
         return inputs, pad([targets], count)[0]
@@ -137,7 +143,8 @@ def length_of(text: Nest) -> int:
 
 
 def stack(texts: Sequence[Nest], length: int, count: int, pad_id: int) -> Nest:
-    """Pad arrays of token ids, or tuples of those and of character ids, into one batch."""
-    return tree.map_structure(
-        lambda *rows: pad(rows, length, count, pad_id if rows[0].ndim == 1 else 0), *texts
-    )
+    """Pad token ids, or tuples of those and of arrays that are padded with 0, into one batch."""
+    if not isinstance(texts[0], tuple):
+        return pad(texts, length, count, pad_id)
+    ids, *others = zip(*texts, strict=True)
+    return pad(ids, length, count, pad_id), *(pad(rows, length, count) for rows in others)

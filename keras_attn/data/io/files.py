@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from keras_attn import limits
 from keras_attn._core.types import FilePath
@@ -37,6 +38,19 @@ def read_bytes(path: FilePath) -> bytes:
             with gzip.open(file) as stream:  # it declares no size, and `seek` keeps nothing
                 check_size(path, stream.seek(limits.FILE_BYTES + 1))
         return gzip.decompress(file.read_bytes())
+
+
+@contextmanager
+def open_bytes(path: FilePath) -> Iterator[Any]:
+    """Open a file as `read_bytes` would, as a stream, which may therefore have any size."""
+    file, member = locate(path)
+    with _reading(path):
+        if file.suffix.lower() == ".zip":
+            with zipfile.ZipFile(file) as archive, archive.open(_member(archive, member)) as stream:
+                yield stream
+        else:
+            with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as plain:
+                yield plain
 
 
 def check_size(path: FilePath, size: int) -> None:

@@ -144,6 +144,24 @@ class Tokenizer:
         kept = list(dict.fromkeys([*splitter.vocabulary, *frequent]))[:vocabulary_size]
         return cls(kept, tokens, lowercase, reserved, version=version)
 
+    def extended(self, texts: Iterable[str | Sequence[str]], min_count: int = 1) -> Self:
+        """Add the tokens of new texts. Every old token keeps its id.
+
+        Args:
+            texts: As for `from_texts`.
+            min_count: Leave out new words or characters seen fewer times.
+
+        Returns:
+            A new tokenizer. One of subwords can already spell new words, and is returned as it is.
+        """
+        check_positive(min_count=min_count)
+        if self.tokens == "subword":
+            return self
+        split = (self.tokenize(x) if isinstance(x, str) else map(self._clean, x) for x in texts)
+        counts = Counter(chain.from_iterable(split))
+        new = [token for token, count in counts.most_common() if count >= min_count]
+        return type(self)(**{**self.get_config(), "vocabulary": [*self.vocabulary, *new]})
+
     def __len__(self) -> int:
         return len(self.vocabulary)
 

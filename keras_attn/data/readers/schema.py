@@ -25,6 +25,7 @@ Roles = Mapping[str, str | int | None]
 # The usual names of each role's column. The first is the likeliest.
 _NAMES = {
     "text": "text sentence review question message content tweet",
+    "pair": "pair",
     "label": "label class category sentiment target intent topic",
     "source": "source src input question prompt mr",
     "target": "target tgt trg output answer response ref",
@@ -77,7 +78,7 @@ class Schema:
 
     def __post_init__(self) -> None:
         self.report: list[str] = []
-        self._is_training = False
+        self._is_training = self._records_anew = False
 
     def get_config(self) -> Config:
         return asdict(self)
@@ -85,6 +86,13 @@ class Schema:
     @classmethod
     def from_config(cls, config: Config) -> Self:
         return cls(**config)
+
+    def record_anew(self) -> None:
+        """Let the next table replace the record, as when a model is trained further on it.
+
+        Columns that have their old names keep their roles.
+        """
+        self._records_anew = True
 
     def open(
         self, path: FilePath, roles: Roles, names: Iterable[str] = (), **options: Any
@@ -147,7 +155,7 @@ class Schema:
                     found[role] = index
         if len({*found.values()}) < len(found):
             raise InputError(f"{table.source}: the {' and the '.join(roles)} are one column.")
-        self._is_training = not self.columns
+        self._is_training, self._records_anew = self._records_anew or not self.columns, False
         if self._is_training:
             self.columns, self.has_header = table.columns, table.has_header
             self.roles = {role: table.columns[index] for role, index in found.items()}
@@ -282,7 +290,8 @@ class Schema:
             advice = f"Name its column {role!r} in the header."
         saved = self.roles.get(role) if self.has_header and table.has_header else None
         if (
-            saved is not None
+            not self._records_anew
+            and saved is not None
             and len([i for i in free if not _is_id(table, i)]) > 1
             and role != "label"
         ):

@@ -1,8 +1,8 @@
 """What the classifier and the tagger share: from a text's tokens to labels."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import keras
@@ -13,18 +13,20 @@ from keras_attn import backend
 from keras_attn._core.batch import batch_mean, mean_over
 from keras_attn._core.compile_cache import Compiled
 from keras_attn._core.plugin import config_of
-from keras_attn._core.random import draw_uniform
+from keras_attn._core.random import draw_uniform, integer_seed
 from keras_attn._core.stored_names import stored_as
 from keras_attn._core.types import Config, Logs, Nest, Shape, Tensor
 from keras_attn.data.batching.tokens import TextBatches, length_of, stack
-from keras_attn.data.preprocessing.tokenizer import Tokenizer, get_tokenizer, without_marks
+from keras_attn.data.preprocessing.pretrained_tokenizer import PretrainedTokenizer
+from keras_attn.data.preprocessing.tokenizer import get_tokenizer, without_marks
 from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.layers.protocols import Encoded
 from keras_attn.layers.recurrent.encoder import RecurrentEncoder
 from keras_attn.layers.text.character_cnn import CharacterCNN, spell
-from keras_attn.layers.text.tagging_head import SoftmaxHead
+from keras_attn.layers.text.pretrained_encoder import PretrainedEncoder
 from keras_attn.metrics.perplexity import weigh
 from keras_attn.models.base import Model, input_spec
-from keras_attn.models.fit_arguments import as_array
+from keras_attn.models.fit_arguments import as_array, refuse
 from keras_attn.models.objective import (
     CrossEntropyObjective,
     LossTerms,
@@ -32,57 +34,113 @@ from keras_attn.models.objective import (
     require_targets,
 )
 from keras_attn.models.text.inputs import make_embedding, run_by_length, shape_budget, sublayer_seed
+from keras_attn.models.text.tasks import SingleLabel
 from keras_attn.reinforce import Handover
 
 _ENCODER = ("units", "cell", "num_layers", "bidirectional", "residual", "dropout")
+_OF_RECURRENT = (
+    "character_units",
+    "cell",
+    "num_layers",
+    "bidirectional",
+    "residual",
+    "embedding_dim",
+    "word_dropout",
+    "adversarial",
+)
+_TOKENS_A_ROW = 128  # of a batch for a pretrained encoder, whose activations would fill the memory
 
 
 @stored_as(spelling="character_cnn")
 class LabelingModel(Model):
-    """Has the embeddings, the encoder, the head and the loss. A subclass connects them."""
+    """Has the encoder, the head and the loss. A subclass connects them.
+
+    The encoder is either `pretrained`, or an `embedding` under a recurrent `encoder`.
+    """
 
     _objective: CrossEntropyObjective
+    tokenizer: Any
 
     def __init__(
         self,
-        tokenizer: Tokenizer,
-        names: Iterable[Any],
+        tokenizer: Any,
+        task: SingleLabel,
         settings: Config,
         embeddings: Any,
+        backbone: Any,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if isinstance(tokenizer, dict) and "definition" in tokenizer["config"]:
+            tokenizer = PretrainedTokenizer(**tokenizer["config"])
+        if isinstance(tokenizer, PretrainedTokenizer) != (backbone is not None):
+            raise InputError(
+                "A `backbone` goes with a `PretrainedTokenizer`. See `from_pretrained`."
+            )
+        self._settings, self._task = settings, task
+        self.pretrained: Any = None
+        if backbone is None:
+            self._make_recurrent(tokenizer, embeddings)
+        else:
+            self._make_pretrained(tokenizer, backbone, embeddings)
+        self.units, self.seed = self._settings["units"], self._settings["seed"]
+        self._objective = task.objective()
+        self._embedding_handover = Handover()
+        self.head = task.head(len(task.names), name="output", dtype="float32")
+        self.seed_generator = keras.random.SeedGenerator(sublayer_seed(self.seed, 2))
+        self.accuracy = task.metric()
+
+    def _make_recurrent(self, tokenizer: Any, embeddings: Any) -> None:
+        settings, options = self._settings, {"dtype": self.dtype_policy}
         self.tokenizer = get_tokenizer(tokenizer)
         self.embedding = make_embedding(self.tokenizer, settings, embeddings, self.dtype_policy)
-        self._settings, self.seed = settings, settings["seed"]
-        self.units, self.embedding_dim = settings["units"], settings["embedding_dim"]
-        seed_of = partial(sublayer_seed, self.seed)
+        seed_of = partial(sublayer_seed, settings["seed"])
         check_positive(character_units=settings["character_units"])
         if not settings["adversarial"] >= 0:
             raise InputError(f"`adversarial` must not be negative: {settings['adversarial']}")
         check_rate(word_dropout=settings["word_dropout"])
-        # A set has no order of its own, and JSON holds no NumPy number.
-        listed = sorted(names) if isinstance(names, set | frozenset) else names
-        self._names = list(dict.fromkeys(x.item() if hasattr(x, "item") else x for x in listed))
-        if isinstance(names, str) or len(self._names) < 2:
-            raise InputError(f"Expected a list of two classes or more. Received: {names!r:.80}")
-        options = {"dtype": self.dtype_policy}
         sizes = {name: settings[name] for name in _ENCODER}
         self.encoder = RecurrentEncoder(**sizes, seed=seed_of(1), name="encoder", **options)
         self.character_cnn = settings["character_units"] and CharacterCNN(
             settings["character_units"], settings["dropout"], seed_of(3), name="spelling", **options
         )
-        self._objective = CrossEntropyObjective(self._names)
-        self._embedding_handover = Handover()
-        self.head = SoftmaxHead(len(self._names), name="output", dtype="float32")
-        self.seed_generator = keras.random.SeedGenerator(seed_of(2))
-        self.accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
+        self.embedding_dim, self.width = settings["embedding_dim"], self.encoder.output_width
+
+    def _make_pretrained(self, tokenizer: Any, backbone: Any, embeddings: Any) -> None:
+        settings, defaults = self._settings, signature(type(self).__init__).parameters
+        given = {
+            x: settings[x]
+            for x in _OF_RECURRENT
+            if x in defaults and settings[x] != defaults[x].default
+        }
+        refuse(
+            self, "it is for a model with no pretrained encoder.", embeddings=embeddings, **given
+        )
+        check_rate(dropout=settings["dropout"])
+        seed = settings["seed"] = integer_seed(settings["seed"])
+        self.tokenizer, self.character_cnn = tokenizer, None
+        self.pretrained = PretrainedEncoder(
+            backbone,
+            tokenizer,
+            settings["dropout"],
+            seed,
+            name="pretrained",
+            dtype=self.dtype_policy,
+        )
+        self.width = self.pretrained.output_width
+
+    @property
+    def backbone(self) -> keras.Model | None:
+        """The keras-hub network of a pretrained encoder. Its `trainable` freezes it."""
+        return self.pretrained and self.pretrained.backbone
 
     def build(self, input_shape: Shape | None = None) -> None:
-        if not self.built:
+        if self.built:
+            return
+        if not self.pretrained:
             character_units = self._settings["character_units"] or 0
             self.encoder.build((None, None, self.embedding_dim + character_units))
-            self.head.build((None, self._build_pooling(self.encoder.output_width)))
+        self.head.build((None, self._build_pooling(self.width)))
 
     def _build_pooling(self, width: int) -> int:
         """Build whatever stands between the encoder and the output layer, and return its width."""
@@ -93,10 +151,12 @@ class LabelingModel(Model):
 
         Args:
             inputs: Token ids, (B, T), or a pair of those and their character ids, (B, T, 16).
+                A tagger with a pretrained encoder takes the pair that its `encode` gives.
             training: Whether to apply dropout.
 
         Returns:
             Log-probabilities: (B, labels) from a classifier, and (B, T, tags) from a tagger.
+                With `task="multi"` they are probabilities, and in regression the numbers.
         """
         vectors, mask = self._embed(inputs, training)
         if training and self._settings["adversarial"]:
@@ -111,6 +171,7 @@ class LabelingModel(Model):
 
         Returns:
             The padded `ids`, (B, T), and for a model with a character CNN its `spellings`.
+                A tagger with a pretrained encoder has `word_starts`.
         """
         rows = self._encode(texts)
         length = max([1, *map(length_of, rows)])
@@ -127,6 +188,10 @@ class LabelingModel(Model):
 
     def _embed(self, inputs: Nest, training: bool | None = None) -> tuple[Tensor, Tensor]:
         ids, spellings = inputs if isinstance(inputs, list | tuple) else (inputs, None)
+        if self.pretrained:
+            return self.pretrained(ids, training=training), ops.not_equal(
+                ids, self.tokenizer.pad_id
+            )
         mask, known = ops.not_equal(ids, self.tokenizer.pad_id), ids
         if training and (rate := self._settings["word_dropout"]):
             is_dropped = draw_uniform(ids, self.seed_generator) < rate
@@ -141,6 +206,11 @@ class LabelingModel(Model):
             spellings = ops.take(spellings, ops.arange(ops.shape(ids)[1]), axis=1)
         characters = self.character_cnn(spellings, training=training)
         return ops.concatenate([vectors, characters], -1), mask
+
+    def _contextualize(self, vectors: Tensor, mask: Tensor, training: bool | None) -> Encoded:
+        if self.pretrained:  # whose vectors have seen their context already
+            return Encoded(vectors, vectors[:, 0])
+        return self.encoder(vectors, mask=mask, training=training)[0]
 
     def _predict_labels(
         self, vectors: Tensor, mask: Tensor, training: bool | None
@@ -170,7 +240,7 @@ class LabelingModel(Model):
         # Perturbed fully from the start, a model can settle for guessing, which nothing harms.
         weights = weigh(terms.mask, sample_weight)
         clean = batch_mean(ops.stop_gradient(mean_over(terms.losses * weights, weights)))
-        skill = ops.relu(1 - clean / math.log(len(self._names)))
+        skill = ops.relu(1 - clean / self._task.guessing_loss)
         epsilon = self._settings["adversarial"] * skill
         return loss + gradient_only(adversarial_loss(loss_at, vectors, epsilon))
 
@@ -178,8 +248,7 @@ class LabelingModel(Model):
         self, x: Nest, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
     ) -> Logs:
         weights = weigh(self._target_mask(x), sample_weight)
-        flat_pred = ops.reshape(y_pred, (-1, len(self._names)))
-        self.accuracy.update_state(ops.reshape(y, (-1,)), flat_pred, ops.reshape(weights, (-1,)))
+        self._task.update(self.accuracy, y, y_pred, weights)
         return super().compute_metrics(x, y, y_pred, weights)
 
     def _target_mask(self, x: Nest) -> Tensor:
@@ -191,34 +260,24 @@ class LabelingModel(Model):
         self, x: Nest, y: Tensor, y_pred: Tensor, sample_weight: Tensor, training: bool
     ) -> LossTerms:
         mask = self._target_mask(x)
-        y = ops.reshape(y, ops.shape(mask))
+        y = self._task.as_targets(y, mask)
         weights = weigh(mask, sample_weight) * self._objective.class_factors(y, training)
-        return LossTerms(self.head.loss(y_pred, y, mask), mask, weights)
+        return LossTerms(self._target_losses(x, y, y_pred, training), mask, weights)
+
+    def _target_losses(self, x: Nest, y: Tensor, y_pred: Tensor, training: bool) -> Tensor:
+        return self.head.loss(y_pred, y, self._objective.class_weights if training else None)
 
     def _check_batch(self, x: Nest, y: Any, sample_weight: Any) -> None:  # type: ignore[override]
-        ids = as_array(x[0] if isinstance(x, list | tuple) and np.ndim(x[0]) == 2 else x)
-        real = ids != self.tokenizer.pad_id
-        real, y = real if self._predicts_each_token else real.any(axis=1), as_array(y)
-        if y.size != real.size:
-            raise InputError(
-                f"Expected class numbers of shape {real.shape}, not one-hot. Received: {y.shape}"
-            )
-        y = np.where(real, y.reshape(real.shape), 0)
-        self._objective.check_targets(y, sample_weight, len(self._names), "class")
-
-    def _numbers(self, names: Sequence[Any]) -> np.ndarray:
-        try:
-            return np.array([self._names.index(name) for name in names], "int32")
-        except ValueError:
-            new = next(name for name in names if name not in self._names)
-            known = ", ".join(map(repr, self._names[:30]))
-            raise InputError(f"The model has no class {new!r}, only {known}.") from None
+        is_pair = isinstance(x, list | tuple) and np.ndim(x[0]) == 2
+        real = as_array(self._target_mask([*map(as_array, x)] if is_pair else as_array(x))) > 0
+        self._task.check(self._objective, as_array(y), real, sample_weight)
 
     def _batches(
         self, inputs: Sequence[Nest], targets: Any, batch_size: int, shuffle: bool, buckets: int
     ) -> TextBatches:
         shapes = shape_budget(buckets)
-        batches = TextBatches(inputs, targets, batch_size, None, shapes, shuffle, self.seed)
+        most = _TOKENS_A_ROW * batch_size if self.pretrained else None
+        batches = TextBatches(inputs, targets, batch_size, None, shapes, shuffle, self.seed, most)
         batches.pad_ids = self.tokenizer.pad_id, 0
         return batches
 
@@ -227,7 +286,8 @@ class LabelingModel(Model):
         return run_by_length(compiled, texts, self.tokenizer.pad_id, batch_size)
 
     def get_config(self) -> Config:
-        return {**super().get_config(), **self._settings, **config_of(self, "tokenizer")}
+        parts = config_of(self, "tokenizer", "backbone")
+        return {**super().get_config(), **self._settings, **parts}
 
 
 def adversarial_loss(
