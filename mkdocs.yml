@@ -14,7 +14,8 @@ nav:
       - Language models: language-models.md
       - Controlling what is generated: decoding.md
       - Classifying texts: classifying.md
-      - Tagging words: tagging.md
+      - Tagging words and entities: tagging.md
+      - Pretrained encoders: pretrained.md
       - A neural Turing machine: memory.md
   - Maps:
       - Self-organizing maps: maps.md

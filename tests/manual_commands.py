@@ -59,12 +59,17 @@ def write_manual_files():
     )
     files = {
         "book.txt": "\n\n".join(texts),
-        "reviews.csv": "text,label\n" + "".join(f"{x},{n % 2}\n" for n, x in enumerate(texts)),
+        "reviews.csv more-reviews.csv": "text,label\n"
+        + "".join(f"{x},{n % 2}\n" for n, x in enumerate(texts)),
         "beetles.csv new.csv table.csv": "".join(",".join(map(str, row)) + "\n" for row in beetles),
         "train_5500.label TREC_10.label": "".join(
             f"{('LOC:city', 'NUM:date')[n % 2]} {x}\n" for n, x in enumerate(texts)
         ),
         "train.conllu dev.conllu test.conllu": conllu,
+        "wnut17train.conll emerging.dev.conll emerging.test.annotated entities.conll": "".join(
+            f"{x.split()[0]}\tB-X\n{x.split()[1]}\tO\n\n" for x in texts
+        ),
+        "glove.txt": "the 1 0\nis 0 1\n",
         "en_ewt-ud-train.conllu en_ewt-ud-dev.conllu en_ewt-ud-test.conllu": conllu,
     }
     for names, text in files.items():

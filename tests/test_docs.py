@@ -13,6 +13,7 @@ import pytest
 
 import keras_attn as ka
 from helpers import succeeds
+from tiny_encoders import hugging_face_folder
 
 ROOT = Path(__file__).parents[1]
 FILES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("keras_attn/**/*.py")]
@@ -37,6 +38,8 @@ def test_examples_run(name, tmp_path, monkeypatch):
     if name.endswith(".py"):
         vars(page).update(ka=ka, keras=keras, np=np)
     for block in BLOCKS[name]:
+        if "from_pretrained(" in block:
+            block = re.sub(r'hf://[^"]+', str(hugging_face_folder(tmp_path / "bert")), block)
         exec(compile(textwrap.dedent(block), name, "exec"), vars(page))
 
 

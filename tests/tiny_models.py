@@ -20,6 +20,7 @@ LAYER_ARGUMENTS = {
     "som": lambda: {"shape": (2, 3), "lattice": "hexagonal"},
     "glimpse_sensor": lambda: {"size": 2, "scales": 2},
     "glimpse_network": lambda: {"size": 3, "units": 4},
+    "crf": lambda: {"tags": ["O", "B-X", "I-X", "B-Y"]},
     "copy_attention": lambda: {"vocabulary_size": 3},
     "ntm_cell": lambda: {"units": 4, "memory_shape": (5, 3), "write_heads": 2},
     "multi_head": lambda: {"num_heads": 2, "score": "general"},

@@ -174,6 +174,8 @@ class GeneratingRecipe(Recipe):
 
         A GAN's losses do not say how good it is, so its samples are compared with real ones.
         """
+        if validation and len(validation[-1]) < 2:  # too few to measure a distance on
+            validation = None
         model, prefix = self.model, "val_" if validation else ""
         is_gan = hasattr(model, "discriminator")
         if not is_gan or model.reconstruction_loss:

@@ -4,8 +4,8 @@ import pytest
 from scipy.special import softmax
 
 import keras_attn as ka
-from helpers import close, lengths_mask, normal, numpy
-from keras_attn.layers.text.tagging_head import SoftmaxHead
+from helpers import close, normal, numpy
+from keras_attn.layers.text.heads import SoftmaxHead
 
 SENTENCES, TAGS, LABELS = ka.data.generate_reviews(200)
 TEXTS = [*map(" ".join, SENTENCES)]
@@ -114,13 +114,9 @@ def test_adversarial_training_adds_the_gradient_at_the_worst_nearby_text():
     close(bias - numpy(model.head.bias), clean + moved)
 
 
-def test_a_tagging_head_gives_each_positions_loss_and_best_label():
+def test_a_softmax_head_gives_each_positions_loss():
     head, states = SoftmaxHead(3), normal(2, 4, 5)
-    labels, mask = np.array([[0, 2, 1, 1], [2, 0, 0, 0]]), lengths_mask([4, 2], 4)
-    found = head.log_probabilities(states)
+    labels, found = np.array([[0, 2, 1, 1], [2, 0, 0, 0]]), head.outputs(states)
     logits = states @ head.kernel.numpy() + head.bias.numpy()
     expected = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
-    close(
-        head.loss(found, labels, mask), -np.take_along_axis(expected, labels[..., None], -1)[..., 0]
-    )
-    close(head.decode(found, mask), np.where(mask, logits.argmax(-1), -1), 0)
+    close(head.loss(found, labels), -np.take_along_axis(expected, labels[..., None], -1)[..., 0])

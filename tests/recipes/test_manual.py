@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from manual_commands import SMALL, shell_blocks, write_manual_files
+from tiny_encoders import hugging_face_folder
 
 ROOT = Path(__file__).parents[2]
 LINE = re.compile(r"^(?:(.*) \| )?keras-attn (.*?)(?: > \S+)?(?: +#.*)?$", re.MULTILINE)
@@ -28,7 +29,11 @@ def test_the_commands_of_a_page_run(page, keras_attn, monkeypatch):
         if feeder:
             piped = subprocess.check_output(feeder, shell=True)
             monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped)))
-        if "--model" not in line:
+        if "--encoder hf" in line:
+            line = re.sub(r"hf://\S+", str(hugging_face_folder(Path("bert"))), line)
+        if re.search("--(encoder|init|config) ", line):  # which bring their own sizes
+            line += " --epochs 1"
+        elif "--model" not in line:
             line += f" {SMALL[line.split()[0]]}"
         if "--resume" in line:
             keras_attn(line.replace("--resume", ""))
