@@ -81,7 +81,7 @@ bench: .venv/installed-dev
 .venv-lowest/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\([a-z-]*\)>=\([0-9.]*\).*/\1==\2/p' $< >.venv-lowest/lowest.txt
-	.venv-lowest/bin/pip install --quiet --use-pep517 -c .venv-lowest/lowest.txt -e '.[dev]' torch==2.13.0
+	.venv-lowest/bin/pip install --quiet --use-pep517 -c .venv-lowest/lowest.txt -e '.[tensorboard,dev]' torch==2.13.0
 	touch $@
 
 .venv-addons/installed:

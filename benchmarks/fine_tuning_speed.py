@@ -12,8 +12,8 @@ _STEPS = 5
 def step(setup: Setup) -> Iterator[Figure]:
     require("keras_hub", "tokenizers", setup.sst2)
     for backend in setup.backends:
-        times = apart(backend, _time_steps, setup.sst2)
-        yield compare("fine-tuning DistilBERT, a step, ms", "KerasHub", backend, *times, "less")
+        ours, peer = apart(backend, _time_steps, setup.sst2)
+        yield compare("fine-tuning DistilBERT, a step, ms", "KerasHub", backend, ours, peer, "less")
 
 
 def _time_steps(path: str) -> list[float]:

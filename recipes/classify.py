@@ -24,6 +24,8 @@ Examples = list[tuple[Any, Any]]
 """Each is a text or a pair of texts, and its class, the list of its labels, or its number."""
 
 _WORST = 30
+_OF_COLUMNS = ("label", "text", "pair", "header")
+_OF_ATTENTION = ("attention", "score", "alignment", "heads")
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,8 @@ class Options(LabelingOptions):
     cell: Literal["lstm", "gru", "rnn"] = "gru"
 
     encoder_defaults: ClassVar[Config] = {"epochs": 3, "max_length": 2048}
-    with_model = ("label", "text", "pair", "header", "fine", "max_length", "batch_size")
-    with_model += ("task", "probabilities")
-    for_new_model = (*LabelingOptions.for_new_model, "attention", "score", "alignment", "heads")
-    for_new_model += ("adversarial",)
+    with_model = (*_OF_COLUMNS, "fine", "task", "probabilities", "max_length", "batch_size")
+    for_new_model = (*LabelingOptions.for_new_model, *_OF_ATTENTION, "adversarial")
 
     def idle(self) -> flags.Idle:
         has_heads = self.attention == "multi_head"
@@ -108,9 +108,15 @@ class Options(LabelingOptions):
 
 class Classify(LabelingRecipe):
     name, model_class = "classify", ka.TextClassifier
-    outputs = ("attention.html", "predictions.csv", "classification-report.html")
-    outputs += ("class-scores.csv", "confusion-matrix.csv")
-    monitor = ("val_loss",)  # the accuracy on a few hundred texts is too noisy to rank epochs
+    outputs = (
+        "attention.html",
+        "predictions.csv",
+        "classification-report.html",
+        "class-scores.csv",
+        "confusion-matrix.csv",
+    )
+    # The accuracy on a few hundred texts is too noisy to rank epochs.
+    monitor: tuple[str, ...] = ("val_loss",)
     options: Options
     source, writes_files = Recipe.source, True
 
@@ -203,7 +209,7 @@ class Classify(LabelingRecipe):
         self.curves = (model.accuracy.name, "loss")
         if model.backbone and model.task == "single":
             # Fine-tuning grows sure of its few errors, so its loss rises while its accuracy does.
-            self.monitor = ("val_accuracy", "val_loss")  # type: ignore[assignment]
+            self.monitor = ("val_accuracy", "val_loss")
         if self.options.class_weight == "balanced":
 
             def macro_f1() -> Config:
@@ -211,7 +217,7 @@ class Classify(LabelingRecipe):
                 scores = ka.metrics.class_scores(model.classify(texts), right)
                 return {"val_macro_f1": scores.loc["macro average", "f1"]}
 
-            self.monitor = ("val_macro_f1", "val_loss")  # type: ignore[assignment]
+            self.monitor = ("val_macro_f1", "val_loss")
             weights = balanced_weights([answer for _, answer in training], model.task)
             fit_options = {"class_weight": weights, "callbacks": [logging_also(macro_f1)]}
         self.fit_texts(model.batches, training, validation, **fit_options)
@@ -219,8 +225,9 @@ class Classify(LabelingRecipe):
     def evaluate(self, examples: Examples) -> dict[str, float]:
         texts, right = columns_of(examples)
         found, probabilities = self.answer(texts)
+        tables: Config = {}
         if self.model.task == "regression":
-            metrics, tables = ka.metrics.regression_scores(found, right), {}
+            metrics = ka.metrics.regression_scores(found, right)
             errors = np.abs(np.subtract(found, right))
         else:
             metrics, tables = self.score_classes(found, right)
@@ -252,7 +259,7 @@ class Classify(LabelingRecipe):
         self.warn_of_unpredicted({*chain(*map(as_list, found))}, present & {*known}, advice)
         answers, truth = ([frozenset(as_list(x)) for x in side] for side in (found, right))
         metrics = {
-            "accuracy": float(np.mean(np.equal(answers, truth))),
+            "accuracy": sum(x == y for x, y in zip(answers, truth, strict=True)) / len(truth),
             "macro_f1": float(scores.loc["macro average", "f1"]),
             "majority_baseline": max(Counter(truth).values()) / len(truth),
         }

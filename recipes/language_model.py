@@ -193,7 +193,7 @@ class LanguageModeling(TextRecipe):
         tasks = [task for task, mark in SEPARATORS.items() if mark in reserved] or ["text"]
         if flags.was_typed("task") and options.task not in tasks:
             raise InputError(f"{options.saved} was not trained for --task {options.task}.")
-        task = "translation" if self.separator else "text"
+        task: Literal["translation", "text"] = "translation" if self.separator else "text"
         if options.init:
             self.adopt_options(
                 task=task if options.data else tasks[0], architecture=architecture_of(self.model)

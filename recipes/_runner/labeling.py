@@ -17,6 +17,7 @@ from keras_attn.data.preprocessing.tokenizer import without_marks
 from keras_attn.errors import InputError, listed
 
 _COMMON_WORDS = 20_000  # of --embeddings, which join the vocabulary even if training lacks them
+_OF_INPUTS = ("encoder", "embeddings", "character_units", "word_dropout")
 _OF_RECURRENT = ("embeddings", "tokens", "vocabulary_size", "min_count", "lowercase", "cell")
 
 
@@ -32,8 +33,7 @@ class LabelingOptions(TextOptions):
 
     encoder_defaults: ClassVar[Config]
     """The defaults that differ with a pretrained encoder."""
-    for_new_model = (*TextOptions.for_new_model, "encoder", "embeddings", "character_units")
-    for_new_model += ("word_dropout",)
+    for_new_model: ClassVar[tuple[str, ...]] = (*TextOptions.for_new_model, *_OF_INPUTS)
 
     def idle(self) -> flags.Idle:
         of_recurrent = (*_OF_RECURRENT, "layers", "character_units", "word_dropout", "adversarial")
@@ -52,12 +52,14 @@ class LabelingOptions(TextOptions):
 
     def for_encoder(self) -> Self:
         rate = 1e-3 if self.freeze else 5e-5
-        defaults = {"learning_rate": rate, "weight_decay": 0.01, "dropout": 0.1}
+        defaults: Config = {"learning_rate": rate, "weight_decay": 0.01, "dropout": 0.1}
         defaults |= self.encoder_defaults
         return replace(self, **{k: v for k, v in defaults.items() if not flags.is_given(self, k)})
 
 
 class LabelingRecipe(TextRecipe):
+    options: Any
+
     def check_model(self) -> None:
         if not self.options.init:
             return
@@ -79,8 +81,8 @@ class LabelingRecipe(TextRecipe):
         spelled = {token: without_marks(token) for token in tokenizer_of_all.vocabulary[4:]}
         wanted = {*spelled.values(), *map(str.lower, spelled.values())}
         found = ka.data.read_vectors(options.embeddings, wanted, first=_COMMON_WORDS)
-        vectors = {token: found.get(x, found.get(x.lower())) for token, x in spelled.items()}
-        vectors = {token: vector for token, vector in vectors.items() if vector is not None}
+        looked_up = {token: found.get(x, found.get(x.lower())) for token, x in spelled.items()}
+        vectors = {token: vector for token, vector in looked_up.items() if vector is not None}
         if not vectors:
             raise InputError(f"{options.embeddings} has no vector for any word of the texts.")
         say(f"{options.embeddings} has {len(vectors):,} of the texts' {len(spelled):,} words")

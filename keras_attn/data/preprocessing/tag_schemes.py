@@ -39,7 +39,8 @@ def _continues(tag: str, following: str) -> bool:
 
 def write_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
     """Return the tags of a sentence of `length` words that has these spans."""
-    (single, first, last), tags = _PREFIXES[scheme], ["O"] * length
+    single, first, last = tuple(_PREFIXES[scheme])
+    tags = ["O"] * length
     spans = list(spans)
     starts, ends = {(x.type, x.start) for x in spans}, {(x.type, x.end) for x in spans}
     for type, start, end in spans:

@@ -70,13 +70,14 @@ def read_labelled(
     if has_pairs and (is_lines or not is_file):
         raise InputError(f"Pairs of texts come in a table, and {source} is none.")
     texts: Any
+    cells: Any
     if not is_file:
         reader = Reader(label, text=text, encoding=encoding, kind="documents", schema=schema)
         found = reader(source, split)
         texts, cells = found.values, found.labels
         if task == "regression" and cells is not None:
-            rows = [[cell or ""] for cell in cells]
-            cells = _read_labels(Table(str(source), ["label"], rows, []), 0, task, schema)
+            table = Table(str(source), ["label"], [[cell or ""] for cell in cells], [])
+            cells = _read_labels(table, 0, task, schema)
     elif is_lines:
         table = _from_lines(source, split_lines(source, content or ""), task)
         columns = {"label": 0, "text": 1}

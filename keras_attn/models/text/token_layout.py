@@ -34,7 +34,7 @@ def lay_out(
     rows = texts.to_numpy() if hasattr(texts, "columns") else texts  # type: ignore[attr-defined]
     found, limit = [], max_length
     for number, text in enumerate(rows):
-        parts = [*text] if isinstance(text, list | tuple | np.ndarray) else [text]
+        parts: list[Any] = [*text] if isinstance(text, list | tuple | np.ndarray) else [text]
         if len(parts) != (1 if isinstance(text, str) else 2) or not all(
             isinstance(x, str) for x in parts
         ):
