@@ -9,6 +9,7 @@ A file that has been committed stands for those that users hold, so it is never 
 
 import json
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import keras
 import numpy as np
 
 import keras_attn as ka
+from tiny_encoders import hugging_face_folder
 from tiny_models import CASES, LAYER_ARGUMENTS, WORDS, compiled
 
 NAMES = [f"{kind}-{name}" for kind in ("layer", "model") for name in ka.available(kind)]
@@ -27,6 +29,25 @@ TRANSFORMERS = {
     "language_model": lambda: ka.LanguageModel(WORDS, 4, position="rotary", **_STACK),
 }
 NAMES += [f"transformer-{name}" for name in TRANSFORMERS]
+_TEXTS = ["a fine film", "dull"]
+_SPANS = [["B-X", "I-X", "O"], ["B-X"]]
+TASKS = {
+    "crf": (lambda: ka.Tagger(WORDS, _SPANS[0], 4, crf=True), _SPANS),
+    "multi": (lambda: ka.TextClassifier(WORDS, ["a", "b"], 4, task="multi"), [["a", "b"], []]),
+    "regression": (lambda: ka.TextClassifier(WORDS, None, 4, task="regression"), [10.0, 30.0]),
+    "pretrained": (lambda: pretrained_classifier(), ["a", "b"]),
+}
+NAMES += [f"task-{name}" for name in TASKS]
+
+
+def pretrained_classifier():
+    with tempfile.TemporaryDirectory() as folder:
+        preset = hugging_face_folder(Path(folder))
+        return ka.TextClassifier.from_pretrained(preset, ["a", "b"], units=4)
+
+
+def task_batches(name, model):
+    return model.batches(_TEXTS, TASKS[name][1], shuffle=False, buckets=1)
 
 
 def wrapped(name):
@@ -61,6 +82,8 @@ def with_plugins(family):
 
 
 def inputs_for(name, model):
+    if name.startswith("task"):
+        return task_batches(name.partition("-")[2], model)[0][0]
     if name.startswith(("model", "transformer")):
         return CASES[name.partition("-")[2]].data(model)[0]
     random = np.random.default_rng(0)
@@ -91,6 +114,9 @@ def save(folder, name):
     elif kind == "transformer":
         (model := TRANSFORMERS[short]()).compile("sgd")
         model.fit(*CASES[short].data(model), verbose=0)
+    elif kind == "task":
+        (model := TASKS[short][0]()).compile("sgd")
+        model.fit(task_batches(short, model), verbose=0)
     else:
         model = wrapped(short) if kind == "layer" else with_plugins(short)
     inputs = [x[:2] for x in keras.tree.flatten(inputs_for(name, model))]

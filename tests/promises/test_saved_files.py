@@ -24,6 +24,8 @@ def test_every_layer_and_model_has_a_file():
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_a_saved_file_gives_its_output(file):
+    if "pretrained" in file.stem:
+        pytest.importorskip("keras_hub")
     saved_cases.check(file)
 
 
