@@ -47,6 +47,8 @@ def test_gan_penalties(name):
 def test_layers(name):
     shapes = [(3, 5, 6, 2), (3, 2)] if name.startswith("glimpse") else []
     layer = ka.get("layer", name, **LAYER_ARGUMENTS.get(name, dict)())
+    if name == "crf":
+        shapes = [(3, 6, len(layer.tags))]
     ka.testing.check_layer(layer, *shapes)
 
 

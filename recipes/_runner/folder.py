@@ -188,7 +188,8 @@ class RunFolder(OwnedFolder):
     def keep_settings(self, settings: Mapping[str, Any], record: Mapping[str, Any]) -> None:
         """Write what decides the result, and refuse to resume a run that had other settings.
 
-        `record`, which says how the run was started, is written too, and is not compared.
+        `record`, which says how the run was started, is written too, and is not compared. A run
+        that resumes unchanged keeps its first record.
         """
         settings = json.loads(json.dumps({"recipe": self.name, **settings}, default=str))
         for name, value in settings.items():
@@ -197,6 +198,8 @@ class RunFolder(OwnedFolder):
             self._compare(settings)
         elif self.recorded:
             self._refuse_to_start_again()
+        if all(self.resumed.get(name) == value for name, value in settings.items()):
+            record = {name: self.resumed.get(name, value) for name, value in record.items()}
         if is_first():
             self.write_json("settings.json", {**settings, **record})
 

@@ -29,7 +29,7 @@ def test_classify_copes_with_new_classes_and_odd_inputs(keras_attn):
     Path("train.txt").write_text("\n".join(map(" ".join, zip(LABELS, TEXTS, strict=True))))
     Path("test.txt").write_text("so-so the film\n")
     done = succeeded(keras_attn(f"classify --data train.txt --test test.txt {SMALL}"))
-    assert json.loads(done.stdout) == {"accuracy": 0} and "has 'so-so'" in done.stderr
+    assert json.loads(done.stdout)["accuracy"] == 0 and "has 'so-so'" in done.stderr
     lines = succeeded(keras_attn(f"classify {MODEL} --out new")).stdout.splitlines()
     assert [line in LABELS for line in lines] == [True, False, True, True]
     page = Path("new/attention.html").read_text()

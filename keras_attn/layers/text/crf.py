@@ -73,6 +73,15 @@ class CRF(keras.Layer):
         pass
 
     def call(self, emissions: Tensor, mask: Tensor = None) -> Tensor:
+        """Compute each tag's marginal log-probability, by the forward-backward algorithm.
+
+        Args:
+            emissions: The score of each tag at each position, (B, T, tags).
+            mask: True at the real positions, (B, T).
+
+        Returns:
+            log p(y_t), of (B, T, tags).
+        """
         emissions, is_real = self._by_time(emissions, mask)
         after, _ = self._backward(emissions, is_real, ops.logsumexp)
         transitions = self._legal_transitions()
@@ -144,7 +153,7 @@ class CRF(keras.Layer):
         return ops.swapaxes(ops.where(is_real, states - 1, -1), 0, 1)
 
     def _legal_transitions(self) -> Tensor:
-        return ops.where(self._is_legal, self.transitions, _IMPOSSIBLE)
+        return ops.where(self._is_legal, ops.convert_to_tensor(self.transitions), _IMPOSSIBLE)
 
     def _by_time(self, emissions: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """Put time first, and add the edge as a state that no word can have."""

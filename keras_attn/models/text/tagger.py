@@ -209,6 +209,8 @@ class Tagger(LabelingModel):
         return ops.where(mask, backend.argmax(emissions), -1)
 
     def _decode(self, inputs: Nest) -> Tensor:
+        if not self.crf:
+            return self._best_tags(self(inputs), self._target_mask(inputs) > 0)
         vectors, mask = self._embed(inputs)
         return self._best_tags(self._emissions(vectors, mask, False), mask)
 
