@@ -14,7 +14,7 @@ JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
 QUICK_JAX := $(JAX) \
 	XLA_FLAGS='--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1'
 
-.PHONY: demo test test-all test-slow test-thorough test-jax test-tensorflow
+.PHONY: demo test test-all test-ci test-slow test-thorough test-jax test-tensorflow
 .PHONY: test-addons test-lowest test-site test-install lint docs bench
 
 demo: .venv/installed
@@ -27,6 +27,10 @@ test: .venv/installed-dev
 
 test-all: test test-slow test-jax test-tensorflow
 
+# On JAX and TensorFlow, the contracts still train, save and load every model.
+test-ci: LEFT_OUT := --ignore=tests/models --ignore=tests/promises/test_stored_runs.py
+test-ci: test-all
+
 test-slow: .venv/installed-dev
 	KERAS_BACKEND=torch $(PYTEST) -m 'slow and not thorough'
 
@@ -36,11 +40,12 @@ test-thorough: .venv/installed-dev
 	$(JAX) $(PYTEST) -m 'thorough and not once'
 
 test-jax: .venv/installed-dev
-	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) --ignore=$(EXPORT)
+	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) --ignore=$(EXPORT) \
+		$(LEFT_OUT)
 	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(EXPORT)
 
 test-tensorflow: .venv/installed-dev
-	KERAS_BACKEND=tensorflow $(PYTEST) $(CORE:%=--ignore=%) \
+	KERAS_BACKEND=tensorflow $(PYTEST) $(CORE:%=--ignore=%) $(LEFT_OUT) \
 		-m 'not thorough and (not once or (recipe and not slow))'
 
 test-addons: .venv/installed-dev .venv-addons/installed
