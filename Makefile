@@ -27,8 +27,9 @@ test: .venv/installed-dev
 
 test-all: test test-slow test-jax test-tensorflow
 
-# On JAX and TensorFlow, the contracts still train, save and load every model.
-test-ci: LEFT_OUT := --ignore=tests/models --ignore=tests/promises/test_stored_runs.py
+# On JAX and TensorFlow, `test_gpu_conditions.py` trains every layer and model.
+test-ci: SOME := tests/test_gpu_conditions.py tests/test_keras_internals.py tests/recipes \
+	tests/promises/test_saved_files.py tests/layers/test_crf.py tests/layers/test_fast_paths.py
 test-ci: test-all
 
 test-slow: .venv/installed-dev
@@ -40,12 +41,11 @@ test-thorough: .venv/installed-dev
 	$(JAX) $(PYTEST) -m 'thorough and not once'
 
 test-jax: .venv/installed-dev
-	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) --ignore=$(EXPORT) \
-		$(LEFT_OUT)
+	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) --ignore=$(EXPORT) $(SOME)
 	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(EXPORT)
 
 test-tensorflow: .venv/installed-dev
-	KERAS_BACKEND=tensorflow $(PYTEST) $(CORE:%=--ignore=%) $(LEFT_OUT) \
+	KERAS_BACKEND=tensorflow $(PYTEST) $(CORE:%=--ignore=%) $(SOME) $(if $(SOME),$(EXPORT)) \
 		-m 'not thorough and (not once or (recipe and not slow))'
 
 test-addons: .venv/installed-dev .venv-addons/installed

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from keras_attn_recipes._runner import Recipe, flags
 from keras_attn_recipes._runner.labeling import LabelingOptions, LabelingRecipe
+from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.splits import sample_rows
 from keras_attn_recipes._runner.tables import results_first
 from keras_attn_recipes._runner.texts import as_lines, columns_of
@@ -18,7 +19,7 @@ import numpy as np
 import keras_attn as ka
 from keras_attn._core.types import Config, FilePath
 from keras_attn.data.io.table_files import as_csv
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import InputError, check_positive, listed
 
 Examples = list[tuple[Any, Any]]
 """Each is a text or a pair of texts, and its class, the list of its labels, or its number."""
@@ -219,6 +220,8 @@ class Classify(LabelingRecipe):
 
             self.monitor = ("val_macro_f1", "val_loss")
             weights = balanced_weights([answer for _, answer in training], model.task)
+            # At the usual norm, clipping would undo the weight of a batch with a rare class.
+            self.clip_norm = max(1.0, *weights.values())
             fit_options = {"class_weight": weights, "callbacks": [logging_also(macro_f1)]}
         self.fit_texts(model.batches, training, validation, **fit_options)
 
@@ -254,8 +257,11 @@ class Classify(LabelingRecipe):
         self.note_new_classes(present, known)
         tables = {"scores": (scores := ka.metrics.class_scores(found, right))}
         self.report_scores("class-scores.csv", scores, "class")
+        if absent := sorted({*known} - present):
+            say(f"no example that is scored has {listed(map(repr, absent), 5)}")
         is_balanced = self.options.class_weight == "balanced"
-        advice = f"Train with {'more of them' if is_balanced else '--class-weight balanced'}."
+        remedy = "more examples" if is_balanced else "--class-weight balanced if that class is rare"
+        advice = f"Train with {remedy}, or for more --epochs."
         self.warn_of_unpredicted({*chain(*map(as_list, found))}, present & {*known}, advice)
         answers, truth = ([frozenset(as_list(x)) for x in side] for side in (found, right))
         metrics = {

@@ -17,6 +17,7 @@ from keras_attn.data.io.table_files import is_table
 from keras_attn.data.io.text import read_text
 from keras_attn.data.io.tfds import is_tfds
 from keras_attn.data.preprocessing.tag_schemes import are_span_tags, detect_scheme, find_spans
+from keras_attn.data.readers.table import Table
 from keras_attn.data.readers.tagged import Words, has_tags, read_words
 from keras_attn.errors import InputError
 
@@ -36,6 +37,8 @@ class Options(LabelingOptions):
     """Sentences to tag, one a line, or words in the form of --data. - is standard input."""
     label: str | None = None
     """The column of tags: a number from 1, or a name in CoNLL-U. By default upos, or the last."""
+    text: str | None = None
+    """The column of sentences, if --input is a table: a name, or a number from 1."""
     pretokenized: bool = False
     """Split the lines of --input at spaces alone, and leave punctuation where it is."""
     crf: bool = False
@@ -50,13 +53,15 @@ class Options(LabelingOptions):
     epochs: int = 8
 
     encoder_defaults: ClassVar[Config] = {"epochs": 4, "batch_size": 16}
-    with_model = ("label", "pretokenized", "batch_size")
+    with_model = ("label", "text", "pretokenized", "batch_size")
     for_new_model = (*LabelingOptions.for_new_model, "crf")
 
     def idle(self) -> flags.Idle:
         has_lines = self.input and not is_conll(self.input)
         return {
-            **flags.unless(has_lines, "--input has no lines of text to split", "pretokenized"),
+            **flags.unless(
+                has_lines, "--input has no lines of text to split", "pretokenized", "text"
+            ),
             **flags.unless(self.reads_examples, "no tags are read", "label"),
             **flags.unless(not self.encoder, "--encoder has its own width", "units"),
             **super().idle(),
@@ -89,12 +94,14 @@ class Tag(LabelingRecipe):
         )
         if text is None:
             table = schema.open(source, {"word": None}, encoding=encoding, is_bare=True)
-            has_words = schema.recorded(table, "word") is not None and table.width > 1
+            has_words = schema.recorded(table, "word") is not None and has_word_rows(table)
         else:
             has_words = is_conll(source) or has_tags(text, self.model.tags)
-        if has_words:
+        if has_words and not self.options.text:
             return read_words(source, {"word": None}, encoding, schema, text)
-        return ka.data.read_inputs(source, ka.data.Schema(), encoding=encoding, content=text)
+        return ka.data.read_inputs(
+            source, ka.data.Schema(), column=self.options.text, encoding=encoding, content=text
+        )
 
     def build(self, training: Examples) -> ka.Tagger:
         options = self.options
@@ -201,6 +208,16 @@ class Tag(LabelingRecipe):
 
 def is_conll(path: str) -> bool:
     return bool({".conll", ".conllu"} & {*Path(path.lower()).suffixes})
+
+
+def has_word_rows(table: Table) -> bool:
+    """Tell a table with a word in each row from one with a sentence in each row."""
+    if table.width < 2:
+        return False
+    if table.has_header and {"word", "token"} & {*map(str.lower, table.columns)}:
+        return True
+    samples = map(table.sample, range(table.width))
+    return not any(2 * sum(" " in cell for cell in cells) > len(cells) for cells in samples)
 
 
 def as_columns(sentences: list[list[str]], tags: list[list[str]]) -> str:

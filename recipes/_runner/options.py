@@ -74,7 +74,10 @@ class Run:
         if self.learning_rate is not None and not self.learning_rate > 0:
             raise InputError(f"--learning-rate must be above 0. Received: {self.learning_rate}")
         if self.model and (getattr(self, "data", None) or self.resume):
-            raise InputError("--model skips training, so it goes with neither --data nor --resume.")
+            raise InputError(
+                "--model skips training, so it goes with neither --data nor --resume. To train the "
+                "model further, give it as --init."
+            )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The record of a run's command in `settings.json`, and `--config`, which repeats it."""
 
+import hashlib
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -28,11 +29,12 @@ _PACKAGES = (
     "keras-hub",
     "tokenizers",
 )
+_DATA = ("data", "validation", "test")
 _NOT_REPEATED = ("out", "resume", "config")
 
 
 def describe_run(recipe: str, options: Any) -> Config:
-    """Return the command, the flags that were given, the other options, and the versions."""
+    """Return the command, the flags that were given, the other options, digests and versions."""
     values = {
         field.name: _absolute(value) if field.name in flags.PATHS else value
         for field in fields(options)
@@ -45,8 +47,19 @@ def describe_run(recipe: str, options: Any) -> Config:
         "directory": Path.cwd(),
         "flags": {name: value for name, value in values.items() if is_given[name]},
         "defaults": {name: value for name, value in values.items() if not is_given[name]},
+        "files": _digests(values.get(name) for name in _DATA),
         "versions": _versions(),
     }
+
+
+def _digests(sources: Iterable[Any]) -> dict[str, str]:
+    """Return the SHA-256 of each source that is a plain file."""
+    found = {}
+    for path in keras.tree.flatten([*sources]):
+        if path and Path(path).is_file():
+            with open(path, "rb") as file:
+                found[path] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def _absolute(source: Any) -> Any:
@@ -94,6 +107,15 @@ def with_config(arguments: Sequence[str], options: Any, recipe: str) -> tuple[li
     changed = [name for name in now if then.get(name) not in (None, now[name])]
     notes = [
         f"{path} was run with {name} {then[name]}, and this is {now[name]}" for name in changed
+    ]
+    recorded = saved.get("files", {})
+    reused = _digests(
+        value for name, value in chosen.items() if name in _DATA and name not in typed
+    )
+    notes += [
+        f"{file} has changed since the run of {path}"
+        for file, digest in reused.items()
+        if recorded.get(file, digest) != digest
     ]
     return [*(word for flag in added for word in flag), *arguments], notes
 

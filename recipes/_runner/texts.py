@@ -72,6 +72,8 @@ class TextOptions(Training):
 class TextRecipe(Recipe):
     """Its examples are a list of tuples, each of which starts with a text."""
 
+    clip_norm = 1.0
+
     def source(self, split: str) -> Any:
         return getattr(self.options, split)
 
@@ -123,7 +125,7 @@ class TextRecipe(Recipe):
         warmup = 600 if getattr(self.options, "is_transformer", False) else 200
         rate = schedule(self.options.learning_rate, steps, 0.1, decay=0.7, most_warmup=warmup)
         decay = self.options.weight_decay
-        optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.98, global_clipnorm=1.0)
+        optimizer = keras.optimizers.AdamW(rate, decay, beta_2=0.98, global_clipnorm=self.clip_norm)
         optimizer.exclude_from_weight_decay(var_names=self.undecayed)
         self.model.compile(optimizer)
 
@@ -132,7 +134,10 @@ class TextRecipe(Recipe):
     ) -> None:
         if not validation:
             source = self.options.validation or self.options.data
-            raise InputError(f"{source} has nothing to validate on.")
+            raise InputError(
+                f"{source} has nothing to validate on: it is too small, or the examples for that "
+                "have only labels that training lacks."
+            )
         self.adapt_to_small_data(len(training), updates=200)
         size = self.options.batch_size
         buckets = min(5, 1 + len(training) // 2500)  # small data do not repay compiling many shapes
@@ -140,10 +145,15 @@ class TextRecipe(Recipe):
         held = make_batches(*columns_of(validation), size, shuffle=False, buckets=min(2, buckets))
         self.compile(steps := self.options.epochs * len(batches))
         say(f"{len(training):,} examples to train on, {len(validation):,} to validate on")
-        say(f"such as {' -> '.join(f'{part!r:.70}' for part in training[0] if part != '')}")
+        say(f"such as {' -> '.join(_shortened(part) for part in training[0] if part != '')}")
         if steps < 200:
             say(f"training has only {steps} steps: try more --epochs or a lower --batch-size")
         self.fit(batches, held, {"data": [training], "validation": [validation]}, **fit_options)
+
+
+def _shortened(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 70 else f"{text[:66]}...{text[-1]}"
 
 
 def as_lines(lines: Iterable[str]) -> str:

@@ -129,3 +129,21 @@ def test_tensorboard_reads_the_history_and_a_long_epoch_prints_lines(keras_attn,
     (events := EventAccumulator("run/tensorboard/validation")).Reload()
     found = [make_ndarray(event.tensor_proto) for event in events.Tensors("epoch_loss")]
     assert np.allclose(found, pd.read_csv("run/history.csv").val_loss)
+
+
+def test_init_needs_data_and_config_names_a_file_that_has_changed(keras_attn):
+    assert "--init needs --data" in keras_attn(f"tag --init {STORED}/tag/model.keras").stderr
+    run(keras_attn, f"{RUNS['som']} --epochs 1 --out first")
+    assert "has changed" not in run(keras_attn, "som --config first").stderr
+    Path("table.csv").write_text(Path("table.csv").read_text() + "0,0\n")
+    assert "table.csv has changed since" in run(keras_attn, "som --config first").stderr
+
+
+@pytest.mark.parametrize("columns", [["id", "text"], ["text", "id"]])
+def test_a_tagger_finds_the_sentences_of_a_table(keras_attn, columns):
+    frame = pd.DataFrame({"id": [71, 72], "text": ["the fine film", "a plot"], "note": "x"})
+    frame[columns].to_csv("new.csv", index=False)
+    line = f"tag --model {STORED}/tag/model.keras --input new.csv"
+    assert run(keras_attn, line).stdout.split()[::2] == ["the", "fine", "film", "a", "plot"]
+    frame.to_csv("new.csv", index=False)
+    assert run(keras_attn, f"{line} --text note").stdout.split()[::2] == ["x", "x"]

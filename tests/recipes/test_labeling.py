@@ -138,9 +138,10 @@ def test_entities_come_with_offsets_and_a_page_and_f1_chooses_the_epoch(keras_at
 
 
 @pytest.mark.recipe
-@pytest.mark.parametrize("recipe", ["classify --limit 24", "tag --data a.conll --crf"])
+@pytest.mark.parametrize("recipe", ["classify --data a.txt", "tag --data a.conll --crf"])
 def test_an_encoder_trains_frozen_and_then_further_as_a_whole(keras_attn, recipe):
     write_entities()
+    Path("a.txt").write_text("".join(f"{'ab'[n % 2]} film {n}\n" for n in range(24)))
     weights = ka.Tagger.from_pretrained(
         hugging_face_folder(Path("bert")), [0, 1]
     ).backbone.get_weights()

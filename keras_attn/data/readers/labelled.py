@@ -131,7 +131,13 @@ def _from_table(
         schema.describe(table, {role: [table.columns[i]] for role, i in found.items()})
         cells: Any = _read_indicators(table, columns)
     else:
-        table, found = schema.read(source, roles, **options)
+        try:
+            table, found = schema.read(source, roles, **options)
+        except InputError as error:
+            if "," not in listed:
+                raise
+            advice = 'Several columns of labels need `task="multi"`.'
+            raise InputError(f"{str(error).rstrip('.')}. {advice}") from None
         cells = _read_labels(table, found["label"], task, schema)
     texts = table.texts(found["text"])
     if "pair" in found:
