@@ -106,7 +106,7 @@ class Ownership:
         """Tell whether a file is as a run wrote it."""
         file = self._folder / name
         is_plain = file.is_file() and not file.is_symlink()
-        return self.has_written(name) and is_plain and _checksum(file) in self._checksums[name]
+        return self.has_written(name) and is_plain and file_checksum(file) in self._checksums[name]
 
     def adopt(self, names: Iterable[str]) -> None:
         """Take files as they are to be a run's. They are logged with the next one."""
@@ -122,12 +122,13 @@ class Ownership:
             self._unsaved = []
 
     def _note(self, name: str, contents: Path) -> None:
-        if (checksum := _checksum(contents)) not in self._checksums[name]:
+        if (checksum := file_checksum(contents)) not in self._checksums[name]:
             self._checksums[name].add(checksum)
             self._unsaved.append((name, checksum))
 
 
-def _checksum(file: Path) -> int:
+def file_checksum(file: Path) -> int:
+    """Return the CRC-32 of a file's bytes."""
     checksum = 0
     with file.open("rb") as stream:
         while chunk := stream.read(2**20):

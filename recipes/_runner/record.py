@@ -1,6 +1,5 @@
 """The record of a run's command in `settings.json`, and `--config`, which repeats it."""
 
-import hashlib
 import json
 import shlex
 import sys
@@ -14,6 +13,7 @@ from keras_attn_recipes._runner import flags
 
 import keras
 
+from keras_attn._core.owned_folder import file_checksum
 from keras_attn._core.types import Config
 from keras_attn.data.io.files import locate
 from keras_attn.data.io.text import read_text
@@ -34,7 +34,7 @@ _NOT_REPEATED = ("out", "resume", "config")
 
 
 def describe_run(recipe: str, options: Any) -> Config:
-    """Return the command, the flags that were given, the other options, digests and versions."""
+    """Return the command, the flags that were given, the other options, checksums and versions."""
     values = {
         field.name: _absolute(value) if field.name in flags.PATHS else value
         for field in fields(options)
@@ -47,19 +47,15 @@ def describe_run(recipe: str, options: Any) -> Config:
         "directory": Path.cwd(),
         "flags": {name: value for name, value in values.items() if is_given[name]},
         "defaults": {name: value for name, value in values.items() if not is_given[name]},
-        "files": _digests(values.get(name) for name in _DATA),
+        "files": _checksums(values.get(name) for name in _DATA),
         "versions": _versions(),
     }
 
 
-def _digests(sources: Iterable[Any]) -> dict[str, str]:
-    """Return the SHA-256 of each source that is a plain file."""
-    found = {}
-    for path in keras.tree.flatten([*sources]):
-        if path and Path(path).is_file():
-            with open(path, "rb") as file:
-                found[path] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+def _checksums(sources: Iterable[Any]) -> dict[str, int]:
+    """Return the checksum of each source that is a plain file."""
+    paths = keras.tree.flatten([*sources])
+    return {path: file_checksum(Path(path)) for path in paths if path and Path(path).is_file()}
 
 
 def _absolute(source: Any) -> Any:
@@ -109,13 +105,13 @@ def with_config(arguments: Sequence[str], options: Any, recipe: str) -> tuple[li
         f"{path} was run with {name} {then[name]}, and this is {now[name]}" for name in changed
     ]
     recorded = saved.get("files", {})
-    reused = _digests(
+    reused = _checksums(
         value for name, value in chosen.items() if name in _DATA and name not in typed
     )
     notes += [
         f"{file} has changed since the run of {path}"
-        for file, digest in reused.items()
-        if recorded.get(file, digest) != digest
+        for file, checksum in reused.items()
+        if recorded.get(file, checksum) != checksum
     ]
     return [*(word for flag in added for word in flag), *arguments], notes
 

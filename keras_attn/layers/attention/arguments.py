@@ -63,9 +63,8 @@ def sort_arguments(
     `query_mask` otherwise. `masks` holds both; either may be a list that follows the inputs.
     """
     query, value, key = unpack(query, value, key)
-    by_tensor = zip(
-        *(_three(m if isinstance(m, list | tuple) else [m]) for m in masks), strict=True
-    )
+    triples = [_three(mask if isinstance(mask, list | tuple) else [mask]) for mask in masks]
+    by_tensor = zip(*triples, strict=True)
     query_mask, listed_value_mask, listed_key_mask = (combine_masks(*found) for found in by_tensor)
     value_mask = combine_masks(value_mask, key_mask, listed_value_mask, listed_key_mask)
     if value is None:
