@@ -121,6 +121,10 @@ class Options(GenerationOptions, TextOptions):
     with_model += ("batch_size", "beam_size", "length_penalty", "stop", "n_best", *CONTROLS)
     for_new_model = (*TextOptions.for_new_model, *OF_ARCHITECTURE, "score", "alignment", "context")
 
+    @property
+    def has_new_examples(self) -> bool:
+        return bool(self.data) or self.task == "arithmetic"
+
     def idle(self) -> flags.Idle:
         of_attention = ("score", "alignment", "heads")
         of_sampling, whole = ("temperature", "top_k", "top_p"), self.completed()

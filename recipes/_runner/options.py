@@ -52,6 +52,11 @@ class Run:
         """The file that the model comes from, if it is not a new one."""
         return self.model or self.init
 
+    @property
+    def has_new_examples(self) -> bool:
+        """Whether --init has any to train on. A recipe that reads no files generates its own."""
+        return bool(getattr(self, "data", True))
+
     def pick(self, *names: str) -> Config:
         """Return some options, for a call whose arguments have the same names."""
         return {name: getattr(self, name) for name in names}

@@ -58,8 +58,7 @@ class Recipe:
         self.given, self.options = options, options.completed()
         self.options.check()
         flags.refuse_idle(options, options.idle())
-        is_generated = not hasattr(options, "data") or getattr(options, "task", "") == "arithmetic"
-        if options.init and not (is_generated or options.data):
+        if options.init and not options.has_new_examples:
             raise InputError("--init needs --data to train the model further on.")
         self.model: Any = None
         self.training: Any = None
