@@ -58,7 +58,7 @@ test-lowest: .venv-lowest/installed
 	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE)
 
 test-site: docs
-	$(BIN)/pytest -q tests/site_in_browser.py
+	$(BIN)/pytest -q tests/site_in_browser.py tests/explorer_in_browser.py
 
 test-install: .venv/installed-dev
 	.ci/try-install wheel

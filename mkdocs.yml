@@ -19,6 +19,8 @@ nav:
       - A neural Turing machine: memory.md
   - Maps:
       - Self-organizing maps: maps.md
+      - Segments and anomalies: segments.md
+      - Drawing and exploring a map: map-pictures.md
       - How a map learns: map-formulas.md
   - Images:
       - GANs and VAEs: generating.md

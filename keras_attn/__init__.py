@@ -51,6 +51,7 @@ from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.models.seq2seq.captioner import Captioner
 from keras_attn.models.som import SOM
 from keras_attn.models.som.deep_som import DeepSOM
+from keras_attn.models.som.embedder import Embedder
 from keras_attn.models.som.som import CompetitiveLearning
 from keras_attn.models.text.language_model import LanguageModel
 from keras_attn.models.text.tagger import Entity, Tagger
@@ -79,6 +80,7 @@ __all__ = [
     "CopyAttention",
     "DeepSOM",
     "DiffAugment",
+    "Embedder",
     "Entity",
     "GatedAttention",
     "GlimpseNetwork",

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from hashlib import sha256
 from math import ceil
 from typing import Any, Literal
 
-from keras_attn_recipes._runner import Recipe, flags, say, schedule
-from keras_attn_recipes._runner.folder import RunFolder
+from keras_attn_recipes._runner import Recipe, flags, maps, say, schedule
+from keras_attn_recipes._runner.maps import TABLES, Embedded
 from keras_attn_recipes._runner.options import Precision, Training
-from keras_attn_recipes._runner.tables import apply_types, as_frame, parse_types, results_last
+from keras_attn_recipes._runner.tables import apply_types, as_frame, parse_types, parse_weights
 
 import keras
 import numpy as np
@@ -19,12 +19,13 @@ import pandas as pd
 
 import keras_attn as ka
 from keras_attn._core.types import Config, FilePath, Shape
+from keras_attn.data.io.text import read_text
 from keras_attn.data.readers.examples import Examples, Reader
 from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.som.base import PrototypeModel
+from keras_attn.models.som.initialization import default_shape
 
-PICTURES = ("u-matrix", "hits", "classes", "components", "words", "prototypes")
-_TABLES = ("numbers", "table")
+_PHOTO = (224, 224, 3)  # at which a pretrained encoder sees an image
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Options(Training):
     """Needed unless the files are UTF-8, UTF-16 or Windows-1252."""
     input: str | None = None
     """New examples to place on the map. - is standard input."""
+    encoder: str | None = None
+    """Map documents or photos by this model's embeddings: a preset, hf://NAME or a folder."""
+    embeddings: str | None = None
+    """Map these embeddings, such as a .npy file, with a row for each example of --data."""
+    stop_words: str | None = None
+    """A file of words to leave out of documents, in place of the English stop words."""
 
     shape: str | None = None
     """Rows by columns, such as 8x8. By default about 5 sqrt(examples) cells, at most 20x20."""
@@ -69,19 +76,25 @@ class Options(Training):
     algorithm: Literal["batch", "online"] = "batch"
     """The learning rule."""
     distance: Literal["euclidean", "cosine"] | None = None
-    """By default Euclidean, but cosine for documents as they are and for the codes of images."""
+    """By default Euclidean, but cosine for documents, embeddings and the codes of images."""
     sigma: tuple[float, float] | None = None
     """The neighbourhood's first and last radius, in cells."""
     standardize: bool = True
     """Give each column of a table the same weight. Without this, only its numbers are used."""
+    robust: bool = False
+    """Scale numbers by their interquartile range, which outliers do not stretch."""
+    weight: tuple[str, ...] = ()
+    """COLUMN=WEIGHT, to make a column count for more or less than the others' 1."""
     subsample: bool = True
     """Show the batch rule's early epochs only a sample of large data."""
     autoencoder: bool = False
     """Map the codes of an autoencoder, which is trained jointly with the map."""
     units: int = 16
     """Width of the autoencoder's code."""
+    segments: int | None = None
+    """How many segments to group the cells into. By default, the best of 2 to 12 by silhouette."""
     regions: int = 10
-    """How many regions of a map of documents get labelled with their words."""
+    """Another name for --segments. It counts only if it is given."""
 
     epochs: int | None = None  # type: ignore[assignment]
     """Passes over the data. By default 20, or for the autoencoder 30 or more."""
@@ -101,7 +114,8 @@ class Options(Training):
         "algorithm",
         "distance",
     )
-    for_new_model += ("standardize", "subsample", "autoencoder", "units")
+    for_new_model += ("standardize", "subsample", "autoencoder", "units", "robust", "weight")
+    for_new_model += ("encoder",)
 
     def idle(self) -> flags.Idle:
         of_networks = () if self.init else ("units", "learning_rate", "precision")
@@ -109,6 +123,11 @@ class Options(Training):
             **flags.unless(self.autoencoder, "it is for --autoencoder", *of_networks),
             **flags.unless(not self.autoencoder, "--autoencoder trains by gradient", "algorithm"),
             **flags.unless(self.standardize, "--no-standardize uses only numbers", "type"),
+            **flags.unless(self.standardize, "--no-standardize scales nothing", "robust"),
+            **flags.unless(not self.embeddings, "--embeddings are given", "encoder"),
+            **flags.unless(
+                not (self.embeddings and self.init), "--init takes them as --data", "embeddings"
+            ),
             **flags.unless(self.algorithm == "batch", "it is for the batch rule", "subsample"),
             **super().idle(),
         }
@@ -116,17 +135,27 @@ class Options(Training):
     def check_for(self, kind: str) -> None:
         """Refuse the options that do nothing for numbers, documents or images."""
         reason = f"the examples are {kind}"
-        flags.refuse_idle(self, flags.unless(kind == "documents", reason, "regions", "text"))
-        flags.refuse_idle(self, flags.unless(kind in _TABLES, reason, "type"))
+        flags.refuse_idle(self, flags.unless(kind == "documents", reason, "text", "stop_words"))
+        flags.refuse_idle(self, flags.unless(kind in TABLES, reason, "type", "robust", "weight"))
+        flags.refuse_idle(self, flags.unless(kind not in TABLES, reason, "encoder"))
         is_asked = self.standardize and flags.is_given(self, "standardize") and not self.resume
-        if is_asked and kind not in _TABLES:
+        if is_asked and kind not in TABLES:
             raise InputError(f"--standardize would do nothing, because {reason}. Leave it out.")
 
     def check(self) -> None:
         super().check()
-        check_positive(units=self.units, regions=self.regions)
+        check_positive(units=self.units, regions=self.regions, segments=self.segments)
+        if self.segments and flags.is_given(self, "regions"):
+            raise InputError("--regions is another name for --segments. Give one of them.")
         check_rate(hold_out=self.hold_out)
-        self.require_work("place", needs_data=self.input or self.reads_examples)
+        self.require_work(
+            "place", needs_data=self.input or self.reads_examples or self.encoder or self.embeddings
+        )
+        if self.embeddings and not self.model and (self.validation or self.test or self.input):
+            raise InputError(
+                "--embeddings are those of --data alone. Validate with --hold-out, and give other "
+                "embeddings to the saved --model as its --input or --test."
+            )
         if self.hold_out and self.validation:
             raise InputError("Give --hold-out or --validation, not both.")
         if self.sigma and not min(self.sigma) > 0:
@@ -134,8 +163,7 @@ class Options(Training):
 
     def grid(self, examples: int) -> tuple[int, int]:
         if self.shape is None:
-            side = 2 * min(10, max(1, round((5 * examples**0.5) ** 0.5 / 2)))  # even, for a torus
-            return side, side
+            return default_shape(examples)
         if not (match := re.fullmatch(r"(\d+)(?:[xX×,](\d+))?", self.shape)):
             raise InputError(
                 f"--shape must be rows by columns, such as 8x8. Received: {self.shape}"
@@ -150,12 +178,21 @@ class Map(Recipe):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        pictures = () if options.model else (f"{name}.png" for name in PICTURES)
-        self.outputs = ("assignments.csv", *pictures) if options.input or not options.model else ()
+        self.outputs = ("assignments.csv", "map.html") if options.input or not options.model else ()
+        if not options.model:
+            self.outputs = (*self.outputs, "segments.csv", *(f"{x}.png" for x in maps.PICTURES))
+        self.embedder: ka.Embedder | None = None
         header, decimal = flags.ANSWERS[options.header], flags.DECIMALS[options.decimal]
         columns = options.label, options.drop, options.text
         self.reader = Reader(*columns, header, options.encoding, decimal=decimal, stream=True)
         self.reader = replace(self.reader, on_unreadable=self.skip_photo)
+        if options.encoder:
+            self.reader = replace(self.reader, image_shape=_PHOTO)
+
+    @cached_property
+    def stop_words(self) -> list[str] | None:
+        file = self.options.stop_words
+        return read_text(file, self.options.encoding).split() if file else None
 
     @property
     def writes_files(self) -> bool:
@@ -164,12 +201,17 @@ class Map(Recipe):
     def check_model(self) -> None:
         if isinstance(self.model, ka.CompetitiveLearning):
             raise InputError(f"{self.options.saved} has no lattice, so it is not a map.")
+        self.embedder = self.model.embedder
         self.suit_reader(self.model, self.model.row_shape)
         apply_types(self.options.type, self.model.table_encoder, self.model.columns or ())
         if self.options.init:
             is_deep = isinstance(self.model, ka.DeepSOM)
             flags.refuse_idle(
                 self.given, flags.unless(is_deep, "it has no autoencoder", "learning_rate")
+            )
+            flags.refuse_idle(
+                self.given,
+                flags.unless(not self.model.vectorizer, "it has its own words", "stop_words"),
             )
             self.adopt_options(autoencoder=is_deep)
 
@@ -186,8 +228,12 @@ class Map(Recipe):
 
     def suit_reader(self, model: PrototypeModel, shape: Shape) -> None:
         """Make the reader give what the model takes."""
-        if model.vectorizer:
+        if self.options.embeddings:  # the reader is for --data, which is only shown
+            return
+        if model.vectorizer or (model.embedder and model.embedder.tokenizer):
             self.reader = replace(self.reader, kind="documents")
+        elif model.embedder:
+            self.reader = replace(self.reader, kind="images", image_shape=_PHOTO)
         elif model.table_encoder:
             types = {str(name): kind for name, kind in model.table_encoder.used_types.items()}
             self.reader = replace(self.reader, kind="table", columns=[*types], types=types)
@@ -200,13 +246,19 @@ class Map(Recipe):
         self.options.check_for(str(self.reader.kind))
 
     def source(self, split: str) -> Any:
-        return super().source(split) if split == "test" else self.options.validation
+        is_in_data = split == "test" and not self.options.embeddings
+        return super().source(split) if is_in_data else getattr(self.options, split)
 
     def read(self, source: FilePath | None, split: str) -> Examples:
         options, reader = self.options, replace(self.reader, schema=self.schema)
         if not self.model and options.standardize and self.schema.version > 1:
             reader = replace(reader, types=parse_types(options.type))
-        found = reader(source, split) if source else ka.data.generate_clusters(600, options.seed)
+        if options.embeddings and source:
+            found = self.with_embeddings(replace(reader, schema=ka.data.Schema())(source, split))
+        elif source:
+            found = self.embedded(reader(source, split))
+        else:
+            found = ka.data.generate_clusters(600, options.seed)
         if split == "train":
             self.all_data = found
         return found
@@ -214,7 +266,32 @@ class Map(Recipe):
     def read_inputs(self) -> Examples | None:
         options = self.options
         reader = replace(self.reader, label=None, drop=options.drop if options.model else ())
-        return replace(reader, schema=self.schema)(options.input) if options.input else None
+        self.inputs = None
+        if options.input:
+            self.inputs = self.embedded(replace(reader, schema=self.schema)(options.input))
+        return self.inputs
+
+    def embedded(self, data: Examples) -> Examples:
+        """Embed documents or photos once, for all that follows."""
+        if self.options.encoder and not self.embedder:
+            self.options.check_for(data.kind)
+            load = ka.Embedder.for_texts if data.kind == "documents" else ka.Embedder.for_images
+            self.embedder = load(self.options.encoder)
+        if not self.embedder:
+            return data
+        say(f"embedding {len(data.values):,} {data.kind}")
+        return Embedded.of(data, self.embedder.embed(data.values))
+
+    def with_embeddings(self, data: Examples) -> Examples:
+        options = self.options
+        options.check_for("documents" if data.kind == "documents" else "embeddings")
+        values = Reader(kind="numbers", schema=self.schema)(str(options.embeddings)).values
+        if len(values) != len(data.values):
+            raise InputError(
+                f"{options.embeddings} has {len(values):,} rows, but {options.data} has "
+                f"{len(data.values):,} examples. Give an embedding for each, in the same order."
+            )
+        return Embedded.of(data, values)
 
     def keys(self, data: Examples) -> Sequence[Any]:
         if not self.options.hold_out:
@@ -228,17 +305,25 @@ class Map(Recipe):
 
     def build(self, data: Examples) -> PrototypeModel:
         options = self.options
+        if data.kind != "embeddings":
+            options.check_for(data.kind)
         shape, has_words = options.grid(len(data.values)), data.kind == "documents"
         common: dict[str, Any] = {
             "shape": shape,
-            "standardize": options.standardize and data.kind == "numbers",
+            "standardize": "robust"
+            if options.robust
+            else options.standardize and data.kind == "numbers",
+            "column_weights": parse_weights(options.weight, data.columns)
+            if data.kind in TABLES
+            else None,
+            "embedder": self.embedder,
             "columns": data.columns if data.kind == "numbers" else None,
-            "table_width": len(data.table.columns),
+            "table_width": data.values.shape[1] if options.embeddings else len(data.table.columns),
             **options.pick("lattice", "neighborhood", "seed"),
         }
         if has_words:
             common["vectorizer"] = ka.data.TfIdf.from_texts(
-                data.values, version=self.schema.version
+                data.values, stop_words=self.stop_words, version=self.schema.version
             )
         elif data.kind == "table":
             common["table_encoder"] = ka.TableEncoder.from_frame(data.values, types=data.types)
@@ -246,7 +331,8 @@ class Map(Recipe):
         if options.autoencoder:
             model = build_autoencoder(data, options, common)
         else:
-            distance = options.distance or ("cosine" if has_words else "euclidean")
+            has_directions = has_words or data.kind == "embeddings"
+            distance = options.distance or ("cosine" if has_directions else "euclidean")
             common |= options.pick("algorithm", "sigma", "subsample")
             model = ka.SOM(distance=distance, **common)
         compile_map(model, data, options)
@@ -256,13 +342,16 @@ class Map(Recipe):
     def train(self, data: Examples, validation: Examples | None) -> None:
         model, options = self.model, self.options
         self.say_notes(self.all_data)
+        stop_words, wanted = self.stop_words, options.segments
+        if flags.is_given(options, "regions"):
+            wanted = options.regions
         x = batches = model.vectorizer(data.values) if model.vectorizer else data.values
         if model.table_encoder:
             x = batches = model.table_encoder.features(x)
         if not options.init:
             model.adapt(x)
-        if data.kind in _TABLES:
-            note_odd_columns(as_frame(data))
+        if data.kind in TABLES:
+            maps.note_odd_columns(as_frame(data))
         rows, columns = model.shape
         if len(data.values) < rows * columns:
             say(f"there are more cells than rows ({len(data.values)}), so some will stay empty")
@@ -288,10 +377,23 @@ class Map(Recipe):
         self.fit(batches, held, checked, epochs=epochs, **fit_options)
         if data.labels is not None:
             self.model.calibrate(x, data.labels)
+        used = np.count_nonzero(self.model.hits(x))
+        if wanted and wanted > used:
+            say(f"only {used} cells have examples, so there are that many segments")
+        self.model.segment(wanted and min(wanted, used), x)
+        self.model.calibrate_anomalies(x)
         with self.folder.writing("model.keras") as path:
             self.model.save(path)
-        draw(self.model, self.all_data, self.folder, options.regions)
-        self.folder.write_text("assignments.csv", assignments(self.model, self.all_data))
+        self.report(self.all_data, stop_words)
+
+    def report(self, data: Examples, stop_words: list[str] | None) -> None:
+        model, folder = self.model, self.folder
+        folder.write_text("assignments.csv", maps.assignments(model, data))
+        profile = maps.profile_of(model, data, maps.shown_columns(data, self.schema), stop_words)
+        folder.write_text("segments.csv", maps.profile_as_csv(profile))
+        maps.describe_segments(profile)
+        maps.draw(model, data, folder, stop_words)
+        maps.write_page(model, data, self.inputs, folder, stop_words, profile)
 
     def evaluate(self, data: Examples) -> dict[str, float]:
         model = self.model
@@ -310,10 +412,11 @@ class Map(Recipe):
         return metrics
 
     def predict(self, inputs: Examples) -> None:
-        note_far_rows(self.model, inputs)
-        print(table := assignments(self.model, inputs, self.model.labels is not None), end="")
+        maps.note_far_rows(self.model, inputs)
+        print(table := maps.assignments(self.model, inputs, self.model.labels is not None), end="")
         if self.options.model and self.writes_files:
             self.folder.write_text("assignments.csv", table)
+            maps.write_page(self.model, inputs, None, self.folder, None)
 
 
 def lengths(data: Examples, options: Options) -> tuple[int, int | None]:
@@ -364,56 +467,6 @@ def build_autoencoder(data: Examples, options: Options, common: dict[str, Any]) 
         distance=distance,
         **common,
     )
-
-
-def note_odd_columns(frame: pd.DataFrame) -> None:
-    for name, column in frame.items():
-        if column.iloc[:100].nunique() < 2 and column.nunique() < 2:
-            say(f"column {name!r} is constant: another value in it only adds to `distance`")
-        elif column.dtype.kind == "f" and len(column) > 5 and (np.diff(column) == 1).all():
-            say(f"column {name!r} counts the rows: if it is only an id, --drop it")
-
-
-def assignments(model: PrototypeModel, data: Examples, classify: bool = False) -> str:
-    """Return the user's rows, in order, as CSV, each with its best matching unit, if it has one."""
-    distances = model.quantization_error(data.values, per_row=True)
-    added = dict(zip(("row", "column"), model.predict(data.values).T, strict=True))
-    added["distance"] = [f"{distance:.6g}" for distance in distances]
-    if classify:
-        added["class"] = model.classify(data.values)
-    is_placed = ~np.isnan(distances)
-    added = {name: np.where(is_placed, np.asarray(x, object), "") for name, x in added.items()}
-    return results_last(data.table, added, "som")
-
-
-def note_far_rows(model: PrototypeModel, data: Examples) -> None:
-    """Even a row in the wrong units has a nearest cell, so say when it is nowhere near."""
-    if not model.standardize or model.vectorizer:
-        return
-    deviations = model.quantization_error(data.values, per_row=True) / np.sqrt(len(data.columns))
-    if len(far := np.flatnonzero(deviations > 5)):
-        line = data.table.cells.index[far[0]]
-        say(
-            f"warning: {data.table.source}, line {line} is over 5 standard "
-            f"deviations a column from every cell ({len(far)} such in all). Are the units right?"
-        )
-
-
-def draw(model: PrototypeModel, data: Examples, folder: RunFolder, regions: int) -> None:
-    pictures: dict[str, Any] = {
-        "u-matrix": ka.plotting.u_matrix,
-        "hits": partial(ka.plotting.hit_map, x=data.values),
-    }
-    if data.labels is not None:
-        pictures["classes"] = partial(ka.plotting.class_map, x=data.values, y=data.labels)
-    if data.kind in _TABLES:
-        pictures["components"] = ka.plotting.component_planes
-    elif data.kind == "documents":
-        pictures["words"] = partial(ka.plotting.word_map, regions=regions)
-    else:
-        pictures["prototypes"] = ka.plotting.prototype_images
-    for name, picture in pictures.items():
-        folder.draw(f"{name}.png", picture, model)
 
 
 main = Map.main

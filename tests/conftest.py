@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,6 +44,22 @@ def real_data():
     if "KERAS_ATTN_DATA" not in os.environ:
         pytest.skip("KERAS_ATTN_DATA is not set")
     return Path(os.environ["KERAS_ATTN_DATA"])
+
+
+@pytest.fixture(scope="module", params=[1280, 375])
+def browser(request):
+    from selenium import webdriver
+
+    driver = shutil.which("chromedriver")
+    assert driver, "Install Chromium and its chromedriver."
+    options = webdriver.ChromeOptions()
+    flags = ["headless", "disable-background-networking", "disable-component-update"]
+    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        screen = {"width": request.param, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        chrome.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        yield chrome
 
 
 @pytest.fixture

@@ -69,6 +69,8 @@ def write_manual_files():
         "wnut17train.conll emerging.dev.conll emerging.test.annotated entities.conll": "".join(
             f"{x.split()[0]}\tB-X\n{x.split()[1]}\tO\n\n" for x in texts
         ),
+        "customers.csv new-customers.csv": "age,plan,churned\n"
+        + "".join(f"{20 + n},{'ab'[n % 2]},{n % 3 == 0}\n" for n in range(20)),
         "glove.txt": "the 1 0\nis 0 1\n",
         "en_ewt-ud-train.conllu en_ewt-ud-dev.conllu en_ewt-ud-test.conllu": conllu,
     }
@@ -76,6 +78,7 @@ def write_manual_files():
         for name in names.split():
             Path(name).write_text(text)
 
+    np.save("reviews.npy", np.random.default_rng(0).random((len(texts), 3)))
     Path("mnist").mkdir()
     pixels = np.random.default_rng(0).bytes(20 * 28 * 28)
     for split in ("train", "t10k"):

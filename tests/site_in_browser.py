@@ -1,7 +1,5 @@
 """The built site in Chromium, at a desktop's width and a phone's. `make test-site` runs this."""
 
-import os
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -9,7 +7,6 @@ from pathlib import Path
 from urllib.parse import urldefrag
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
 SITE = Path(__file__).parents[1] / "site"
@@ -42,20 +39,6 @@ def address():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
-
-
-@pytest.fixture(scope="module", params=[1280, 375])
-def browser(request):
-    driver = shutil.which("chromedriver")
-    assert driver, "Install Chromium and its chromedriver."
-    options = webdriver.ChromeOptions()
-    flags = ["headless", "disable-background-networking", "disable-component-update"]
-    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        screen = {"width": request.param, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        chrome.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        yield chrome
 
 
 def test_no_picture_link_or_formula_is_broken(browser, address):

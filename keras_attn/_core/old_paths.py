@@ -56,6 +56,7 @@ MODULES = {
     "plain": "_core.plugin",
     "plotting.heads": "plotting.heat_maps",
     "plotting.heat": "plotting.heat_maps",
+    "plotting.maps": "plotting",
 }
 CLASSES = {
     "Doubling": "UpsamplingBlock",

@@ -64,10 +64,8 @@ class SOMLayer(keras.Layer):
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})  # in 16 bits, close distances tie
         check_choice("distance", distance, ("euclidean", "cosine"))
-        self.shape = _check_shape(shape)
-        self.cells = self.shape[0] * self.shape[1]
         self.lattice = registry.get("lattice", lattice)
-        self.lattice.period(self.shape)  # which refuses a torus that does not close
+        self._set_shape(shape)
         self.neighborhood = registry.get("neighborhood", neighborhood)
         self.loss_weight = loss_weight
         self.sigma = keras.saving.deserialize_keras_object(sigma) if type(sigma) is dict else sigma
@@ -79,6 +77,11 @@ class SOMLayer(keras.Layer):
             )
         self.distance = distance
         self.seed = integer_seed(seed)
+
+    def _set_shape(self, shape: Grid) -> None:
+        self.shape = _check_shape(shape)
+        self.cells = self.shape[0] * self.shape[1]
+        self.lattice.period(self.shape)  # which refuses a torus that does not close
         self.points = self.lattice.positions(self.shape).reshape(-1, 2).astype("float32")
 
     def build(self, inputs_shape: Shape) -> None:

@@ -1,24 +1,26 @@
-"""Plots. Each function returns a matplotlib `Figure` or HTML, and saves it if given a `path`."""
+"""Plots. Each function returns a matplotlib `Figure` or HTML, and saves it if given a `path`.
+
+Given `ax` or `axes`, a function draws there, in the style of that figure, which may be pyplot's.
+"""
 
 from keras_attn.plotting.curves import learning_curves
 from keras_attn.plotting.gaze import glimpse_paths, word_attention
 from keras_attn.plotting.heat_maps import heat_map, memory_heads
-from keras_attn.plotting.maps import (
-    class_map,
-    component_planes,
-    hit_map,
-    prototype_images,
-    u_matrix,
-    word_map,
-)
+from keras_attn.plotting.map_images import nearest_images, prototype_images
+from keras_attn.plotting.map_labels import cell_names, class_map, segment_map, word_map
+from keras_attn.plotting.map_page import explorer
+from keras_attn.plotting.map_values import cell_values, component_planes, hit_map, u_matrix
 from keras_attn.plotting.page import entity_page, shaded_page
 from keras_attn.plotting.report import report_page
 from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_interpolation
 
 __all__ = [
+    "cell_names",
+    "cell_values",
     "class_map",
     "component_planes",
     "entity_page",
+    "explorer",
     "glimpse_paths",
     "heat_map",
     "hit_map",
@@ -27,8 +29,10 @@ __all__ = [
     "latent_interpolation",
     "learning_curves",
     "memory_heads",
+    "nearest_images",
     "prototype_images",
     "report_page",
+    "segment_map",
     "shaded_page",
     "u_matrix",
     "word_attention",

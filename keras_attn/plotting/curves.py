@@ -1,10 +1,11 @@
 """Learning curves."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from keras_attn._core.types import FilePath
 from keras_attn.errors import InputError
-from keras_attn.plotting.style import Figure, canvas
+from keras_attn.plotting.style import Figure, figure_of, panels
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF"}
 
@@ -13,6 +14,8 @@ def learning_curves(
     history: Mapping[str, Sequence[float]],
     metrics: Sequence[str] | None = None,
     *,
+    title: str | None = None,
+    axes: Any = None,
     path: FilePath | None = None,
 ) -> Figure:
     """Plot each metric by epoch, with its `val_` counterpart in the same panel.
@@ -20,7 +23,9 @@ def learning_curves(
     Args:
         history: Lists of values by name, such as `model.fit(...).history`.
         metrics: Which to draw, without `val_`. By default, all.
-        path: Where to save the picture.
+        title: The title above the picture.
+        axes: The axes to draw on, one for each metric. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -32,17 +37,18 @@ def learning_curves(
     metrics = metrics or known
     if not metrics or not set(metrics) <= set(known):
         raise InputError(f"The history holds {known}. Asked for: {list(metrics)}")
-    with canvas(3.2 * len(metrics), 2.6, path) as figure:
-        panels = figure.subplots(1, len(metrics), squeeze=False)[0]
-        for axes, metric in zip(panels, metrics, strict=True):
+    with panels(axes, (3.2 * len(metrics), 2.6), path, len(metrics), len(metrics)) as found:
+        for own, metric in zip(found, metrics, strict=True):
             curves = (metric, "training", "C0"), (f"val_{metric}", "validation", "C1")
             for name, label, colour in curves:
                 if name in history:
                     epochs = range(1, len(history[name]) + 1)
-                    axes.plot(epochs, history[name], ".-", color=colour, label=label)
-            axes.set(xlabel="epoch", ylabel=_NAMES.get(metric, metric.replace("_", " ")))
-            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.grid(alpha=0.25, linewidth=0.6)
-            axes.legend()
-    return figure
+                    own.plot(epochs, history[name], ".-", color=colour, label=label)
+            own.set(xlabel="epoch", ylabel=_NAMES.get(metric, metric.replace("_", " ")))
+            own.locator_params(axis="x", integer=True, min_n_ticks=1)
+            own.spines[["top", "right"]].set_visible(False)
+            own.grid(alpha=0.25, linewidth=0.6)
+            own.legend()
+        if title:
+            own.figure.suptitle(title)
+    return figure_of(own)

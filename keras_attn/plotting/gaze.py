@@ -13,7 +13,7 @@ from keras_attn._core.types import FilePath
 from keras_attn.data.io.images import open_image
 from keras_attn.errors import InputError
 from keras_attn.plotting.samples import as_colours
-from keras_attn.plotting.style import Figure, canvas
+from keras_attn.plotting.style import Figure, figure_of, panels
 
 _MARK = "#ff9f1c"
 _SIDE = 0.9  # of a glimpse, in inches
@@ -21,7 +21,13 @@ _LETTERS = 13  # in a line of a label
 
 
 def glimpse_paths(
-    model: Any, images: Any, labels: Sequence[Any] | None = None, *, path: FilePath | None = None
+    model: Any,
+    images: Any,
+    labels: Sequence[Any] | None = None,
+    *,
+    title: str | None = None,
+    axes: Any = None,
+    path: FilePath | None = None,
 ) -> Figure:
     """Draw a row for each image: the path of the glimpses, then each glimpse and its prediction.
 
@@ -30,7 +36,9 @@ def glimpse_paths(
         images: (n, height, width, channels), as the model takes them. For sequences of frames, the
             last frame is shown under the path.
         labels: A label for each image, written left of its row.
-        path: Where to save the picture.
+        title: The title above the picture.
+        axes: The axes to draw on, (n, glimpses + 1). By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -54,30 +62,33 @@ def glimpse_paths(
     pitch = max(_SIDE, *(_inches(f"{caption}(100%)") for caption in captions)) + 0.1
     left = 0.15 + max(map(_inches, titles))
     below = 0.12 + 0.15 * (1 + max(caption.count("\n") for caption in captions))
-    width, height = left + (model.glimpses + 1) * pitch, 0.3 + len(images) * (_SIDE + below)
-    with canvas(width, height, path) as figure:
-        figure.set_layout_engine("none")
-        spacing = {
-            "left": left / width,
-            "right": 1 - (pitch - _SIDE) / width,
-            "top": 1 - 0.3 / height,
-            "bottom": below / height,
-            "wspace": pitch / _SIDE - 1,
-            "hspace": below / _SIDE,
-        }
-        grid = figure.subplots(len(images), model.glimpses + 1, squeeze=False, gridspec_kw=spacing)
-        for row, (whole, *views) in enumerate(grid):
+    above, across = 0.6 if title else 0.3, model.glimpses + 1
+    width, height = left + across * pitch, above + len(images) * (_SIDE + below)
+    spacing = {
+        "left": left / width,
+        "right": 1 - (pitch - _SIDE) / width,
+        "top": 1 - above / height,
+        "bottom": below / height,
+        "wspace": pitch / _SIDE - 1,
+        "hspace": below / _SIDE,
+    }
+    count = len(images) * across
+    with panels(axes, (width, height), path, count, across, gridspec_kw=spacing) as grid:
+        for row in range(len(images)):
+            whole, *views = grid[row * across : (row + 1) * across]
             _show(whole, images[row], "path" if row == 0 else "")
             whole.plot(*points[row].T, ".-", color=_MARK, linewidth=0.8, markersize=3)
             whole.plot(*points[row, 0], "o", color=_MARK, markerfacecolor="black", markersize=4)
             corner, side = points[row, -1] - model.size / 2, model.size
             whole.add_patch(Rectangle(corner, side, side, fill=False, color=_MARK, linewidth=0.8))
             whole.set_ylabel(titles[row], rotation=0, ha="right", va="center")
-            for step, axes in enumerate(views):
-                _show(axes, seen[step][row], f"glimpse {step + 1}" if row == 0 else "")
+            for step, view in enumerate(views):
+                _show(view, seen[step][row], f"glimpse {step + 1}" if row == 0 else "")
                 guess = np.exp(episode.log_probabilities[row, step])
-                axes.set_xlabel(f"{captions[guess.argmax()]}({guess.max():.0%})", labelpad=2)
-    return figure
+                view.set_xlabel(f"{captions[guess.argmax()]}({guess.max():.0%})", labelpad=2)
+        if title:
+            whole.figure.suptitle(title)
+    return figure_of(whole)
 
 
 def word_attention(
@@ -86,6 +97,8 @@ def word_attention(
     weights: Any,
     *,
     offset: Any = (0, 0),
+    title: str | None = None,
+    axes: Any = None,
     path: FilePath | None = None,
 ) -> Figure:
     """Draw an image, and for each token highlight and outline the region that it attended to.
@@ -95,7 +108,9 @@ def word_attention(
         tokens: The tokens of the caption.
         weights: (tokens, rows, columns), over a grid that spans the image.
         offset: Moves the grid by (rows, columns). `networks.grid_offset` measures a backbone's.
-        path: Where to save the picture.
+        title: The title above the picture.
+        axes: The axes to draw on, one more than the tokens. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -115,17 +130,19 @@ def word_attention(
     places = np.moveaxis(pixels / photo.shape[:2] * weights.shape[1:] - 0.5 - offset, -1, 0)
     rows, proportion = ceil((len(tokens) + 1) / 6), photo.shape[0] / photo.shape[1]
     columns, height = ceil((len(tokens) + 1) / rows), np.clip(proportion, 0.5, 2)
-    with canvas(1.35 * columns, rows * (1.3 * height + 0.3), path) as figure:
-        first, *others = (figure.add_subplot(rows, columns, n + 1) for n in range(len(tokens) + 1))
+    size = 1.35 * columns, rows * (1.3 * height + 0.3)
+    with panels(axes, size, path, len(tokens) + 1, columns) as (first, *others):
         _show(first, photo, "")
-        for axes, token, grid in zip(others, tokens, weights, strict=True):
+        for own, token, grid in zip(others, tokens, weights, strict=True):
             light = map_coordinates(grid / max(grid.max(), 1e-9), places, mode="nearest")
-            _show(axes, photo * (0.25 + 0.75 * light.clip(0, 1)[..., None]), token.strip("￭"))
+            _show(own, photo * (0.25 + 0.75 * light.clip(0, 1)[..., None]), token.strip("￭"))
             if min(light.shape) > 1:  # an outline, for light does not show on what is dark
-                axes.contour(light, [0.5], colors=_MARK, linewidths=0.6)
-        for axes in figure.axes:
-            axes.set_aspect(height / proportion)
-    return figure
+                own.contour(light, [0.5], colors=_MARK, linewidths=0.6)
+        for own in (first, *others):
+            own.set_aspect(height / proportion)
+        if title:
+            first.figure.suptitle(title)
+    return figure_of(first)
 
 
 def _retina(patches: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from keras import ops
 from keras_attn._core.types import FilePath
 from keras_attn.data.preprocessing.tokenizer import without_marks
 from keras_attn.errors import InputError
-from keras_attn.plotting.style import Figure, canvas
+from keras_attn.plotting.style import Figure, figure_of, panels
 
 _CELL = 0.24  # inches
 _MOST_LABELS = 60
@@ -25,6 +25,8 @@ def heat_map(
     title: str | None = None,
     query_label: str = "query",
     key_label: str = "key",
+    cmap: Any = "Blues",
+    ax: Any = None,
     path: FilePath | None = None,
 ) -> Figure:
     """Draw one example's attention weights, with a row for each query.
@@ -44,7 +46,9 @@ def heat_map(
         title: The title above the picture.
         query_label: The label of the vertical axis.
         key_label: The label of the horizontal axis.
-        path: Where to save the picture.
+        cmap: A matplotlib colormap, or its name.
+        ax: The axes to draw on, or one for each head. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -52,14 +56,14 @@ def heat_map(
     Raises:
         InputError: If `weights` is empty or has another rank, or the number of labels is wrong.
     """
-    panels = np.asarray(ops.convert_to_numpy(weights) if ops.is_tensor(weights) else weights, float)
-    if panels.ndim not in (1, 2, 3, 4) or not panels.size:
+    tables = np.asarray(ops.convert_to_numpy(weights) if ops.is_tensor(weights) else weights, float)
+    if tables.ndim not in (1, 2, 3, 4) or not tables.size:
         raise InputError(
             "Expected one example's weights: (Tq, Tv), after any axes of layers and heads. "
-            f"Received: {panels.shape}. From a batch, take `weights[0]`."
+            f"Received: {tables.shape}. From a batch, take `weights[0]`."
         )
-    layers, per_layer, rows, columns = (1,) * (4 - panels.ndim) + panels.shape
-    panels = panels.reshape(heads := layers * per_layer, rows, columns)
+    layers, per_layer, rows, columns = (1,) * (4 - tables.ndim) + tables.shape
+    tables = tables.reshape(heads := layers * per_layer, rows, columns)
     for name, labels, count in (("queries", queries, rows), ("keys", keys, columns)):
         if labels is not None and len(labels) != count:
             raise InputError(f"Expected {count} labels in `{name}`. Received: {len(labels)}")
@@ -67,15 +71,13 @@ def heat_map(
     across = per_layer if layers > 1 or heads <= 3 else min(4, ceil(heads / 2))
     down = ceil(heads / across)
     width, height = (_CELL * min(max(n, 4), _MOST_LABELS) for n in (columns, rows))
-    with canvas(across * width + 2, down * height + 1.6, path) as figure:
-        grid = figure.subplots(down, across, squeeze=False, sharey=True)
-        for head, axes in enumerate(grid.flat):
-            if head >= heads:
-                axes.remove()
-                continue
+    size = across * width + 2, down * height + 1.6
+    with panels(ax, size, path, heads, across, sharey=True) as grid:
+        figure = grid[0].figure
+        for head, axes in enumerate(grid):
             aspect = "equal" if max(rows, columns) <= _MOST_LABELS else "auto"
-            highest = panels.max() or 1
-            image = axes.imshow(panels[head], cmap="Blues", vmin=0, vmax=highest, aspect=aspect)
+            highest = tables.max() or 1
+            image = axes.imshow(tables[head], cmap=cmap, vmin=0, vmax=highest, aspect=aspect)
             if copied is not None:
                 (marked,) = np.nonzero(np.sum(copied, axis=1) > 0.5)
                 places = np.argmax(copied, axis=1)[marked]
@@ -88,13 +90,15 @@ def heat_map(
             axes.set_ylabel("" if head % across else query_label)
             layer = f"layer {head // per_layer + 1}, " if layers > 1 else ""
             axes.set_title(f"{layer}head {head % per_layer + 1}" if heads > 1 else title or "")
-        bar = figure.colorbar(image, ax=figure.axes, label="weight", aspect=4 * down * height + 6)
+        bar = figure.colorbar(image, ax=grid, label="weight", aspect=4 * down * height + 6)
         bar.outline.set_linewidth(0.6)
-        if copied is not None:
-            figure.legend(handles=grid[0, 0].lines, loc="outside upper right", frameon=False)
+        if copied is not None and ax is None:
+            figure.legend(handles=grid[0].lines, loc="outside upper right", frameon=False)
+        elif copied is not None:
+            grid[0].legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
         if title and heads > 1:
             figure.suptitle(title)
-    return figure
+    return figure_of(grid[0])
 
 
 def _label(axis: Any, labels: Sequence[object] | None, count: int) -> None:
@@ -113,7 +117,15 @@ def _readable(token: str) -> str:
 
 
 def memory_heads(
-    inputs: Any, outputs: Any, reads: Any, writes: Any, *, path: FilePath | None = None
+    inputs: Any,
+    outputs: Any,
+    reads: Any,
+    writes: Any,
+    *,
+    cmap: Any = "Blues",
+    title: str | None = None,
+    axes: Any = None,
+    path: FilePath | None = None,
 ) -> Figure:
     """Draw one sequence over time, above the weights of each head on the rows that were used.
 
@@ -122,7 +134,10 @@ def memory_heads(
         outputs: The output sequence, (T, D), from 0 to 1. NaN is left blank.
         reads: The read weights of one sequence from `NTMCell.trace`, (T, heads, rows).
         writes: Its write weights, (T, heads, rows).
-        path: Where to save the picture.
+        cmap: The colormap of the weights, or its name.
+        title: The title above the picture.
+        axes: The axes to draw on, two and one for each head. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -140,22 +155,25 @@ def memory_heads(
         for number, head in enumerate(np.swapaxes(weights, 0, 1), 1)
     }
     rows = _used_rows(np.max([*heads.values()], axis=(0, 1)))
-    panels = {"input": np.asarray(inputs), "output": np.asarray(outputs)}
-    panels |= {f"{name}\nmemory row": head[:, rows] for name, head in heads.items()}
-    heights = [1 if name in ("input", "output") else 2.4 for name in panels]
+    tables = {"input": np.asarray(inputs), "output": np.asarray(outputs)}
+    tables |= {f"{name}\nmemory row": head[:, rows] for name, head in heads.items()}
+    heights = [1 if name in ("input", "output") else 2.4 for name in tables]
     tick = 10 * (1 + len(rows) // 80) if len(rows) > 20 else 4
-    with canvas(7, 0.7 * sum(heights) + 0.6, path) as figure:
-        grid = figure.subplots(len(panels), sharex=True, height_ratios=heights)
-        for index, (axes, (name, values)) in enumerate(zip(grid, panels.items(), strict=True)):
-            colours = "Greys" if index < 2 else "Blues"
-            image = axes.imshow(values.T, colours, vmin=0, vmax=1, aspect="auto", origin="lower")
+    size = 7, 0.7 * sum(heights) + 0.6
+    with panels(axes, size, path, len(tables), sharex=True, height_ratios=heights) as grid:
+        figure = grid[0].figure
+        for index, (own, (name, values)) in enumerate(zip(grid, tables.items(), strict=True)):
+            colours = "Greys" if index < 2 else cmap
+            image = own.imshow(values.T, colours, vmin=0, vmax=1, aspect="auto", origin="lower")
             (places,) = np.nonzero((rows % tick == 0) & (index > 1))
-            axes.set_yticks(places, rows[places])
-            axes.set_ylabel(name)
+            own.set_yticks(places, rows[places])
+            own.set_ylabel(name)
         grid[-1].set_xlabel("step")
-        figure.align_ylabels()
+        figure.align_ylabels(grid)
         figure.colorbar(image, ax=grid[2:], label="weight", aspect=30, pad=0.02)
-    return figure
+        if title:
+            grid[0].set_title(title)
+    return figure_of(grid[0])
 
 
 def _used_rows(peaks: np.ndarray) -> np.ndarray:

@@ -1,38 +1,52 @@
-"""Plots of a trained self-organizing map."""
+"""Plots that colour a self-organizing map's cells by a number."""
 
-import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from math import ceil
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_attn._core.types import FilePath
-from keras_attn.errors import InputError
-from keras_attn.plotting.samples import as_colours
-from keras_attn.plotting.style import Figure, canvas
+from keras_attn.data.preprocessing.typed_columns import typed_column
+from keras_attn.errors import InputError, check_choice, listed
+from keras_attn.plotting.cells import (
+    EMPTY,
+    cell_numbers,
+    check_map,
+    column_of,
+    draw_cells,
+    map_axes,
+    size_of,
+)
+from keras_attn.plotting.style import Figure, figure_of, ink_on, panels
 
 _MOST_PLANES = 24
-_MOST_COLOURS = 20
+_STATISTICS = ("mean", "median", "sum", "min", "max")
 
 
-@contextmanager
-def _map_axes(title: str, width: float, height: float, path: FilePath | None) -> Iterator[Any]:
-    with canvas(width, height + 0.4, path) as figure:
-        axes = figure.subplots()
-        axes.set_title(title)
-        yield axes
-
-
-def u_matrix(som: Any, *, path: FilePath | None = None) -> Figure:
+def u_matrix(
+    som: Any,
+    *,
+    borders: bool = False,
+    robust: bool = False,
+    cmap: Any = "bone_r",
+    title: str = "U-matrix",
+    ax: Any = None,
+    path: FilePath | None = None,
+) -> Figure:
     """Draw the U-matrix: each prototype's mean distance to its neighbours.
 
     Dark ridges separate clusters.
 
     Args:
         som: A trained `SOM` or `DeepSOM`.
-        path: Where to save the picture.
+        borders: Draw the borders of its segments.
+        robust: End the colour scale at the 2nd and 98th percentiles of the cells.
+        cmap: A matplotlib colormap, or its name.
+        title: The title above the map.
+        ax: The axes to draw on. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -40,21 +54,34 @@ def u_matrix(som: Any, *, path: FilePath | None = None) -> Figure:
     Raises:
         InputError: If `som` is not a map.
     """
-    check_map(som)
-    width, height = size_of(som)
-    with _map_axes("U-matrix", width + 1, height, path) as axes:
-        cells = draw_cells(axes, som, array=som.u_matrix().ravel(), cmap="bone_r")
-        axes.figure.colorbar(cells, label="mean distance to neighbours", aspect=6 * height + 4)
-    return axes.figure
+    with map_axes(som, ax, title, path, key=1) as axes:
+        style = {"robust": robust, "borders": borders, "cmap": cmap}
+        _colour(axes, som, som.u_matrix().ravel(), "mean distance to neighbours", **style)
+    return figure_of(axes)
 
 
-def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> Figure:
+def hit_map(
+    som: Any,
+    x: Any,
+    *,
+    borders: bool = False,
+    robust: bool = False,
+    cmap: Any = "Blues",
+    title: str = "Hits",
+    ax: Any = None,
+    path: FilePath | None = None,
+) -> Figure:
     """Draw the hit histogram: for how many rows each cell is the best matching unit (BMU).
 
     Args:
         som: A trained `SOM` or `DeepSOM`.
         x: The rows, as the map takes them.
-        path: Where to save the picture.
+        borders: Draw the borders of its segments.
+        robust: End the colour scale at the 98th percentile of the cells.
+        cmap: A matplotlib colormap, or its name.
+        title: The title above the map.
+        ax: The axes to draw on. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -62,244 +89,185 @@ def hit_map(som: Any, x: Any, *, path: FilePath | None = None) -> Figure:
     Raises:
         InputError: If `som` is not a map, or the rows do not fit it.
     """
-    check_map(som)
-    hits = som.hits(x).ravel()
-    width, height = size_of(som)
-    with _map_axes("Hits", width + 1, height, path) as axes:
-        cells = draw_cells(axes, som, array=hits, cmap="Blues", clim=(0, hits.max()))
-        bar = axes.figure.colorbar(cells, label="examples", aspect=6 * height + 4)
-        bar.ax.locator_params(axis="y", integer=True)
-        if max(som.shape) * (2 + len(str(hits.max()))) <= 70:
+    with map_axes(som, ax, title, path, key=1) as axes:
+        hits, style = som.hits(x).ravel(), {"robust": robust, "borders": borders, "cmap": cmap}
+        cells = _colour(axes, som, hits, "examples", low=0, **style)
+        cells.colorbar.ax.locator_params(axis="y", integer=True)
+        if ax is None and max(som.shape) * (2 + len(str(hits.max()))) <= 70:
             for (down, across), count in zip(som.positions.reshape(-1, 2), hits, strict=True):
-                colour = "white" if count > 0.55 * hits.max() else "black"
-                axes.text(across, down, count or "", ha="center", va="center", c=colour, size=7)
-    return axes.figure
+                ink = ink_on(cells.to_rgba(count))
+                axes.text(across, down, count or "", ha="center", va="center", c=ink, size=7)
+    return figure_of(axes)
 
 
-def component_planes(
-    som: Any, names: Sequence[str] | None = None, *, path: FilePath | None = None
+def cell_values(
+    som: Any,
+    x: Any,
+    values: Any,
+    ax: Any = None,
+    *,
+    share_of: Any = None,
+    statistic: str = "mean",
+    borders: bool = False,
+    robust: bool = False,
+    cmap: Any = "viridis",
+    title: str | None = None,
+    path: FilePath | None = None,
 ) -> Figure:
-    """Draw each column's value over the map, in the data's units. At most 24 columns are drawn.
+    """Colour each cell by a value of its rows, such as their spend or their share of churn.
+
+    A cell with no value is grey.
 
     Args:
         som: A trained `SOM` or `DeepSOM`.
-        names: A name for each column. By default they are the map's own, or numbers.
-        path: Where to save the picture.
+        x: The rows, as the map takes them.
+        values: The name of a column of `x`, or a value for each row. It need not have been used in
+            training. Booleans give the share of yes, and two categories that of the rarer.
+        ax: The axes to draw on. By default, those of a new figure.
+        share_of: One of the values, whose share of the rows to draw.
+        statistic: Of numbers: `"mean"`, `"median"`, `"sum"`, `"min"` or `"max"`.
+        borders: Draw the borders of its segments.
+        robust: End the colour scale at the 2nd and 98th percentiles of the cells.
+        cmap: A matplotlib colormap, or its name.
+        title: The title above the map. By default, the column's name.
+        path: Where to save the figure.
 
     Returns:
         The figure.
 
     Raises:
-        InputError: If `som` is not a map, or there is not one name for each column.
+        InputError: If there is no such column, or `values` are categories and need `share_of`.
+    """
+    check_choice("statistic", statistic, _STATISTICS)
+    cells = cell_numbers(som, x)
+    column = column_of(x, values, len(cells))
+    numbers, label = _as_numbers(column, share_of)
+    if label and statistic != "mean":
+        raise InputError(f"`statistic` is for numbers, and these values give a {label}.")
+    found = numbers[numbers.notna()].groupby(cells[numbers.notna()]).agg(statistic)
+    found = found.reindex(range(som.map.cells)).to_numpy("float64")
+    if np.isnan(found).all():
+        raise InputError("No row has both a value and a place on the map.")
+    title = str(column.name or "") if title is None else title
+    with map_axes(som, ax, title, path, key=1) as axes:
+        drawn = _colour(axes, som, found, label or statistic, robust, borders=borders, cmap=cmap)
+        if label:
+            drawn.colorbar.ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    return figure_of(axes)
+
+
+def _as_numbers(column: pd.Series, share_of: Any) -> tuple[pd.Series, str | None]:
+    """Return the numbers to average and, if their mean is a share, what it is the share of."""
+    kind, values = typed_column(column, None if share_of is None else "category")
+    if kind in ("number", "boolean"):
+        return values, "share of yes" if kind == "boolean" else None
+    if kind == "date":
+        return values.dt.year + (values.dt.dayofyear - 1) / 365.25, None
+    counts = values.value_counts()
+    if share_of is None and len(counts) != 2:
+        raise InputError(
+            f"The values are not numbers. Give `share_of`, one of {listed(counts.index, 8)}; or "
+            "draw them with `class_map`."
+        )
+    name = counts.index[-1] if share_of is None else typed_column(pd.Series([share_of]), kind)[1][0]
+    if name not in counts.index:
+        raise InputError(f"No row has the value {share_of!r}, only: {listed(counts.index, 8)}")
+    return (values == name).astype(float).where(values.notna()), f"share of {name}"
+
+
+def component_planes(
+    som: Any,
+    names: Sequence[str] | None = None,
+    *,
+    columns: Sequence[Any] | None = None,
+    borders: bool = False,
+    robust: bool = False,
+    cmap: Any = "viridis",
+    title: str | None = None,
+    axes: Any = None,
+    path: FilePath | None = None,
+) -> Figure:
+    """Draw each column's value in the prototypes, in the data's units.
+
+    Args:
+        som: A trained `SOM` or `DeepSOM`.
+        names: A name for each column. By default they are the map's own, or numbers.
+        columns: Those to draw, by name or by number from 0; by default at most 24. A category has a
+            plane for each value, such as `"plan=pro"`, and its own name stands for all of them.
+        borders: Draw the borders of its segments.
+        robust: End each colour scale at the 2nd and 98th percentiles of the cells.
+        cmap: A matplotlib colormap, or its name.
+        title: The title above the planes.
+        axes: The axes to draw on, one for each plane. By default, those of a new figure.
+        path: Where to save the figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If `som` is not a map, there is not one name for each column, or no such column.
     """
     check_map(som)
     values = som.codebook.reshape(-1, som.codebook.shape[-1]).T
     if names is None or not len(names):
         names = som.columns or [f"column {n + 1}" for n in range(len(values))]
-    if len(names) != len(values):
+    if len(names := [*names]) != len(values):
         raise InputError(f"Expected {len(values)} names. Received: {len(names)}")
-    count, shown = min(len(values), _MOST_PLANES), np.arange(len(values))
-    if som.table_encoder is not None:  # of many categories, most are rare and their planes flat
+    shown = [*range(len(values))][:_MOST_PLANES]
+    if columns is not None:
+        shown = _chosen_planes(som, names, [columns] if isinstance(columns, str) else columns)
+    elif som.table_encoder is not None:  # of many categories, most are rare and their planes flat
         spread = values.std(axis=1) / som.table_encoder.scaling.scales
-        shown = np.sort(np.argsort(-spread, kind="stable")[:count])
-    down = ceil(count / (4 if count <= 8 else 5))
-    across = ceil(count / down)
-    width, height = size_of(som, 2.0)
-    with canvas(across * (width + 0.8), down * (height + 0.5), path) as figure:
-        panels = list(figure.subplots(down, across, squeeze=False).flat)
-        for axes, index in zip(panels[:count], shown, strict=False):
-            name, plane = [*names][index], values[index]
-            cells = draw_cells(axes, som, numbered=False, array=plane, cmap="viridis")
-            figure.colorbar(cells).ax.tick_params(labelsize=7)
-            axes.set_title(name if len(name) <= 32 else f"{name[:31]}…")
-        for axes in panels[count:]:
-            axes.remove()
-        if count < len(values):
-            which = "most varied" if som.table_encoder else "first"
-            figure.suptitle(f"The {which} {count} of {len(values)} columns")
-    return figure
+        shown = sorted(np.argsort(-spread, kind="stable")[:_MOST_PLANES])
+    if title is None and columns is None and axes is None and len(shown) < len(values):
+        which = "most varied" if som.table_encoder else "first"
+        title = f"The {which} {len(shown)} of {len(values)} columns"
+    down = ceil(len(shown) / (4 if len(shown) <= 8 else 5))
+    across, (width, height) = ceil(len(shown) / down), size_of(som, 2.0)
+    size = across * (width + 0.8), down * (height + 0.5)
+    with panels(axes, size, path, len(shown), across) as found:
+        for own, index in zip(found, shown, strict=True):
+            style = {"robust": robust, "borders": borders, "cmap": cmap, "numbered": False}
+            _colour(own, som, values[index], "", **style).colorbar.ax.tick_params(labelsize=7)
+            own.set_title(names[index] if len(names[index]) <= 32 else f"{names[index][:31]}…")
+        if title:
+            found[0].figure.suptitle(title)
+    return figure_of(found[0])
 
 
-def class_map(som: Any, x: Any, y: Any, *, path: FilePath | None = None) -> Figure:
-    """Colour each cell by the majority class of its rows. Past 20 classes, write the names in.
-
-    Args:
-        som: A trained `SOM` or `DeepSOM`.
-        x: The rows, as the map takes them.
-        y: The class of each row, (n,).
-        path: Where to save the picture.
-
-    Returns:
-        The figure.
-
-    Raises:
-        InputError: If `som` is not a map, or the rows do not fit it.
-    """
-    from matplotlib.patches import Patch
-
-    check_map(som)
-    labels = som.label_map(x, y).ravel().tolist()
-    present = {*labels} - {None}
-    classes = sorted(present, key=lambda c: (len(str(c)) if str(c).isdigit() else 0, str(c)))
-    if len(classes) > _MOST_COLOURS:
-        return _name_map(som, labels, path)
-    colours = dict(zip(classes, class_colours(len(classes)), strict=True)) | {None: EMPTY}
-    shown = [*classes, None] if None in labels else classes
-    width, height = size_of(som)
-    with _map_axes("Commonest class", width + 1.6, height, path) as axes:
-        draw_cells(axes, som, facecolors=[colours[label] for label in labels])
-        axes.legend(
-            [Patch(color=colours[label]) for label in shown],
-            ["no rows" if label is None else f" {label}".strip().lstrip("_") for label in shown],
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-        )
-    return axes.figure
+def _chosen_planes(som: Any, names: list[str], columns: Sequence[Any]) -> list[int]:
+    owners = som.table_encoder.feature_columns if som.table_encoder else names
+    shown: list[int] = []
+    for column in columns:
+        found = [i for i, own in enumerate(zip(names, owners, strict=True)) if column in (i, *own)]
+        if not found:
+            raise InputError(f"The map has no column {column!r}, only: {listed(names, 30)}")
+        shown += found
+    if not shown:
+        raise InputError("`columns` is empty, so there is nothing to draw.")
+    return shown
 
 
-def _name_map(som: Any, labels: list[Any], path: FilePath | None) -> Figure:
-    width, height = size_of(som, min(16, max(6, 0.8 * max(som.shape))))
-    with _map_axes("Commonest class", width, height, path) as axes:
-        colours = [EMPTY if label is None else (0.8, 0.89, 0.96) for label in labels]
-        draw_cells(axes, som, facecolors=colours)
-        for (down, across), label in zip(som.positions.reshape(-1, 2), labels, strict=True):
-            if label is not None:
-                name = textwrap.fill(str(label), 12, max_lines=3, placeholder="…")
-                size = min(7, 9 * max(width, height) / max(som.shape))
-                axes.text(across, down, name, ha="center", va="center", size=size)
-    return axes.figure
-
-
-def word_map(som: Any, regions: int = 10, *, path: FilePath | None = None) -> Figure:
-    """Cluster a map of documents into regions, and label each with its top words.
-
-    Args:
-        som: A trained map of documents.
-        regions: The number of regions. It is capped at the number of cells.
-        path: Where to save the picture.
-
-    Returns:
-        The figure.
-
-    Raises:
-        InputError: If `som` is not a map of documents.
-    """
-    check_map(som)
-    groups = som.cluster(min(regions, int(np.prod(som.shape)))).ravel()
-    words, points = som.top_words(3, groups), som.positions.reshape(-1, 2)
-    tints = 0.45 + 0.55 * np.array(class_colours(len(words)))
-    width, height = size_of(som, 6.0)
-    with _map_axes("Regions and their words", width, height, path) as axes:
-        draw_cells(axes, som, facecolors=tints[groups])
-        label_regions(axes, [(points[groups == g], "\n".join(top)) for g, top in words.items()])
-    return axes.figure
-
-
-def prototype_images(
-    som: Any, image_shape: Sequence[int] | None = None, *, path: FilePath | None = None
-) -> Figure:
-    """Draw each prototype as an image, at its place on the lattice.
-
-    Args:
-        som: A map of images whose values run from 0 to 1, or from 0 to 255.
-        image_shape: (height, width) or (height, width, channels), if the rows were given flat.
-        path: Where to save the picture.
-
-    Returns:
-        The figure.
-
-    Raises:
-        InputError: If `som` is not a map, or its prototypes are not images of that shape.
-    """
-    check_map(som)
-    shape, codebook = tuple(image_shape or som.row_shape), som.codebook
-    if len(shape) < 2 or np.prod(shape) != codebook.shape[-1]:
-        raise InputError(f"Give an `image_shape` of {codebook.shape[-1]} values. Received: {shape}")
-    tiles = as_colours(codebook.reshape(-1, *shape))
-    # Rows of hexagons are closer together than 1, and images are not hexagons.
-    points = som.positions.reshape(-1, 2)
-    row_gap = np.diff(np.unique(points[:, 0].round(6))).min(initial=1)
-    exact = (points - points.min(axis=0)) / [row_gap, 1] * np.add(shape[:2], 1)
-    corners = (exact + 0.25).astype(int)  # halves all go one way, so that the gaps are even
-    sheet = np.ones((*(corners.max(axis=0) + shape[:2]), 3))
-    for (top, left), tile in zip(corners, tiles, strict=True):
-        sheet[top : top + shape[0], left : left + shape[1]] = tile
-    height, width = np.multiply(sheet.shape[:2], 6 / max(sheet.shape))
-    with _map_axes("Prototypes", width, height, path) as axes:
-        axes.imshow(sheet)
-        axes.spines[:].set_visible(False)
-        number_cells(axes, (corners + np.subtract(shape[:2], 1) / 2).reshape(*som.shape, 2))
-    return axes.figure
-
-
-EMPTY = (0.93, 0.93, 0.93)
-# Okabe and Ito's colours, which stay apart for the colour-blind.
-_FEW = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
-
-
-def draw_cells(axes: Any, som: Any, numbered: bool = True, **style: Any) -> Any:
-    """Draw a polygon for each cell, with row 0 at the top. `style` goes to `PolyCollection`."""
-    from matplotlib.collections import PolyCollection
-
-    positions = som.positions
-    corners = (positions.reshape(-1, 1, 2) + np.array(som.lattice.outline))[..., ::-1]
-    is_coarse = numbered and max(som.shape) <= 30
-    outline = "0.75" if "cmap" in style else "white"  # a scale's lightest colour is nearly white
-    cells = PolyCollection(corners, edgecolors=outline if is_coarse else "face", lw=0.5, **style)
-    axes.add_collection(cells)
-    (left, top), (right, bottom) = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xticks=[], yticks=[])
-    axes.spines[:].set_visible(False)
-    if numbered:
-        number_cells(axes, positions)
-    return cells
-
-
-def number_cells(axes: Any, centres: np.ndarray) -> None:
-    """Label the rows and columns of cells that lie at (rows, columns, 2) centres."""
-    rows, columns = (range(0, n, 1 if n <= 12 else 5 * ceil(n / 50)) for n in centres.shape[:2])
-    axes.set_yticks(centres[rows, 0, 0], map(str, rows))
-    axes.set_xticks(centres[-1, columns, 1], map(str, columns))
-    axes.set(xlabel="column", ylabel="row")
-    axes.tick_params(length=0, labelsize=8)
-
-
-def check_map(som: Any) -> None:
-    if not hasattr(som, "positions"):
-        raise InputError(
-            "Expected a `SOM`, a `DeepSOM`, or the `som_` of a scikit-learn estimator. To draw a "
-            "`SOMLayer`, give its `codebook` to `SOM.set_codebook`. "
-            f"Received: {type(som).__name__}"
-        )
-
-
-def size_of(som: Any, longest: float = 4.5) -> tuple[float, float]:
-    """Return the width and the height, in inches, at which to draw a map."""
-    height, width = np.ptp(som.positions, axis=(0, 1)) + 1
-    return tuple(np.maximum(longest * np.array([width, height]) / max(width, height), longest / 4))
-
-
-def class_colours(count: int) -> list[Any]:
+def _colour(
+    axes: Any,
+    som: Any,
+    values: np.ndarray,
+    label: str,
+    robust: bool,
+    low: float | None = None,
+    **style: Any,
+) -> Any:
+    """Colour the cells, and add a colour bar whose pointed ends stand for values beyond it."""
     from matplotlib import colormaps
-    from matplotlib.colors import to_rgb
 
-    if count <= len(_FEW):
-        return [to_rgb(colour) for colour in _FEW[:count]]
-    if count <= 20:
-        return list(colormaps["tab10" if count <= 10 else "tab20"].colors[:count])  # type: ignore[attr-defined]
-    return [colormaps["turbo"](share)[:3] for share in np.linspace(0, 1, count)]
-
-
-def label_regions(axes: Any, regions: list[tuple[np.ndarray, str]]) -> None:
-    """Write each text on the most central of its region's points where it covers no other."""
-    axes.figure.draw_without_rendering()  # fixes the layout, on which the texts' extents depend
-    taken: list[Any] = []
-    for points, text in sorted(regions, key=lambda region: len(region[0])):
-        spreads = np.linalg.norm(points[:, None] - points, axis=-1).sum(axis=1)
-        label = axes.text(0, 0, text, ha="center", va="center", size=9, weight="bold")
-        centre = points[spreads <= spreads.min() + 1e-6].mean(axis=0)
-        for down, across in (centre, *points[np.argsort(spreads, kind="stable")], centre):
-            label.set_position((across, down))
-            if not label.get_window_extent().padded(4).count_overlaps(taken):
-                break
-        taken.append(label.get_window_extent())
+    least, most = np.nanpercentile(values, (2, 98) if robust else (0, 100))
+    if least == most:
+        least, most = np.nanmin(values), np.nanmax(values)
+    least = least if low is None else low
+    style["cmap"] = colormaps.get_cmap(style["cmap"]).with_extremes(bad=EMPTY)
+    cells = draw_cells(axes, som, array=values, clim=(least, most), **style)
+    beyond = int(np.nanmin(values) < least) + 2 * int(np.nanmax(values) > most)
+    options = {"label": label, "extend": ("neither", "min", "max", "both")[beyond]}
+    # An inset is as tall as the map itself, in whatever layout the user's figure has.
+    axes.figure.colorbar(cells, cax=axes.inset_axes((1.04, 0, 0.045, 1)), **options)
+    return cells

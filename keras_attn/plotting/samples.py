@@ -10,7 +10,7 @@ import numpy as np
 from keras_attn import latents
 from keras_attn._core.types import FilePath, Shape
 from keras_attn.errors import InputError, check_positive
-from keras_attn.plotting.style import Figure, canvas
+from keras_attn.plotting.style import Figure, figure_of, panels
 
 _LINE_INCHES = 0.16
 
@@ -22,6 +22,7 @@ def image_grid(
     row_labels: Sequence[Any] | None = None,
     column_labels: Sequence[Any] | None = None,
     title: str | None = None,
+    ax: Any = None,
     path: FilePath | None = None,
 ) -> Figure:
     """Draw images in a grid, row by row.
@@ -33,7 +34,8 @@ def image_grid(
         row_labels: Written left of the rows.
         column_labels: Written above the columns.
         title: The title above the grid.
-        path: Where to save the picture.
+        ax: The axes to draw on. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -56,8 +58,7 @@ def image_grid(
     left_texts, top_texts = _wrapped(row_labels, 44, lines), _wrapped(column_labels, 10, 4)
     longest = max((len(line) for text in left_texts for line in text.splitlines()), default=0)
     width = sheet.shape[1] * inches + 0.5 + longest * _LINE_INCHES / 2
-    with canvas(width, sheet.shape[0] * inches + 0.6, path) as figure:
-        axes = figure.subplots()
+    with panels(ax, (width, sheet.shape[0] * inches + 0.6), path) as (axes,):
         axes.imshow(sheet)
         axes.spines[:].set_visible(False)
         axes.xaxis.tick_top()
@@ -65,7 +66,7 @@ def image_grid(
         for side, (axis, texts) in enumerate([(axes.yaxis, left_texts), (axes.xaxis, top_texts)]):
             axis.set_ticks(np.arange(len(texts)) * pitch[side] + (size[side] - 1) / 2, texts)
         axes.set_title(title or "")
-    return figure
+    return figure_of(axes)
 
 
 def _wrapped(labels: Sequence[Any] | None, width: int, lines: int) -> list[str]:
@@ -81,6 +82,8 @@ def latent_interpolation(
     *,
     spherical: bool = True,
     conditions: Any = None,
+    title: str | None = None,
+    ax: Any = None,
     path: FilePath | None = None,
 ) -> Figure:
     """Draw the images along paths through the latent space, with a row for each path.
@@ -92,7 +95,9 @@ def latent_interpolation(
         steps: The number of images in a row, with both ends.
         spherical: Use spherical rather than linear interpolation.
         conditions: For a conditional model, one condition for each path.
-        path: Where to save the picture.
+        title: The title above the picture.
+        ax: The axes to draw on. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -105,8 +110,8 @@ def latent_interpolation(
     repeated = None if conditions is None else np.repeat(conditions, steps, axis=0)
     images = _generate(model, repeated, np.concatenate(paths), "conditions")
     fractions = [f"{fraction:.2f}" for fraction in np.linspace(0, 1, steps)]
-    title = f"{'Spherical' if spherical else 'Linear'} interpolation"
-    return image_grid(images, steps, column_labels=fractions, title=title, path=path)
+    title = f"{'Spherical' if spherical else 'Linear'} interpolation" if title is None else title
+    return image_grid(images, steps, column_labels=fractions, title=title, ax=ax, path=path)
 
 
 def latent_arithmetic(
@@ -117,6 +122,8 @@ def latent_arithmetic(
     names: Sequence[str] = ("A", "B", "C"),
     *,
     condition: Any = None,
+    title: str | None = None,
+    ax: Any = None,
     path: FilePath | None = None,
 ) -> Figure:
     """Draw three groups of latents, each with its mean, and `start - minus + plus` below.
@@ -128,7 +135,9 @@ def latent_arithmetic(
         plus: The latent or group to add.
         names: The labels of the three groups.
         condition: For a conditional model, the one condition of all the images.
-        path: Where to save the picture.
+        title: The title above the picture.
+        ax: The axes to draw on. By default, those of a new figure.
+        path: Where to save the figure.
 
     Returns:
         The figure.
@@ -148,6 +157,8 @@ def latent_arithmetic(
         shown + 1,
         row_labels=[names[0], f"\N{MINUS SIGN} {names[1]}", f"+ {names[2]}", "="],
         column_labels=[""] * shown + ["mean"],
+        title=title,
+        ax=ax,
         path=path,
     )
 

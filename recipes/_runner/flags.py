@@ -27,6 +27,7 @@ PATHS = (
     "features",
     "encoder",
     "embeddings",
+    "stop_words",
 )
 """The options that may name files or folders to read."""
 _SOURCES = ("data", "validation", "test", "input", "score_pairs")

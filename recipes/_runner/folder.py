@@ -21,7 +21,8 @@ CHECKSUM = "crc32:"  # starts a setting that stands for data
 _MAY_CHANGE = ("epochs", "backend")
 # What the folders of version 0.1.0 do not say.
 _UNRECORDED: dict[str, Any] = {"architecture": "recurrent", "crf": False, "class_weight": "none"}
-_UNRECORDED |= dict.fromkeys(("init", "encoder", "embeddings", "pair"))
+_UNRECORDED |= dict.fromkeys(("init", "encoder", "embeddings", "pair", "stop_words"))
+_UNRECORDED |= {"robust": False, "weight": []}
 # These belong to the run whatever their checksums, since resuming checks them as it reads them.
 _RECORDS = ("settings.json", "history.csv")
 

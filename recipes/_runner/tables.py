@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 import keras_attn as ka
+from keras_attn.data.io.cell_values import as_number, is_number
 from keras_attn.data.io.table_files import as_csv
 from keras_attn.data.preprocessing.column_types import KINDS
 from keras_attn.data.readers.headers import fold
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, listed
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -25,6 +26,19 @@ def parse_types(given: Sequence[str]) -> dict[str, str]:
             raise InputError(f"--type takes COLUMN=KIND, of the kinds {kinds}. Received: {pair}")
         types[name] = kind
     return types
+
+
+def parse_weights(given: Sequence[str], columns: Sequence[str]) -> dict[str, float]:
+    """Read the values of `--weight`, which name columns in any case."""
+    names, weights = {fold(name): name for name in columns}, {}
+    for pair in given:
+        name, _, weight = pair.rpartition("=")
+        if not (name and is_number(weight)):
+            raise InputError(f"--weight takes COLUMN=WEIGHT, such as age=2. Received: {pair}")
+        if fold(name) not in names:
+            raise InputError(f"--weight names {name!r}, but training uses: {listed(columns, 30)}")
+        weights[names[fold(name)]] = as_number(weight, ".")
+    return weights
 
 
 def apply_types(

@@ -24,6 +24,7 @@ from keras_attn._core.types import Config
 _FREE = {"out", "resume", "test", "input", "distribute", "beam_size", "length_penalty", "regions"}
 _FREE |= {
     "config",
+    "segments",
     "tensorboard",
     "probabilities",
     "count",

@@ -7,11 +7,13 @@ from keras_attn_recipes._runner import training
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 import keras_attn as ka
 from helpers import close
+from tiny_encoders import hugging_face_folder
 
 pytestmark = [pytest.mark.once, pytest.mark.recipe]
 
@@ -36,6 +38,7 @@ def test_a_table_gets_its_map_pictures_and_places(keras_attn):
     assert {f.stem for f in Path("run").glob("*.png")} == {
         "u-matrix",
         "hits",
+        "segments",
         "classes",
         "components",
         "curves",
@@ -61,6 +64,50 @@ def test_a_table_gets_its_map_pictures_and_places(keras_attn):
     Path("new.csv").write_text("a,b,c,d,fixed\n1,2,3,4,7\n100,200,300,400,7\n")
     done = keras_attn("som --model run/model.keras --input new.csv")
     assert "new.csv, line 3 is over 5" in done.stderr and "(1 such" in done.stderr
+
+
+def test_segments_are_written_described_and_saved(keras_attn):
+    done = keras_attn("som --data t.csv --drop kind --segments 5 --robust --weight A=2 --out run")
+    placed, segments = (pd.read_csv(f"run/{name}.csv") for name in ("assignments", "segments"))
+    assert placed.groupby("segment").size().tolist() == segments["rows"].tolist()
+    assert placed["segment"].isna().tolist() == [False] * 60 + [True]
+    # The clusters were left out of training, and still describe the segments that find them.
+    assert sorted(segments["kind: commonest"]) == [*"ABCDE"] and segments["kind: share"].min() > 0.9
+    assert f"of the examples: {segments['description'][0]}" in done.stderr
+    line = int(segments["typical rows"][1].split()[0])
+    assert placed["segment"][line - 2] == 1
+    assert '"a = ' not in (page := Path("run/map.html").read_text()) and '"kind = A"' in page
+    som = ka.load_model("run/model.keras")
+    assert (som.standardize, dict(som.column_weights)) == ("robust", {"a": 2})
+
+    first = placed.iloc[:1]
+    pd.concat([first, first.assign(c=40)]).iloc[:, :7].to_csv("new.csv", index=False)
+    usual, odd = rows(keras_attn("som --model run/model.keras --input new.csv --out new").stdout)
+    assert int(usual["segment"]) == placed["segment"][0] and Path("new/map.html").exists()
+    assert (odd["anomaly"], odd["anomaly_column"]) == ("1.000", "c")
+
+
+@pytest.mark.parametrize("flags", ["--encoder bert", "--embeddings vectors.npy"])
+def test_embeddings_are_mapped_and_named_by_their_words(keras_attn, flags):
+    hugging_face_folder(Path("bert"))
+    texts = ["der film the film", "der plot the plot"] * 4
+    pd.DataFrame({"text": texts, "stars": [1, 5] * 4}).to_csv("r.csv", index=False)
+    np.save("vectors.npy", np.tile(np.eye(2, 3), (4, 1)))
+    Path("stop.txt").write_text("Der\nthe\n")
+    done = keras_attn(
+        f"som --data r.csv --text text {flags} --stop-words stop.txt --regions 2 --out run"
+    )
+    assert done.status == 0, done.stderr
+    segments = pd.read_csv("run/segments.csv")
+    assert dict(zip(segments["words"], segments["stars: mean"], strict=True)) == {
+        "film": 1,
+        "plot": 5,
+    }
+    assert Path("run/words.png").exists()
+    new = "r.csv" if "encoder" in flags else "vectors.npy"
+    again = keras_attn(f"som --model run/model.keras --input {new}").stdout
+    before = Path("run/assignments.csv").read_text()
+    assert [row["segment"] for row in rows(again)] == [row["segment"] for row in rows(before)]
 
 
 def test_documents(keras_attn):
@@ -109,6 +156,10 @@ def test_a_resumed_run_equals_an_unbroken_one(keras_attn, monkeypatch):
         ("--data t.csv --label colour", "no column 'colour'. Its columns are: name, a"),
         ("--data t.csv --drop a b c d fixed kind", "no column to train on"),
         ("--data absent.csv", "absent.csv does not exist"),
+        ("--data t.csv --weight e=2", "--weight names 'e', but training uses: a, b"),
+        ("--data t.csv --weight a=0", "must be a number above 0"),
+        ("--data t.csv --encoder bert", "--encoder would do nothing"),
+        ("--segments 3 --regions 4", "another name"),
         ("--shape big", "such as 8x8"),
         ("--neighborhood wide", "Unknown neighborhood 'wide'"),
         ("--lattice hexagonal_torus --shape 3x3", "even number of rows"),

@@ -135,6 +135,13 @@ class TableEncoder:
         """The types of the columns that have features, which every frame to encode must have."""
         return {x.name: self.types[x.name] for x in self._columns if x.feature_names}
 
+    @property
+    def feature_columns(self) -> list[Any]:
+        """The name of the column from which each feature comes."""
+        return [
+            x.name for x in self._columns for _ in range(len(x.feature_names) + x.marks_missing)
+        ]
+
     def set_date_order(self, column: Any, day_first: bool) -> None:
         """Say what 03/04/2024 means in the frames that are encoded from now on.
 

@@ -64,16 +64,23 @@ class TfIdf(Plain):
 
     @classmethod
     def from_texts(
-        cls, texts: Iterable[str], vocabulary_size: int = 5000, *, version: int = 2
+        cls,
+        texts: Iterable[str],
+        vocabulary_size: int = 5000,
+        *,
+        stop_words: Iterable[str] | None = None,
+        version: int = 2,
     ) -> Self:
         """Learn the vocabulary and the inverse document frequencies.
 
-        It keeps the commonest words, without English stop words. Given 50 texts or more, it also
-        leaves out words that occur in only one text or in over half of them.
+        It keeps the commonest words that are not stop words. Given 50 texts or more, it also leaves
+        out words that occur in only one text or in over half of them, which finds the commonest
+        stop words of any language.
 
         Args:
             texts: The training documents.
             vocabulary_size: The most words to keep.
+            stop_words: Words to leave out. By default, scikit-learn's English list.
             version: As for the class.
 
         Returns:
@@ -84,7 +91,9 @@ class TfIdf(Plain):
         """
         texts = as_texts(texts)
         limits = {"min_df": 2, "max_df": 0.5} if len(texts) >= 50 else {}
-        learner = _vectorizer(version, stop_words="english", max_features=vocabulary_size, **limits)
+        # As the documents are split, so that "Don't" leaves out "don".
+        stops = "english" if stop_words is None else _split(" ".join(as_texts(stop_words)).lower())
+        learner = _vectorizer(version, stop_words=stops, max_features=vocabulary_size, **limits)
         try:
             learner.fit(texts)
         except ValueError as error:
@@ -106,3 +115,16 @@ class TfIdf(Plain):
         vectorizer = _vectorizer(self.version, vocabulary=self.words)
         vectorizer.idf_ = np.array(self.idf, "float32")
         return vectorizer.transform(as_texts(texts))
+
+
+def distinctive_words(
+    vectorizer: TfIdf, texts: Iterable[str], groups: np.ndarray, count: int
+) -> dict[int, list[str]]:
+    """Find the words whose mean weight in each group is furthest above that in all the texts."""
+    weights = vectorizer(texts)
+    usual, found = np.ravel(weights.mean(axis=0)), {}
+    for group in np.unique(groups[groups >= 0]):
+        own = np.ravel(weights[groups == group].mean(axis=0))
+        best = np.argsort(usual - own, kind="stable")[:count]
+        found[int(group)] = [vectorizer.words[index] for index in best if own[index]]
+    return found

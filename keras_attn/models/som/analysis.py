@@ -1,7 +1,5 @@
 """What can be read off trained prototypes and their lattice, as functions of arrays."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,21 +72,6 @@ def top_words(
     return found
 
 
-def count_classes(nearest: Sequence[np.ndarray], y: Any) -> dict[int, Counter]:
-    """Count the classes of the rows of each best matching unit."""
-    units, errors = nearest
-    y = ops.convert_to_numpy(y) if ops.is_tensor(y) else np.asarray(y, dtype=object)
-    if y.shape not in ((len(units),), (len(units), 1)):
-        raise InputError(f"Expected a class for each of {len(units)} rows: {y.shape}")
-    cells: dict[int, Counter] = defaultdict(Counter)
-    for cell, error, label in zip(units.tolist(), errors, y.ravel().tolist(), strict=True):
-        if label is not None and label == label and not np.isnan(error):  # a NaN is no class
-            cells[cell][label.item() if isinstance(label, np.generic) else label] += 1
-    if not cells:
-        raise InputError("No row has both a value and a class.")
-    return cells
-
-
 def fill_frame(frame: Any, filled: Any) -> Any:
     """Copy a pandas DataFrame, with its missing values taken from another's rows in order."""
     frame, names = frame.copy(), {str(name): name for name in frame.columns}
@@ -112,15 +95,6 @@ def fill_missing(
         prototypes = prototypes * overlap / np.maximum(length, 1e-30)
     mean = codebook.reshape(-1, *rows.shape[1:]).mean(axis=0)
     return np.where(np.isnan(rows), np.where(np.isnan(prototypes), mean, prototypes), rows)
-
-
-def nearest_classes(distances: Iterable[np.ndarray], labels: list[Any]) -> np.ndarray:
-    """Return the class of each row's nearest labelled cell, from blocks of (rows, cells)."""
-    cells = [cell for cell, label in enumerate(labels) if label is not None]
-    found = [np.where(np.isnan(x[:, 0]), -1, x[:, cells].argmin(axis=1)) for x in distances]
-    nearest = np.concatenate(found)
-    classes = np.array([labels[cell] for cell in cells])[nearest]
-    return np.where(nearest < 0, np.array(None), classes) if (nearest < 0).any() else classes
 
 
 def ranks_among(errors: np.ndarray, usual: np.ndarray) -> np.ndarray:

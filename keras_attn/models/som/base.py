@@ -1,6 +1,6 @@
 """What every map can do once it is trained, and how it scales its data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
 from typing import Any, Self
@@ -17,12 +17,22 @@ from keras_attn.data.batching.rows import Rows, as_numbers
 from keras_attn.data.preprocessing.scaling import Scaler
 from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tfidf import TfIdf
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, check_choice
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som import SOMLayer, add_array
 from keras_attn.models.base import Model, input_spec
 from keras_attn.models.fit_arguments import refuse
-from keras_attn.models.som import analysis, initialization, inputs, search
+from keras_attn.models.som import (
+    analysis,
+    anomaly,
+    classes,
+    initialization,
+    inputs,
+    profiles,
+    search,
+    segmentation,
+)
+from keras_attn.models.som.embedder import Embedder
 from keras_attn.models.som.initialization import ColumnStatistics
 
 
@@ -39,22 +49,35 @@ class PrototypeModel(Model):
 
     Attributes:
         labels: After `calibrate`, each cell's class, as a flat list with None for no class.
+        segments: After `segment`, each cell's segment, as a flat list.
         table_encoder: The `TableEncoder`, if the map has one. Its features are then the columns of
             `codebook`, and of rows that are given as arrays.
     """
 
+    label_map, purity = classes.label_map, classes.purity
+    calibrate, classify = classes.calibrate, classes.classify
+    segment, assign, profile = segmentation.segment, segmentation.assign, profiles.profile
+    calibrate_anomalies, anomalies = anomaly.calibrate_anomalies, anomaly.anomalies
+
     _has_lattice = True
+    _needs_shape = False  # until it sees its data
     _refused_by_compile: tuple[str, ...] = ("loss", "loss_weights", "metrics", "weighted_metrics")
 
     def __init__(
         self,
         layer: SOMLayer,
-        standardize: bool = False,
+        standardize: bool | str = False,
         columns: Sequence[str] | None = None,
         vectorizer: TfIdf | None = None,
         table_width: int | None = None,
         labels: list[Any] | None = None,
         table_encoder: TableEncoder | None = None,
+        *,
+        column_weights: Mapping[Any, float] | None = None,
+        embedder: Embedder | None = None,
+        segments: list[int] | None = None,
+        training_hits: list[float] | None = None,
+        anomaly_reference: Config | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -62,16 +85,31 @@ class PrototypeModel(Model):
         self.columns = None if columns is None else list(columns)
         self.vectorizer, self.labels = vectorizer, labels
         self.table_width = table_width  # lets the recipe check a new table that has no header
+        if isinstance(standardize, str):
+            check_choice("standardize", standardize, (False, True, "robust"))
+        self.column_weights = initialization.check_weights(column_weights)
+        self.embedder, self.segments = embedder, segments
+        self.training_hits, self.anomaly_reference = training_hits, anomaly_reference
         self._use_encoder(table_encoder)
 
     def _use_encoder(self, encoder: TableEncoder | None) -> None:
         self.table_encoder = encoder
         if encoder is not None:
-            self.columns, self.standardize = encoder.scaling.names, True
+            self.columns, self.standardize = encoder.scaling.names, self.standardize or True
+
+    def _set_shape(self, shape: Grid) -> None:
+        self.map._set_shape(shape)
+        self._needs_shape = False
+
+    def _forget_analysis(self) -> None:
+        """Drop what was measured on the prototypes, which are about to move."""
+        self.segments = self.training_hits = self.anomaly_reference = None
 
     def build(self, input_shape: Shape) -> None:
         if self.built:
             return
+        if self._needs_shape:
+            self._require_training()
         self.row_shape = tuple(input_shape[1:])
         self.width = prod(self.row_shape)
         if self.columns is not None and len(self.columns) != self.width:
@@ -106,11 +144,14 @@ class PrototypeModel(Model):
             InputError: If there is not one for each cell.
         """
         values = as_numbers(values)
+        if self._needs_shape and values.ndim == 3:
+            self._set_shape(values.shape[:2])
         if values.shape[:-1] != self._cell_axes:
             raise InputError(f"Expected a codebook of {self._cell_axes} rows: {values.shape}")
         flat = values.reshape(self.map.cells, -1)
         if not self._is_adapted:
             self.adapt(flat)
+        self._forget_analysis()
         codes = self._encode(ops.convert_to_tensor(self._scale(flat)))
         self.map.codebook.assign(ops.reshape(codes, self.map.codebook.shape))
 
@@ -168,7 +209,7 @@ class PrototypeModel(Model):
         return errors if per_row else float(np.nanmean(errors, dtype="float64"))
 
     def anomaly_scores(self, x: Any, reference: Any = None) -> np.ndarray:
-        """Score how unusual each row is.
+        """Score how unusual each row is. `anomalies` also allows for gaps, and names the causes.
 
         Args:
             x: The rows.
@@ -226,60 +267,6 @@ class PrototypeModel(Model):
         units, errors = self._search(search.nearest, x)
         counts = np.bincount(units[~np.isnan(errors)], minlength=self.map.cells)
         return counts.reshape(self._cell_axes)
-
-    def label_map(self, x: Any, y: Any) -> np.ndarray:
-        """Find the commonest class in each cell.
-
-        Args:
-            x: The rows.
-            y: The class of each row, (n,).
-
-        Returns:
-            The classes, shaped like the map, with None for a cell that has no row.
-        """
-        labels = np.full(self.map.cells, None)
-        for cell, counts in analysis.count_classes(self._search(search.nearest, x), y).items():
-            labels[cell] = counts.most_common(1)[0][0]
-        return labels.reshape(self._cell_axes)
-
-    def purity(self, x: Any, y: Any) -> float:
-        """Measure how well the cells separate the classes.
-
-        Args:
-            x: The rows.
-            y: The class of each row, (n,).
-
-        Returns:
-            The share of rows that have the commonest class of their cell.
-        """
-        cells = analysis.count_classes(self._search(search.nearest, x), y).values()
-        return sum(max(counts.values()) for counts in cells) / sum(c.total() for c in cells)
-
-    def calibrate(self, x: Any, y: Any) -> None:
-        """Remember `label_map(x, y)` for `classify`. It is saved with the model.
-
-        Args:
-            x: The rows.
-            y: The class of each row, (n,).
-        """
-        self.labels = self.label_map(x, y).ravel().tolist()
-
-    def classify(self, x: Any) -> np.ndarray:
-        """Find for each row the class of the nearest prototype that has one.
-
-        Args:
-            x: The rows.
-
-        Returns:
-            (n,) classes, with None for a row that has no BMU.
-
-        Raises:
-            InputError: If `calibrate` has not been called.
-        """
-        if self.labels is None:
-            raise InputError("The cells have no classes yet. Call `calibrate(x, y)` first.")
-        blocks = self._rows(x).blocks(self._block_size)
-        return analysis.nearest_classes((self.distances(b.values) for b in blocks), self.labels)
 
     def cluster(self, k: int) -> np.ndarray:
         """Group the prototypes by Ward's method. On a lattice, each group is connected.
@@ -362,6 +349,8 @@ class PrototypeModel(Model):
     def _on_lattice(self) -> SOMLayer:
         if not self._has_lattice:
             raise _NoLattice(f"{type(self).__name__} has no lattice. Use `SOM`.")
+        if self._needs_shape:
+            self._require_training()
         return self.map
 
     # Keras' arguments.
@@ -381,7 +370,7 @@ class PrototypeModel(Model):
             *args: Keras' arguments, starting with the mode, such as `"int8"`.
             **kwargs: The same arguments, by name.
         """
-        if self.layers == [self.map]:
+        if all(layer in (self.map, self.embedder) for layer in self.layers):
             name = type(self).__name__
             raise InputError(f"{name} has no dense layer to quantize. Its distances need float32.")
         super().quantize(*args, **kwargs)
@@ -409,7 +398,8 @@ class PrototypeModel(Model):
 
     @property
     def _centres(self) -> bool:
-        return self.standardize or self.map.distance == "euclidean"  # a shift changes cosines
+        # A shift changes cosines.
+        return bool(self.standardize) or self.map.distance == "euclidean"
 
     @property
     def _learns_directions(self) -> bool:
@@ -438,6 +428,8 @@ class PrototypeModel(Model):
     def _numbers(self, x: Any) -> Any:
         if self.vectorizer is not None and inputs.is_text(x):
             return self.vectorizer(x)
+        if self.embedder is not None and self.embedder.takes(x):
+            return self.embedder.embed(x)
         if not hasattr(x, "columns") or (self.columns is None and self.built):
             return x
         if self.table_encoder is None and not self.built:
@@ -447,9 +439,16 @@ class PrototypeModel(Model):
         values, self.columns = inputs.select_columns(x, self.columns)
         return values
 
+    def _feature_columns(self) -> list[Any]:
+        """Name the user's column from which each feature comes. An array's are numbers from 0."""
+        if self.table_encoder is not None:
+            return self.table_encoder.feature_columns
+        return [*(self.vectorizer.words if self.vectorizer else self.columns or range(self.width))]
+
     def _scaler(self) -> Scaler:
+        is_scaled = self.standardize or self.column_weights
         mean = ops.convert_to_numpy(self.offset).sum(axis=0, dtype="float64")
-        return Scaler(mean, ops.convert_to_numpy(self.scale) if self.standardize else None)
+        return Scaler(mean, ops.convert_to_numpy(self.scale) if is_scaled else None)
 
     def _scale(self, values: np.ndarray) -> np.ndarray:
         return self._scaler().transform(inputs.flatten(values, self.width, self.columns))
@@ -476,22 +475,20 @@ class PrototypeModel(Model):
     def get_config(self) -> Config:
         config, layer = super().get_config(), self.map.get_config()
         of_the_map = ("shape", "lattice", "neighborhood") if self._has_lattice else ()
-        own: tuple[str, ...] = (
-            "standardize",
-            "columns",
-            "table_width",
-            "vectorizer",
-            "seed",
-            "labels",
-        )
-        own += ("table_encoder",)
+        own = ["standardize", "columns", "table_width", "vectorizer", "seed", "labels"]
+        own += ["table_encoder", "column_weights", "embedder", "segments", "training_hits"]
         return {
             **{name: config[name] for name in ("name", "trainable", "schema")},
             **{name: layer[name] for name in ("distance", *of_the_map)},
-            **config_of(self, *own),
+            **config_of(self, *own, "anomaly_reference"),
+            **({"shape": None} if self._needs_shape else {}),
         }
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        parts = {name: registry.restore(name, x) for name, x in config.items() if type(x) is dict}
+        parts = {
+            name: registry.restore(name, x)
+            for name, x in config.items()
+            if type(x) is dict and "class_name" in x
+        }
         return super().from_config(config | parts)

@@ -52,7 +52,7 @@ class DeepSOM(PrototypeModel):
         distance: `"euclidean"`, or `"cosine"`, which leaves a code's length free to hold what
             the map need not, and which the encoder cannot game by shrinking its codes.
         seed: For the first prototypes.
-        **kwargs: `standardize=`, `columns=`, `vectorizer=` and `table_encoder=`, as for `SOM`.
+        **kwargs: `standardize=` and the further arguments of `SOM`, such as `columns=`.
     """
 
     _refused_by_compile = ("loss_weights", "metrics", "weighted_metrics")
@@ -94,6 +94,7 @@ class DeepSOM(PrototypeModel):
         """
         if not self._is_adapted:
             adapt(self, self._rows(x, steps=kwargs.get("steps_per_epoch")))
+        self._forget_analysis()
         if isinstance(kwargs.get("validation_data"), list):  # of rows, and not of x and y
             kwargs["validation_data"] = (kwargs["validation_data"],)
         return super().fit(x, y, *args, **kwargs)
@@ -151,7 +152,7 @@ class DeepSOM(PrototypeModel):
 
     @property
     def _centres(self) -> bool:
-        return self.standardize  # otherwise the networks get the data as they are
+        return bool(self.standardize)  # otherwise the networks get the data as they are
 
     @property
     def _learns_directions(self) -> bool:

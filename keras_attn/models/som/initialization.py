@@ -1,18 +1,22 @@
 """The statistics of a map's data, and the prototypes that training starts from."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from keras_attn.data.batching.rows import Block, Rows
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, listed
+from keras_attn.lattices import Grid
 from keras_attn.models.som import inputs
 
 if TYPE_CHECKING:
     from keras_attn.models.som.base import PrototypeModel
 
 _SAMPLE_SIZE = 4000
+_NORMAL_IQR = 1.349  # the interquartile range of a standard normal distribution
 
 
 class ColumnStatistics(NamedTuple):
@@ -30,17 +34,59 @@ def adapt(model: "PrototypeModel", rows: Rows) -> None:
     if not (rows.streams or model.standardize):  # any offset near the mean will do
         blocks = rows.blocks(model._block_size, rows.draw(size, generator))
     found = column_statistics(blocks, size, generator, model.columns)
+    if model._needs_shape:
+        model._set_shape(default_shape(rows.count or 1))
     model.build((None, *found.row_shape))
     inputs.flatten(found.sample, model.width, model.columns)
     model.offset.assign(inputs.float32_terms(found.mean * model._centres))
-    deviation = model.table_encoder.scaling.scales if model.table_encoder else found.deviation
-    varies = model.standardize & (deviation > 1e-30)
-    model.scale.assign(np.where(varies, deviation, 1).astype("float32"))
+    model.scale.assign((_spreads(model, found) / np.sqrt(_weights(model))).astype("float32"))
     inputs.refuse_overflow(model._scale(found.sample), model.columns)
     first = model._initial_prototypes(found, generator).astype("float32")
     model.map.codebook.assign(first.reshape(model.map.codebook.shape))
     model.map.step.assign(0)
     model.adapted.assign(1.0)
+    model._forget_analysis()
+
+
+def default_shape(rows: int) -> Grid:
+    """Return a square of about 5 sqrt(rows) cells (Vesanto and Alhoniemi 2000), up to 20x20."""
+    side = 2 * min(10, max(1, round((5 * rows**0.5) ** 0.5 / 2)))  # even, for a hexagonal torus
+    return side, side
+
+
+def check_weights(given: Any) -> list[list[Any]] | None:
+    """Return the columns' weights as pairs, which unlike JSON's keys keep a name's type."""
+    pairs = dict({} if given is None else given).items()
+    for name, weight in pairs:
+        if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
+            raise InputError(
+                f"The weight of column {name!r} must be a number above 0. To leave a column out, "
+                f"drop it. Received: {weight!r}"
+            )
+    return [[str(name), float(weight)] for name, weight in pairs] or None
+
+
+def _weights(model: "PrototypeModel") -> np.ndarray:
+    weights, names = dict(model.column_weights or ()), [*map(str, model._feature_columns())]
+    if unknown := weights.keys() - {*names}:
+        raise InputError(
+            f"`column_weights` names {min(unknown)!r}, but the map's columns are: "
+            f"{listed(dict.fromkeys(names), 30)}"
+        )
+    return np.array([weights.get(name, 1.0) for name in names])
+
+
+def _spreads(model: "PrototypeModel", found: ColumnStatistics) -> np.ndarray:
+    """Return what divides each feature to standardize it."""
+    encoder = model.table_encoder
+    spreads = encoder.scaling.scales if encoder else found.deviation
+    if model.standardize == "robust":
+        low, high = pd.DataFrame(found.sample).quantile([0.25, 0.75]).to_numpy()
+        is_robust = high - low > 1e-30  # a column of mostly zeros keeps its standard deviation
+        if encoder:
+            is_robust &= [encoder.types[x] in ("number", "date") for x in encoder.feature_columns]
+        spreads = np.where(is_robust, (high - low) / _NORMAL_IQR, spreads)
+    return np.where(bool(model.standardize) & (spreads > 1e-30), spreads, 1)
 
 
 def column_statistics(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_attn.data.batching.buckets import power_of_two
 from keras_attn.data.batching.rows import Block
@@ -80,6 +81,10 @@ def refuse_huge(x: np.ndarray, names: list[str] | None, limit: float = _FLOAT32_
 
 def is_text(x: Any) -> bool:
     return isinstance(x, str) or isinstance(next(iter(x), None), str)
+
+
+def index_of(x: Any) -> pd.Index | None:
+    return x.index if isinstance(x, pd.DataFrame | pd.Series) else None
 
 
 def float32_terms(values: np.ndarray) -> np.ndarray:

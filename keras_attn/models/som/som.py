@@ -33,7 +33,8 @@ class SOM(PrototypeModel):
     ```
 
     Args:
-        shape: The map's rows and columns.
+        shape: The map's rows and columns. With `None` the first `fit` makes it a square of about
+            5 sqrt(n) cells for n rows, and at most 20x20.
         lattice: A registered name or a `Lattice`.
         neighborhood: A registered name or a `Neighborhood`.
         algorithm: `"batch"`, which updates once an epoch, or `"online"`, once a row.
@@ -45,18 +46,21 @@ class SOM(PrototypeModel):
         distance: `"euclidean"` or `"cosine"`.
         init: `"pca"` lays the map on two principal components; `"samples"` takes random rows.
         subsample: Show the batch rule's early, wide epochs only a sample of a large array.
-        standardize: Scale each column to unit variance. The scale is saved with the model.
+        standardize: Scale each column to unit variance. `"robust"` scales numbers by their
+            interquartile range, which outliers do not stretch. The scale is saved with the model.
         **kwargs: `columns=` names the columns, as a DataFrame does by itself. With
             `vectorizer=`, a `TfIdf`, the rows may be strings. With `table_encoder=`, a
             `TableEncoder`, a DataFrame may hold categories, dates and text, and is always
-            standardized. The first `fit` makes one for a DataFrame that needs it.
+            standardized. The first `fit` makes one for a DataFrame that needs it. With
+            `embedder=`, an `Embedder`, the rows may be texts or photos. `column_weights=`, such as
+            `{"spend": 2}`, multiplies those columns' squared differences in every distance.
     """
 
     fit, evaluate = training.fit, training.evaluate
 
     def __init__(
         self,
-        shape: Grid,
+        shape: Grid | None = None,
         lattice: str | Lattice = "rectangular",
         neighborhood: str | Neighborhood = "gaussian",
         algorithm: str = "batch",
@@ -68,11 +72,13 @@ class SOM(PrototypeModel):
         distance: str = "euclidean",
         init: str = "pca",
         subsample: bool = True,
-        standardize: bool = False,
+        standardize: bool | str = False,
         **kwargs: Any,
     ) -> None:
         options: Config = {"loss_weight": 0.0, "distance": distance, "seed": seed, "name": "map"}
-        super().__init__(SOMLayer(shape, lattice, neighborhood, **options), standardize, **kwargs)
+        layer = SOMLayer((2, 2) if shape is None else shape, lattice, neighborhood, **options)
+        super().__init__(layer, standardize, **kwargs)
+        self._needs_shape = shape is None
         self.map.trainable = False
         self.alpha = training.check_options(algorithm, init, alpha, schedule_steps)
         self.algorithm, self.init, self.schedule_steps = algorithm, init, schedule_steps
@@ -121,7 +127,7 @@ class CompetitiveLearning(PrototypeModel):
         schedule_steps: How many updates its fall takes; by default, those of the first `fit`.
         distance: `"euclidean"` or `"cosine"`.
         init: `"samples"` or `"pca"`.
-        **kwargs: `standardize=`, `columns=`, `vectorizer=` and `table_encoder=`, as for `SOM`.
+        **kwargs: `standardize=` and the further arguments of `SOM`, such as `columns=`.
     """
 
     fit, evaluate = training.fit, training.evaluate

@@ -140,6 +140,7 @@ def fit(
     )
     if not self.compiled:  # Keras' callbacks expect it
         self.compile()
+    self._forget_analysis()
     self.stop_training, logs = False, {}
     restored_epoch = keras_internals.begin_training(self, hooks)
     for epoch in range(restored_epoch or initial_epoch, epochs):
@@ -234,8 +235,10 @@ def _train_epoch(
     empty = rules.EpochStatistics(np.zeros(model.map.cells, "float32"), np.zeros((), "float32"))
     with suppress(_Stopped):
         statistics = run_epoch(model, blocks(), step, empty, report)
+        hits = ops.convert_to_numpy(statistics.hits)
+        model.training_hits = hits.tolist()
         if reseeder:
-            reseeder.move_dead_units(ops.convert_to_numpy(statistics.hits), model._scale)
+            reseeder.move_dead_units(hits, model._scale)
     return {name: float(value) for name, value in logs.items()}
 
 
