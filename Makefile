@@ -74,7 +74,7 @@ docs: .venv/installed-dev
 
 # A peer that cannot be installed does not stop the run: the table says that it is missing.
 bench: .venv/installed-dev
-	-$(BIN)/pip install --quiet fastersom
+	-$(BIN)/pip install --quiet fastersom torchsom
 	-$(MAKE) .venv-joeynmt/installed
 	$(BIN)/python benchmarks/bench.py --publish
 

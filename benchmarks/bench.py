@@ -41,7 +41,7 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "growth": growth_speed.growth,
     "recipes": recipe_speed.recipes,
 }
-_VERSIONED = ("keras", "jax", "tensorflow", "torch", "fastersom", "minisom")
+_VERSIONED = ("keras", "jax", "tensorflow", "torch", "fastersom", "torchsom", "minisom")
 
 
 @dataclass(frozen=True)

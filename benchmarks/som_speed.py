@@ -1,4 +1,4 @@
-"""A 20x20 map of Fashion-MNIST: the batch rule beside fastersom, the online rule beside MiniSom.
+"""A 20x20 map of Fashion-MNIST: by both rules, beside fastersom, torchsom and MiniSom.
 
 Each run has a new process, so compiling is timed and importing is not. The same NumPy code
 measures every codebook.
@@ -22,15 +22,15 @@ Trainer = Callable[[np.ndarray], tuple[np.ndarray, int]]
 def ours(algorithm: str = "batch", subsample: bool = True) -> Trainer:
     import keras_attn as ka
 
-    # A backend that does not compile the online loop gets fewer rows, or it would take minutes.
+    # A backend that does not compile the online loop gets one epoch, or it would take minutes.
     is_slow = algorithm == "online" and not ka.backend.HAS_XLA
-    rows, epochs = (MINISOM_STEPS, 1) if is_slow else (None, EPOCHS)
+    epochs = 1 if is_slow else EPOCHS
 
     def train(x: np.ndarray) -> tuple[np.ndarray, int]:
         som = ka.SOM((SIDE, SIDE), algorithm=algorithm, subsample=subsample, seed=0)
         som.compile()
-        som.fit(x[:rows], epochs=epochs, verbose=0)
-        return som.codebook, epochs * len(x[:rows])
+        som.fit(x, epochs=epochs, verbose=0)
+        return som.codebook, epochs * len(x)
 
     return train
 
@@ -41,12 +41,29 @@ def fastersom() -> Trainer:
     return lambda x: (BatchSOM(SIDE, SIDE, EPOCHS, random_state=0).fit(x).weights_, EPOCHS * len(x))
 
 
-def minisom() -> Trainer:
+def torchsom() -> Trainer:
+    import torch
+    from torchsom.core import SOM
+
+    def train(x: np.ndarray) -> tuple[np.ndarray, int]:
+        # Its default batch of 5 rows would take far longer.
+        som = SOM(SIDE, SIDE, x.shape[1], epochs=EPOCHS, batch_size=1024, sigma=4, random_seed=0)
+        som.initialize_weights(rows := torch.from_numpy(x), "random")
+        som.fit(rows, verbose=False)
+        return som.weights.detach().numpy(), EPOCHS * len(x)
+
+    return train
+
+
+def minisom(mode: str = "online") -> Trainer:
     from minisom import MiniSom
 
     def train(x: np.ndarray) -> tuple[np.ndarray, int]:
         som = MiniSom(SIDE, SIDE, x.shape[1], sigma=4, random_seed=0)
-        som.train(x, MINISOM_STEPS, random_order=True)
+        if mode == "online":
+            som.train(x, MINISOM_STEPS, random_order=True)
+        else:
+            som.train_batch_offline(x[:MINISOM_STEPS], 1)
         return som.get_weights(), MINISOM_STEPS
 
     return train
@@ -86,6 +103,7 @@ def peak_gigabytes() -> float:
 
 def batch(setup: Setup) -> Iterator[Figure]:
     theirs = attempt(partial(_peer, setup, "fastersom"), 4)
+    of_torchsom = attempt(partial(_peer, setup, "torchsom", repeats=1), 4)
     for backend in setup.backends:
         found = _median(setup, backend, "ours")
         yield compare("batch map, s", "fastersom", backend, found[0], theirs[0], "less")
@@ -93,13 +111,17 @@ def batch(setup: Setup) -> Iterator[Figure]:
         yield compare("its topographic error", "fastersom", backend, found[3], theirs[3])
         whole = apart(backend, run, _images(setup), "ours", "batch", False)
         yield compare("the same, `subsample=False`, s", "fastersom", backend, whole[0], theirs[0])
+        yield compare("batch map again, s", "torchsom", backend, found[0], of_torchsom[0])
+        yield compare("its quantization error again", "torchsom", backend, found[2], of_torchsom[2])
 
 
 def online(setup: Setup) -> Iterator[Figure]:
     theirs = attempt(partial(_peer, setup, "minisom"), 4)
+    by_batch = attempt(partial(_peer, setup, "minisom", "batch"), 4)
     for backend in setup.backends:
         found = apart(backend, run, _images(setup), "ours", "online")
         yield compare("online map, rows/s", "MiniSom", backend, found[1], theirs[1], "more")
+        yield compare("the same, rows/s", "MiniSom's batch mode", backend, found[1], by_batch[1])
 
 
 def memory(setup: Setup) -> Iterator[Figure]:
@@ -108,13 +130,13 @@ def memory(setup: Setup) -> Iterator[Figure]:
         yield Figure("100x100 map of a million rows, peak GB", "none", backend, f"{peak:.2f}")
 
 
-def _peer(setup: Setup, name: str) -> list[float]:
+def _peer(setup: Setup, name: str, *options: str, repeats: int = REPEATS) -> list[float]:
     require(name)
-    return _median(setup, "", name)
+    return _median(setup, "", name, *options, repeats=repeats)
 
 
-def _median(setup: Setup, backend: str, trainer: str) -> list[float]:
-    runs = [apart(backend, run, _images(setup), trainer) for _ in range(REPEATS)]
+def _median(setup: Setup, backend: str, *trainer: str, repeats: int = REPEATS) -> list[float]:
+    runs = [apart(backend, run, _images(setup), *trainer) for _ in range(repeats)]
     return np.median(runs, axis=0).tolist()
 
 

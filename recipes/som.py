@@ -86,7 +86,7 @@ class Options(Training):
     weight: tuple[str, ...] = ()
     """COLUMN=WEIGHT, to make a column count for more or less than the others' 1."""
     subsample: bool = True
-    """Show the batch rule's early epochs only a sample of large data."""
+    """Let the batch rule use samples of large data, and principal components of wide data."""
     autoencoder: bool = False
     """Map the codes of an autoencoder, which is trained jointly with the map."""
     units: int = 16

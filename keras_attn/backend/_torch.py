@@ -32,8 +32,9 @@ def scan(
 ) -> tuple[Nest, Nest]:
     # `ops.scan` indexes each step, and every index gets a gradient as large as the whole sequence.
     outputs = []
+    is_flat = type(xs) is tuple and all(map(torch.is_tensor, xs))  # packing can outlast a step
     for x in zip(*(x.unbind() for x in tree.flatten(xs)), strict=True):
-        carry, y = step(carry, tree.pack_sequence_as(xs, x))
+        carry, y = step(carry, x if is_flat else tree.pack_sequence_as(xs, x))
         outputs.append(y)
     return carry, tree.map_structure(lambda *ys: torch.stack(ys), *outputs)
 
@@ -89,6 +90,10 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
 
 def argmax(x: Tensor) -> Tensor:
     return torch.argmax(x, -1).int()
+
+
+def gather(x: Tensor, indices: Tensor) -> Tensor:
+    return torch.index_select(x, 0, indices)
 
 
 def is_traced(x: Tensor) -> bool:

@@ -194,7 +194,8 @@ def add_array(
 
 def best_matching_units(costs: Tensor) -> tuple[Tensor, Tensor]:
     """Return each row's best matching unit, the first cell of lowest cost, and that cost."""
-    return backend.argmax(-costs), ops.min(costs, axis=-1)
+    units = backend.argmax(-costs)
+    return units, ops.take_along_axis(costs, units[..., None], axis=-1)[..., 0]
 
 
 def split_missing(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -199,6 +199,55 @@ def test_early_epochs_see_a_sample_unless_told_not_to():
     assert blocks_by_epoch(False) == [10] * 4
 
 
+def wide_rows(rank=8, noise=0.05):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(10_000, rank)) @ generator.normal(size=(rank, 256)) / rank**0.5
+    return (100 + x + noise * generator.normal(size=x.shape)).astype("float32")
+
+
+def wide_map(x, callbacks=None, sample_weight=None, **options):
+    som = ka.SOM((15, 15), seed=0, **options)
+    som.fit(x, epochs=3, callbacks=callbacks, sample_weight=sample_weight, verbose=0)
+    return som
+
+
+def test_a_projection_gives_nearly_the_map_of_the_whole_rows():
+    x, weights = wide_rows(), np.random.default_rng(1).integers(0, 3, 10_000)
+    exact = wide_map(x, sample_weight=weights, project=False)
+    found = wide_map(x, sample_weight=weights)
+    assert 0 < np.abs(found.codebook - exact.codebook).mean() < 0.01
+    assert found.quantization_error(x) == pytest.approx(exact.quantization_error(x), rel=1e-3)
+    assert found.history.history["loss"] == pytest.approx(exact.history.history["loss"], rel=5e-3)
+    # Prototypes that had stayed in the projection would span only its 63 components.
+    spread = np.linalg.svd(found.codebook.reshape(225, -1) - x.mean(axis=0), compute_uv=False)
+    assert spread[70] > 1e-3
+
+
+def test_a_callback_that_stops_a_projected_map_leaves_means_of_whole_rows():
+    class Stop(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            self.model.stop_training = True
+
+    x = wide_rows()
+    exact, found = wide_map(x, [Stop()], project=False), wide_map(x, [Stop()])
+    assert np.abs(found.codebook - exact.codebook).max() < 2e-3
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("reason", ["noise", "gap", "no subsample"])
+def test_rows_that_a_projection_would_not_serve_stay_whole(reason):
+    x = wide_rows(noise=1.0 if reason == "noise" else 0.05)
+    x[-1, 3] = np.nan if reason == "gap" else x[-1, 3]
+    options = {"subsample": reason != "no subsample"}
+    exact = wide_map(x, project=False, **options)
+    np.testing.assert_array_equal(wide_map(x, **options).codebook, exact.codebook)
+
+
+def test_a_projection_is_refused_where_it_cannot_act():
+    with pytest.raises(ka.InputError, match="needs the batch rule"):
+        ka.SOM((2, 2), algorithm="online", project=True)
+
+
 def test_keras_callbacks_and_validation(tmp_path):
     som = ka.SOM((3, 3), seed=0)
     som.compile()

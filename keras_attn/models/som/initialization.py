@@ -15,7 +15,7 @@ from keras_attn.models.som import inputs
 if TYPE_CHECKING:
     from keras_attn.models.som.base import PrototypeModel
 
-_SAMPLE_SIZE = 4000
+SAMPLE_SIZE = 4000
 _NORMAL_IQR = 1.349  # the interquartile range of a standard normal distribution
 
 
@@ -29,7 +29,7 @@ class ColumnStatistics(NamedTuple):
 
 def adapt(model: "PrototypeModel", rows: Rows) -> None:
     """Build a map for its rows, and set its scaling and its first prototypes."""
-    generator, size = np.random.default_rng(model.seed), max(_SAMPLE_SIZE, model.map.cells)
+    generator, size = np.random.default_rng(model.seed), max(SAMPLE_SIZE, model.map.cells)
     blocks = rows.peek(model._block_size)
     if not (rows.streams or model.standardize):  # any offset near the mean will do
         blocks = rows.blocks(model._block_size, rows.draw(size, generator))
@@ -137,16 +137,24 @@ def principal_plane(
     """Lay (cells, 2) positions on the first two principal components, the longer side first."""
     mean = np.average(x, axis=0, weights=weights)
     centred = ((x - mean) * np.sqrt(weights / weights.sum())[:, None]).astype("float32")
-    # Subspace iteration: a whole decomposition of wide data would take longer than training.
-    basis = generator.normal(size=(x.shape[1], 12)).astype("float32")
-    for _ in range(5):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    basis = principal_subspace(centred, 12, 5, generator)
     _, deviations, turn = np.linalg.svd(centred @ basis, full_matrices=False)
     axes = (deviations[:, None] * turn @ basis.T)[:2]
     axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
     spans = np.ptp(positions, axis=0)
     plane = (2 * (positions - positions.min(axis=0)) - spans) / np.where(spans > 0, spans, 1)
     return mean + plane[:, np.argsort(-spans, kind="stable")[: len(axes)]] @ axes
+
+
+def principal_subspace(
+    centred: np.ndarray, size: int, iterations: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Return an orthonormal basis, (D, size), that nearly spans the leading components."""
+    # Subspace iteration: a whole decomposition of wide data would take longer than training.
+    basis = generator.normal(size=(centred.shape[1], size)).astype("float32")
+    for _ in range(iterations):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return basis
 
 
 def distinct_rows(x: np.ndarray, count: int) -> np.ndarray:

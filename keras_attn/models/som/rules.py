@@ -9,9 +9,11 @@ A row of weight 0 changes nothing. With `normalize`, rows are first scaled to le
 squared Euclidean distances, or cosine distances. A unit is a cell of the map.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from keras import ops
 
 from keras_attn import backend
@@ -20,6 +22,7 @@ from keras_attn._core.types import Nest, Tensor
 from keras_attn.layers.som import SOMLayer, best_matching_units, inverse_root, split_missing
 
 _ROWS_AT_ONCE = 32
+_MOST_CELLS_IN_RINGS = 1024  # since their table has an entry for each pair
 
 
 class EpochStatistics(NamedTuple):
@@ -29,22 +32,42 @@ class EpochStatistics(NamedTuple):
     error: Tensor  # the mean distance to the BMU
 
 
+class Rings(NamedTuple):
+    """The few distinct distances between the cells of a lattice."""
+
+    radii: np.ndarray
+    index: np.ndarray  # (cells, cells), into `radii`
+
+
+def find_rings(layer: SOMLayer) -> Rings | None:
+    if layer.cells > _MOST_CELLS_IN_RINGS:
+        return None
+    distances = layer.lattice.distances(layer.points[:, None], layer.points, layer.shape)
+    radii, index = np.unique(ops.convert_to_numpy(distances), return_inverse=True)
+    return Rings(radii, index.reshape(layer.cells, -1).astype("int32"))
+
+
 def batch_sums(
     layer: SOMLayer,
     normalize: bool,
     has_missing: bool,
     block: Nest,
+    prototypes: Tensor,
     sums: Nest,
     statistics: EpochStatistics,
 ) -> Nest:
-    """The batch rule's first half: add each row, and its weight, to the sums of its BMU."""
+    """The batch rule's first half: add each row, and its weight, to the sums of its BMU.
+
+    Returns the sums, each row's BMU, the statistics, and each row's error.
+    """
     x, weights = block
     x, observed = split_missing(x) if has_missing else (x, None)
-    units, costs = best_matching_units(layer.costs(x, observed, layer.prototypes))
+    units, costs = best_matching_units(layer.costs(x, observed, prototypes))
     counts = weights[:, None] if observed is None else weights[:, None] * observed
     terms = zip(sums, ((_unit_length(x) if normalize else x) * counts, counts), strict=True)
     sums = [total + batch_sum(ops.segment_sum(term, units, layer.cells)) for total, term in terms]
-    return sums, *_count(layer, statistics, all_rows(units), all_rows(costs), all_rows(weights))
+    units = all_rows(units)
+    return sums, units, *_count(layer, statistics, units, all_rows(costs), all_rows(weights))
 
 
 def batch_update(layer: SOMLayer, cells: Tensor, sums: Nest, sigma: Tensor) -> Tensor:
@@ -59,6 +82,7 @@ def online_update(
     layer: SOMLayer,
     normalize: bool,
     has_missing: bool,
+    rings: Rings | None,
     block: Nest,
     alphas: Tensor,
     sigmas: Tensor,
@@ -70,8 +94,9 @@ def online_update(
     step = partial(_online_step, layer, normalize, has_missing)
     is_plain = not (has_missing or layer.neighborhood.repels or layer.distance == "cosine")
     if is_plain and x.shape[1] > 2 * _ROWS_AT_ONCE and x.shape[0] % _ROWS_AT_ONCE == 0:
-        inputs = [ops.reshape(part, (-1, _ROWS_AT_ONCE, *part.shape[1:])) for part in inputs]
-        step = partial(_online_steps_at_once, layer)
+        rates, shares_around = _learning_rates(layer, rings, alphas, sigmas)
+        inputs = [ops.reshape(part, (-1, _ROWS_AT_ONCE, part.shape[1])) for part in (x, rates)]
+        step = partial(_online_steps_at_once, layer, shares_around)
     prototypes, found = backend.scan(step, layer.prototypes, inputs)
     units, costs = (ops.reshape(part, (-1,)) for part in found)
     codebook = ops.reshape(prototypes, layer.codebook.shape)
@@ -98,31 +123,52 @@ def _online_step(
     return moved, (unit, cost)
 
 
-def _online_steps_at_once(layer: SOMLayer, prototypes: Tensor, inputs: Nest) -> Nest:
+def _learning_rates(
+    layer: SOMLayer, rings: Rings | None, alphas: Tensor, sigmas: Tensor
+) -> tuple[Tensor, Callable[[Tensor, Tensor], Tensor]]:
+    """Return numbers for each row, and the function of those and a BMU that gives alpha h.
+
+    With rings, h is evaluated for all the rows beforehand. That takes most operations out of the
+    loop, which matters on a backend that runs them one by one.
+    """
+    if rings is None:
+        pairs = ops.stack([alphas, sigmas], axis=1)
+        return pairs, lambda pair, unit: pair[0] * layer.neighborhood_weights(unit, pair[1])
+    radii, index = map(ops.convert_to_tensor, rings)
+    h = ops.vectorized_map(partial(layer.neighborhood, radii), sigmas)
+    return alphas[:, None] * h, lambda by_ring, unit: backend.gather(by_ring, index[unit])
+
+
+def _online_steps_at_once(
+    layer: SOMLayer,
+    shares_around: Callable[[Tensor, Tensor], Tensor],
+    prototypes: Tensor,
+    inputs: Nest,
+) -> Nest:
     """Take the steps of several wide rows, with the prototypes read and written just once.
 
     When W moves a share h of the way to x, its squared distance from a later row y becomes
     (1 - h) |W - y|^2 + h |x - y|^2 - h (1 - h) |W - x|^2. So the BMUs follow from distances.
     """
-    rows, alphas, sigmas = inputs
-    order = ops.arange(_ROWS_AT_ONCE, dtype="int32")
+    rows, rates = inputs
 
     def step(table: Tensor, inputs: Nest) -> Nest:
-        # A row to come has its distances in the table, and a past one its share in each prototype.
-        now, to_other_rows, alpha, sigma = inputs
-        costs = ops.take(table, now, axis=0)
-        unit, cost = best_matching_units(costs)
-        share = alpha * layer.neighborhood_weights(unit, sigma)
-        kept = (1 - share) * table
-        later = kept + share * (to_other_rows[:, None] - (1 - share) * costs)
-        earlier = ops.where(order[:, None] < now, kept, share)
-        return ops.where(order[:, None] > now, later, earlier), (unit, cost)
+        now, to_other_rows, rate = inputs
+        costs = table[now]
+        unit = backend.argmax(-costs)
+        share = shares_around(rate, unit)
+        later = table + share * (to_other_rows - table - (costs - share * costs))
+        return later, (unit, costs, share)
 
     table = ops.transpose(layer.costs(prototypes, None, rows))
-    between_rows = layer.costs(rows, None, rows)
-    shares, found = backend.scan(step, table, (order, between_rows, alphas, sigmas))
-    remaining = 1 - ops.sum(shares, axis=0)
-    return remaining[:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows), found
+    order = ops.arange(_ROWS_AT_ONCE, dtype="int32")
+    between_rows = layer.costs(rows, None, rows)[..., None]
+    units, costs, shares = backend.scan(step, table, (order, between_rows, rates))[1]
+    # Each step shrinks the shares of the rows before it, and of the old prototype.
+    kept = ops.flip(ops.cumprod(ops.flip(1 - shares, 0), axis=0), 0)
+    shares = shares * ops.concatenate([kept[1:], ops.ones_like(kept[:1])])
+    moved = kept[0][:, None] * prototypes + backend.exact_einsum("bk,bd->kd", shares, rows)
+    return moved, (units, ops.min(costs, axis=-1))
 
 
 def _count(

@@ -4,10 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config
-from keras_attn.errors import check_positive
+from keras_attn.errors import InputError, check_positive
 from keras_attn.lattices import Grid, Lattice
 from keras_attn.layers.som import SOMLayer
 from keras_attn.models.som import training
@@ -46,6 +47,8 @@ class SOM(PrototypeModel):
         distance: `"euclidean"` or `"cosine"`.
         init: `"pca"` lays the map on two principal components; `"samples"` takes random rows.
         subsample: Show the batch rule's early, wide epochs only a sample of a large array.
+        project: Let the batch rule find the best matching units of a large, wide array in its
+            leading principal components. By default it does whenever `subsample` is on.
         standardize: Scale each column to unit variance. `"robust"` scales numbers by their
             interquartile range, which outliers do not stretch. The scale is saved with the model.
         **kwargs: `columns=` names the columns, as a DataFrame does by itself. With
@@ -72,6 +75,7 @@ class SOM(PrototypeModel):
         distance: str = "euclidean",
         init: str = "pca",
         subsample: bool = True,
+        project: bool | None = None,
         standardize: bool | str = False,
         **kwargs: Any,
     ) -> None:
@@ -85,7 +89,16 @@ class SOM(PrototypeModel):
         if alpha is not None and algorithm == "batch":
             warnings.warn("The batch rule has no `alpha`. Give `algorithm='online'`.", stacklevel=2)
         self.sigma = check_decay("sigma", sigma)
-        self.subsample = subsample
+        self.subsample, self.project = subsample, project
+        if project and (algorithm, distance) != ("batch", "euclidean"):
+            raise InputError("`project=True` needs the batch rule and the Euclidean distance.")
+
+    @property
+    def _projects(self) -> bool:
+        """Whether the next epoch may work in a projection. Those after the schedule are exact."""
+        is_wanted = self.subsample if self.project is None else self.project
+        is_suited = (self.algorithm, self.map.distance) == ("batch", "euclidean")
+        return is_wanted and is_suited and ops.convert_to_numpy(self.map.step) < self.schedule_steps
 
     def _sigmas(self, steps: np.ndarray) -> np.ndarray:
         # Principal components have put the map in order already, so it can start narrower.
@@ -100,7 +113,7 @@ class SOM(PrototypeModel):
         return wanted if self.subsample and wanted < count else None
 
     def get_config(self) -> Config:
-        names = ("algorithm", "init", "alpha", "schedule_steps", "sigma", "subsample")
+        names = ("algorithm", "init", "alpha", "schedule_steps", "sigma", "subsample", "project")
         return {**super().get_config(), **config_of(self, *names)}
 
 
@@ -131,7 +144,7 @@ class CompetitiveLearning(PrototypeModel):
     """
 
     fit, evaluate = training.fit, training.evaluate
-    _has_lattice = False
+    _has_lattice = _projects = False
 
     def __init__(
         self,

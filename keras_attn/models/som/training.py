@@ -15,15 +15,16 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_attn._core.types import Logs, Tensor
+from keras_attn._core.types import Logs, Nest, Tensor
 from keras_attn.backend import distributed, keras_internals
 from keras_attn.data.batching.rows import Block, Rows
+from keras_attn.data.preprocessing.scaling import Scaler
 from keras_attn.errors import InputError, check_choice, check_positive
-from keras_attn.layers.som import SOMLayer
 from keras_attn.models.fit_arguments import list_callbacks, refuse, set_monitor_modes
-from keras_attn.models.som import initialization, rules
+from keras_attn.models.som import initialization, projection, rules
 from keras_attn.models.som.decay import check_decay, decayed
 from keras_attn.models.som.inputs import scale_blocks
+from keras_attn.models.som.reseeding import Reseeder
 
 if TYPE_CHECKING:
     from keras_attn.models.som.som import SOM, CompetitiveLearning
@@ -143,9 +144,14 @@ def fit(
     self._forget_analysis()
     self.stop_training, logs = False, {}
     restored_epoch = keras_internals.begin_training(self, hooks)
+    projected = None
+    if self._projects:
+        projected = projection.project(rows, self._scaler(), self.map.cells, size, self.seed)
+    is_watched = bool(list_callbacks(callbacks)) or validation is not None
     for epoch in range(restored_epoch or initial_epoch, epochs):
         hooks.on_epoch_begin(epoch)
-        logs = _train_epoch(self, rows, size, shuffle, hooks)
+        is_seen = is_watched or epoch == epochs - 1
+        logs = _train_epoch(self, rows, size, shuffle, hooks, projected, is_seen)
         if validation is not None:
             hooks.on_test_begin()
             error = _mean_error(self, self._rows(validation, validation_weights))
@@ -206,7 +212,10 @@ def _train_epoch(
     size: int,
     shuffle: bool,
     hooks: keras.callbacks.CallbackList,
+    projected: projection.Projection | None,
+    is_seen: bool,
 ) -> dict[str, float]:
+    """Train for an epoch. If its result `is_seen`, it must not be left in the projection."""
     step = int(ops.convert_to_numpy(model.map.step))
     generator = np.random.default_rng([model.seed, step])  # so that a resumed run repeats it
     order = None
@@ -218,8 +227,8 @@ def _train_epoch(
     logs: Logs = {}
     reseeder = Reseeder(model.map) if getattr(model, "reseed", False) else None
 
-    def blocks() -> Iterator[Block]:
-        for index, block in enumerate(rows.blocks(size, order)):
+    def blocks(source: Rows) -> Iterator[Block]:
+        for index, block in enumerate(source.blocks(size, order)):
             if model.stop_training:
                 raise _Stopped
             hooks.on_train_batch_begin(index)
@@ -232,9 +241,12 @@ def _train_epoch(
             reseeder.note(block.values, errors)
 
     run_epoch = _batch_epoch if model.algorithm == "batch" else _online_epoch
+    if projected and model._projects:
+        whole = rows.blocks(size, order) if is_seen else None
+        rows, run_epoch = projected.rows, partial(_projected_epoch, projected.basis, whole)
     empty = rules.EpochStatistics(np.zeros(model.map.cells, "float32"), np.zeros((), "float32"))
     with suppress(_Stopped):
-        statistics = run_epoch(model, blocks(), step, empty, report)
+        statistics = run_epoch(model, blocks(rows), step, empty, report)
         hits = ops.convert_to_numpy(statistics.hits)
         model.training_hits = hits.tolist()
         if reseeder:
@@ -249,13 +261,59 @@ def _batch_epoch(
     statistics: rules.EpochStatistics,
     report: Report,
 ) -> rules.EpochStatistics:
-    layer = model.map
-    sums = [np.zeros((layer.cells, model.width), "float32")] * 2
-    for block, scaled, has_missing in scale_blocks(blocks, model._scaler(), model.columns):
-        rule = partial(rules.batch_sums, layer, model._learns_directions, has_missing)
+    scaled = scale_blocks(blocks, model._scaler(), model.columns)
+    sums, _, statistics = _sum_by_unit(model, scaled, _prototypes(model), statistics, report)
+    _move_to_means(model, sums, step)
+    return statistics
+
+
+def _projected_epoch(
+    basis: np.ndarray,
+    whole: Iterator[Block] | None,
+    model: "CompetitiveModel",
+    blocks: Iterator[Block],
+    step: int,
+    statistics: rules.EpochStatistics,
+    report: Report,
+) -> rules.EpochStatistics:
+    """Find the BMUs of projected rows, and average them, or if given the same rows `whole`."""
+    padded = scale_blocks(blocks, Scaler(np.zeros(basis.shape[1]), None), None)
+    prototypes = projection.small_product(_prototypes(model), basis)
+    sums, units, statistics = _sum_by_unit(model, padded, prototypes, statistics, report)
+    values, weights = map(ops.convert_to_numpy, sums)
+    if whole is None:
+        values = projection.small_product(values, basis.T)
+    else:
+        bmus = np.concatenate([ops.convert_to_numpy(part)[:count] for part, count in units])
+        values = projection.sum_whole_rows(whole, model._scaler(), bmus, model.map.cells)
+    _move_to_means(model, [values, weights[:, :1].repeat(model.width, axis=1)], step)
+    return statistics
+
+
+def _prototypes(model: "CompetitiveModel") -> np.ndarray:
+    return ops.convert_to_numpy(model.map.codebook).reshape(model.map.cells, -1)
+
+
+def _sum_by_unit(
+    model: "CompetitiveModel",
+    blocks: Iterator[tuple[Block, Block, bool]],
+    prototypes: np.ndarray,
+    statistics: rules.EpochStatistics,
+    report: Report,
+) -> tuple[Nest, list[tuple[Tensor, int]], rules.EpochStatistics]:
+    """Return the batch rule's sums, each padded block's BMUs and its rows, and the statistics."""
+    sums, units = [np.zeros_like(prototypes)] * 2, []
+    for block, scaled, has_missing in blocks:
+        rule = partial(rules.batch_sums, model.map, model._learns_directions, has_missing)
         add = model._compiled(("sums", has_missing), rule, is_divided=True)
-        sums, statistics, errors = add(scaled, sums, statistics)
+        sums, found, statistics, errors = add(scaled, prototypes, sums, statistics)
+        units.append((found, len(block.weights)))
         report(block, statistics, errors)
+    return sums, units, statistics
+
+
+def _move_to_means(model: "CompetitiveModel", sums: Nest, step: int) -> None:
+    layer = model.map
     # A few cells at a time: a table of all pairs is 400 MB for a map of 100x100.
     parts = np.array_split(np.arange(layer.cells, dtype="int32"), ceil(layer.cells**2 / 2**22))
     update = model._compiled("batch", partial(rules.batch_update, layer))
@@ -263,7 +321,6 @@ def _batch_epoch(
     means = np.concatenate([ops.convert_to_numpy(update(part, sums, sigma)) for part in parts])
     layer.codebook.assign(means.reshape(layer.codebook.shape))
     layer.step.assign(step + 1)
-    return statistics
 
 
 def _online_epoch(
@@ -273,10 +330,11 @@ def _online_epoch(
     statistics: rules.EpochStatistics,
     report: Report,
 ) -> rules.EpochStatistics:
+    rings = rules.find_rings(model.map)
     for block, scaled, has_missing in scale_blocks(blocks, model._scaler(), model.columns):
         steps = step + np.arange(len(scaled.weights))
         alphas = scaled.weights * decayed(model.alpha, _ALPHA, steps, model.schedule_steps or 1)
-        rule = partial(rules.online_update, model.map, model._learns_directions, has_missing)
+        rule = partial(rules.online_update, model.map, model._learns_directions, has_missing, rings)
         update = model._compiled(("online", has_missing), rule, loops=True)
         sigmas = model._sigmas(steps)
         codebook, statistics, errors = update(scaled, np.minimum(1, alphas), sigmas, statistics)
@@ -285,33 +343,3 @@ def _online_epoch(
         model.map.step.assign(step)
         report(block, statistics, errors)
     return statistics
-
-
-class Reseeder:
-    """Moves dead units, which are no row's BMU, to the rows that an epoch served worst."""
-
-    def __init__(self, layer: SOMLayer) -> None:
-        self.layer = layer
-        self.rows: list[np.ndarray] = []
-        self.errors = np.zeros(0, "float32")
-
-    def note(self, rows: np.ndarray, errors: Tensor) -> None:
-        errors = np.concatenate([ops.convert_to_numpy(errors)[: len(rows)], self.errors])
-        # Rows with equal errors are mostly repeats, which would crowd out other candidates.
-        worst = np.unique(-errors, return_index=True)[1][: 256 + self.layer.cells]
-        self.rows, self.errors = [np.concatenate([rows, *self.rows])[worst]], errors[worst]
-
-    def move_dead_units(self, hits: np.ndarray, scale: Callable[[np.ndarray], np.ndarray]) -> None:
-        if not self.rows or hits.all():
-            return
-        layer, rows, errors = self.layer, np.nan_to_num(scale(self.rows[0])), self.errors
-        candidates = ops.convert_to_tensor(rows)
-        apart = ops.convert_to_numpy(layer.to_distances(layer.costs(candidates, None, candidates)))
-        prototypes = np.array(ops.convert_to_numpy(layer.prototypes))
-        for unit in np.flatnonzero(hits == 0):
-            if errors.any():
-                chosen = errors.argmax()
-                prototypes[unit] = rows[chosen]
-                errors = np.minimum(errors, apart[chosen])  # so the next unit goes elsewhere
-                errors[chosen] = 0
-        layer.codebook.assign(prototypes[None])
