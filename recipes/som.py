@@ -178,9 +178,9 @@ class Map(Recipe):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self.outputs = ("assignments.csv", "map.html") if options.input or not options.model else ()
-        if not options.model:
-            self.outputs = (*self.outputs, "segments.csv", *(f"{x}.png" for x in maps.PICTURES))
+        placed = ["assignments.csv", "map.html"] if options.input or not options.model else []
+        described = [] if options.model else ["segments.csv", *(f"{x}.png" for x in maps.PICTURES)]
+        self.outputs = (*placed, *described)
         self.embedder: ka.Embedder | None = None
         header, decimal = flags.ANSWERS[options.header], flags.DECIMALS[options.decimal]
         columns = options.label, options.drop, options.text

@@ -90,7 +90,7 @@ def draw_cells(
 
     corners, is_coarse = corners_of(som), numbered and max(som.shape) <= 30
     outline = "0.75" if "cmap" in style else "white"  # a scale's lightest colour is nearly white
-    cells = PolyCollection(corners, edgecolors=outline if is_coarse else "face", lw=0.5, **style)
+    cells = PolyCollection([*corners], edgecolors=outline if is_coarse else "face", lw=0.5, **style)
     axes.add_collection(cells)
     (left, top), (right, bottom) = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xticks=[], yticks=[])

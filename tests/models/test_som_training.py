@@ -62,8 +62,11 @@ def test_the_online_rule_step_for_step(lattice, neighborhood):
     close(som.codebook.reshape(20, 3), w, 1e-4)
 
 
-def test_wide_rows_follow_the_online_rule_too():
-    """They take another path, many at a time."""
+@pytest.mark.parametrize("is_large", [False, True])
+def test_wide_rows_follow_the_online_rule_too(is_large, monkeypatch):
+    """They take another path, many at a time, and a large map yet another."""
+    if is_large:
+        monkeypatch.setattr(ka.models.som.rules, "_MOST_CELLS_IN_RINGS", 10)
     x, w, weights = normal(150, 70), normal(20, 70).astype(float), np.arange(150) % 3
     som = ka.SOM((4, 5), algorithm="online", sigma=(1.5, 1.5), alpha=(0.5, 0.5))
     som.set_codebook(w.reshape(4, 5, 70))

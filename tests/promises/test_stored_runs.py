@@ -125,3 +125,10 @@ def test_a_map_keeps_its_encoder_and_its_schema():
     data = reader(STORED / "mixed-table.csv")
     assert data.labels.tolist() == [*"abab"]
     close(som.distances(data.values), np.load(STORED / "mixed-table.npz")["distances"], 1e-4)
+
+
+def test_a_map_keeps_its_embedder_and_its_segments():
+    som = keras.saving.load_model(STORED / "segmented-images.keras")
+    expected = np.load(STORED / "segmented-images.npz")
+    close(som.distances(expected["images"]), expected["distances"], 1e-4)
+    assert som.assign(expected["images"])["segment"].tolist() == expected["segments"].tolist()

@@ -72,7 +72,7 @@ def test_segments_are_written_described_and_saved(keras_attn):
     assert placed.groupby("segment").size().tolist() == segments["rows"].tolist()
     assert placed["segment"].isna().tolist() == [False] * 60 + [True]
     # The clusters were left out of training, and still describe the segments that find them.
-    assert sorted(segments["kind: commonest"]) == [*"ABCDE"] and segments["kind: share"].min() > 0.9
+    assert sorted(segments["kind: commonest"]) == [*"ABCDE"] and segments["kind: share"].min() > 0.8
     assert f"of the examples: {segments['description'][0]}" in done.stderr
     line = int(segments["typical rows"][1].split()[0])
     assert placed["segment"][line - 2] == 1

@@ -56,7 +56,8 @@ def project(rows: Rows, scaler: Scaler, cells: int, size: int, seed: int) -> Pro
         remainder = squares - np.einsum("ij,ij->i", projected, projected)
         projected[:, -1] = np.sqrt(np.maximum(remainder, 0))
         parts.append((projected, weights))
-    return Projection(basis, Rows(*map(np.concatenate, zip(*parts, strict=True))))
+    projected, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Projection(basis, Rows(projected, weights))
 
 
 def small_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

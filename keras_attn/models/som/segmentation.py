@@ -48,7 +48,7 @@ def segment(self: "PrototypeModel", k: int | None = None, x: Any = None) -> np.n
     if x is None and self.training_hits is None:
         raise InputError("This map has no count of its rows. Give them, as in `segment(k, x)`.")
     hits = np.ravel([*(self.training_hits or ())] if x is None else self.hits(x)).astype("float64")
-    if not (used := np.count_nonzero(hits)):
+    if not (used := int(np.count_nonzero(hits))):
         raise InputError("No row has a place on the map, so there is nothing to segment.")
     if k is not None and not (isinstance(k, Integral) and 1 <= k <= used):
         raise InputError(f"`k` must be from 1 to the {used} cells that have rows. Received: {k}")
