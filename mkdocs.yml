@@ -24,6 +24,7 @@ nav:
       - How a map learns: map-formulas.md
   - Images:
       - GANs and VAEs: generating.md
+      - Synthetic tables: synthetic-tables.md
       - Generating from your files: generating-recipes.md
       - Glimpses: glimpses.md
       - Captions: captions.md

@@ -46,6 +46,7 @@ from keras_attn.layers.vision.augmentation import DiffAugment
 from keras_attn.layers.vision.glimpse import GlimpseNetwork, GlimpseSensor
 from keras_attn.models.gan import GAN
 from keras_attn.models.gan.gan import CGAN
+from keras_attn.models.gan.tabular import TabularGAN
 from keras_attn.models.glimpse import RecurrentAttentionModel
 from keras_attn.models.seq2seq import Seq2Seq
 from keras_attn.models.seq2seq.captioner import Captioner
@@ -96,6 +97,7 @@ __all__ = [
     "SelfAttention",
     "Seq2Seq",
     "TableEncoder",
+    "TabularGAN",
     "Tagger",
     "TextClassifier",
     "Tokenizer",

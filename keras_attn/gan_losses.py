@@ -11,12 +11,31 @@ from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import check_positive
 from keras_attn.registry import contract, register
 
-__all__ = ["GANLoss", "Hinge", "LeastSquares", "Minimax", "NonSaturating", "Switch", "Wasserstein"]
+__all__ = [
+    "GANLoss",
+    "Hinge",
+    "LeastSquares",
+    "Minimax",
+    "NonSaturating",
+    "Relativistic",
+    "Switch",
+    "Wasserstein",
+]
 
 
 @contract("gan_loss")
 class GANLoss(Plain):
-    """Base class of GAN losses. A subclass must implement `discriminator` and `generator`."""
+    """Base class of GAN losses. A subclass must implement `discriminator` and `generator`.
+
+    One whose generator also needs the logits of real samples sets `is_relativistic`, and implements
+    `relativistic_generator` in place of `generator`. With a discriminator of several outputs, each
+    method is called once for each, and the losses are averaged.
+
+    Attributes:
+        is_relativistic: Whether the generator's step must also score the real samples.
+    """
+
+    is_relativistic = False
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         """Compute the loss that the discriminator minimizes by scoring real samples higher.
@@ -40,6 +59,18 @@ class GANLoss(Plain):
             A scalar.
         """
         raise NotImplementedError(f"{type(self).__name__} must define `generator(fake)`.")
+
+    def relativistic_generator(self, real: Tensor, fake: Tensor) -> Tensor:
+        """Compute the loss that the generator minimizes, from both kinds of logits.
+
+        Args:
+            real: The discriminator's float32 logits for real samples, of any shape.
+            fake: Its logits for generated samples, in the same shape.
+
+        Returns:
+            A scalar. By default it is `generator(fake)`.
+        """
+        return self.generator(fake)
 
     def during(self, step: Tensor) -> "GANLoss":
         """Select the loss for a training step, for objectives that change over time.
@@ -114,6 +145,24 @@ class LeastSquares(GANLoss):
         return ops.mean(ops.square(fake - 1)) / 2
 
 
+@register("gan_loss", "relativistic")
+class Relativistic(NonSaturating):
+    """The relativistic pairing loss (Jolicoeur-Martineau 2019).
+
+    Each generated sample competes with one real sample, so the generator gains nothing by crowding
+    past a single decision boundary. Huang et al. (2024) train it with the `r1_r2` penalty. Given
+    no real logits, `generator` takes them to be 0.
+    """
+
+    is_relativistic = True
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ops.mean(ops.softplus(fake - real))
+
+    def relativistic_generator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ops.mean(ops.softplus(real - fake))
+
+
 @keras.saving.register_keras_serializable("keras_attn")
 class Switch(GANLoss):
     """Uses one loss for the early training steps, and another from then on.
@@ -144,9 +193,14 @@ class _Either(GANLoss):
 
     def __init__(self, is_first: Tensor, *losses: GANLoss) -> None:
         self.is_first, self.losses = is_first, losses
+        self.is_relativistic = any(loss.is_relativistic for loss in losses)
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return ops.where(self.is_first, *(loss.discriminator(real, fake) for loss in self.losses))
 
     def generator(self, fake: Tensor) -> Tensor:
         return ops.where(self.is_first, *(loss.generator(fake) for loss in self.losses))
+
+    def relativistic_generator(self, real: Tensor, fake: Tensor) -> Tensor:
+        losses = (loss.relativistic_generator(real, fake) for loss in self.losses)
+        return ops.where(self.is_first, *losses)

@@ -12,7 +12,7 @@ from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError
 from keras_attn.registry import contract, register
 
-__all__ = ["R1", "GANPenalty", "GradientPenalty", "squared_gradient_norm", "squared_slopes"]
+__all__ = ["R1", "R1R2", "GANPenalty", "GradientPenalty", "squared_gradient_norm", "squared_slopes"]
 
 Critic: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -104,3 +104,18 @@ class R1(GANPenalty):
 
     def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
         return ops.mean(squared_gradient_norm(critic, real)) / 2
+
+
+@register("gan_penalty", "r1_r2")
+class R1R2(GANPenalty):
+    """R1 plus R2: the same penalty at real and at generated samples (Huang et al. 2024).
+
+    Args:
+        weight: The coefficient of each of the two, which the paper calls gamma.
+
+    Raises:
+        InputError: If `weight` is negative.
+    """
+
+    def call(self, critic: Critic, real: Tensor, fake: Tensor, seed: Any) -> Tensor:
+        return sum(ops.mean(squared_gradient_norm(critic, x)) for x in (real, fake)) / 2

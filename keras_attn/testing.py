@@ -176,7 +176,7 @@ def check_gan_loss(loss: Any) -> None:
     loss = _check_config(registry.get("gan_loss", loss)).during(ops.convert_to_tensor(0))
     low, high = (ops.full((3, 2), logit) for logit in (0.1, 0.9))
     right, wrong = _numpy([loss.discriminator(high, low), loss.discriminator(low, high)])
-    fooled, caught = _numpy([loss.generator(high), loss.generator(low)])
+    fooled, caught = _numpy([loss.relativistic_generator(high, fake) for fake in (high, low)])
     _require(right.shape == fooled.shape == (), "Each loss must be a scalar.")
     _require(right < wrong, "The discriminator must gain by scoring real samples higher.")
     _require(fooled < caught, "The generator must gain when its samples are scored higher.")
@@ -184,7 +184,7 @@ def check_gan_loss(loss: Any) -> None:
 
     def total() -> tuple[Tensor, Tensor]:
         logits = ops.convert_to_tensor(extreme)
-        value = loss.discriminator(logits, logits) + loss.generator(logits)
+        value = loss.discriminator(logits, logits) + loss.relativistic_generator(logits, logits)
         return value, value
 
     _require_finite(backend.differentiate(total, [extreme]), "at extreme logits")

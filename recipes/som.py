@@ -379,7 +379,7 @@ class Map(Recipe):
             self.model.calibrate(x, data.labels)
         used = np.count_nonzero(self.model.hits(x))
         if wanted and wanted > used:
-            say(f"only {used} cells have examples, so there are that many segments")
+            say(f"warning: only {used} cells have examples, so there are that many segments")
         self.model.segment(wanted and min(wanted, used), x)
         self.model.calibrate_anomalies(x)
         with self.folder.writing("model.keras") as path:

@@ -114,7 +114,7 @@ class TextToImage(GeneratingRecipe):
     def train(self, training: Captioned, validation: Captioned | None) -> None:
         ids = self.model.encode_conditions(training.captions)[:, : self.options.max_length]
         batches = self.make_batches(training.images, ids, owners=training.owners)
-        self.compile_gan(batches, r1_weight=0.05)
+        self.compile_gan(batches, penalty_weight=0.05)
         held = validation and in_memory(validation, self.options.seed)
         self.fit_samples(batches, held, first_captions(validation or training)[:8])
 

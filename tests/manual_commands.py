@@ -70,7 +70,7 @@ def write_manual_files():
             f"{x.split()[0]}\tB-X\n{x.split()[1]}\tO\n\n" for x in texts
         ),
         "customers.csv new-customers.csv": "age,plan,churned\n"
-        + "".join(f"{20 + n},{'ab'[n % 2]},{n % 3 == 0}\n" for n in range(20)),
+        + "".join(f"{20 + n},{('free', 'pro')[n % 2]},{n % 3 == 0}\n" for n in range(20)),
         "glove.txt": "the 1 0\nis 0 1\n",
         "en_ewt-ud-train.conllu en_ewt-ud-dev.conllu en_ewt-ud-test.conllu": conllu,
     }

@@ -91,6 +91,9 @@ def inputs_for(name, model):
 
 
 def output_of(model, inputs):
+    if isinstance(model, ka.TabularGAN):
+        rows = model.generate(8, seed=0)
+        return np.stack([rows["size"], rows["kind"].map(ord)])
     if hasattr(model, "generate") and hasattr(model, "sample_shape"):
         latents = np.linspace(-1, 1, 2 * model.latent_dim, dtype="float32").reshape(2, -1)
         return model.generate(*inputs[:1] * hasattr(model, "condition_shape"), latents=latents)

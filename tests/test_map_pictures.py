@@ -46,7 +46,7 @@ def test_each_cell_has_its_class_s_colour_in_the_legend():
         t.get_text(): p.get_facecolor()
         for t, p in zip(legend.texts, legend.get_patches(), strict=True)
     }
-    expected = [colours[label or "no rows"] for label in som.label_map(X, y).ravel()]
+    expected = [colours[label or "no rows of any class"] for label in som.label_map(X, y).ravel()]
     close(axes.collections[0].get_facecolor(), np.array(expected))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
 
 import keras_attn as ka
 from keras_attn import networks
@@ -14,6 +15,7 @@ TEXTS = [*map(" ".join, SENTENCES)]
 WORDS = ka.Tokenizer.from_texts(TEXTS)
 IMAGES = np.random.default_rng(0).random((16, 8, 8, 2), "float32")
 ROWS, CLASSES = IMAGES[:, 0, :, 0], np.arange(16) % 2
+FRAME = pd.DataFrame({"size": ROWS[:, 0], "kind": [*"abcd"] * 4})
 CONDITION = networks.Classes(2)
 
 LAYER_ARGUMENTS = {
@@ -95,6 +97,11 @@ CASES = {
         lambda model: (CLASSES, IMAGES),
         lambda model: model.generate(CLASSES, seed=0),
     ),
+    "tabular_gan": Case(
+        lambda: ka.TabularGAN.from_frame(FRAME, units=4, latent_dim=2, average_decay=0),
+        lambda model: model.batches(FRAME, 16)[0],
+        lambda model: model.generate(2, seed=0)["size"].to_numpy(),
+    ),
     "vae": Case(
         lambda: ka.VAE(*coders(), 2), lambda model: (ROWS,), lambda model: model.reconstruct(ROWS)
     ),
@@ -122,7 +129,7 @@ def compiled(name, optimizer=keras.optimizers.SGD):
     keras.utils.set_random_seed(0)
     model = CASES[name].make()
     data = CASES[name].data(model)
-    if isinstance(model, ka.GAN | ka.CGAN):
+    if isinstance(model, ka.GAN | ka.CGAN | ka.TabularGAN):
         model.compile(optimizer(0.1), optimizer(0.1), penalty="r1")
     else:
         model.compile(optimizer(0.1))

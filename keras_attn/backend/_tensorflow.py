@@ -156,7 +156,7 @@ def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def without_gradients(function: Callable[[], Tensor]) -> Tensor:
-    return tf.stop_gradient(function())
+    return tf.nest.map_structure(tf.stop_gradient, function())
 
 
 def apply_gradients(

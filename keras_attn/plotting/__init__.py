@@ -13,11 +13,13 @@ from keras_attn.plotting.map_values import cell_values, component_planes, hit_ma
 from keras_attn.plotting.page import entity_page, shaded_page
 from keras_attn.plotting.report import report_page
 from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_interpolation
+from keras_attn.plotting.tables import column_distributions, pair_associations
 
 __all__ = [
     "cell_names",
     "cell_values",
     "class_map",
+    "column_distributions",
     "component_planes",
     "entity_page",
     "explorer",
@@ -30,6 +32,7 @@ __all__ = [
     "learning_curves",
     "memory_heads",
     "nearest_images",
+    "pair_associations",
     "prototype_images",
     "report_page",
     "segment_map",

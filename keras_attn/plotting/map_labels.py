@@ -84,7 +84,7 @@ def class_map(
     letters = dict(zip(classes, "ABCDEFGHIJKLMNOPQRST", strict=False))
     letters = letters if len(classes) > DISTINCT_COLOURS and not pies else {}
     keys = {c: f"{letters.get(c, '')}  {c}".strip().lstrip("_") for c in classes}
-    keys |= {None: "no rows"} if None in labels else {}
+    keys |= {None: "no rows of any class"} if None in labels else {}
     with map_axes(som, ax, title, path, key=1.6) as axes:
         fills = [colours[label] for label in labels] or [EMPTY]
         draw_cells(axes, som, borders=borders, facecolors=fills)

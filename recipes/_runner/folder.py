@@ -22,7 +22,7 @@ _MAY_CHANGE = ("epochs", "backend")
 # What the folders of version 0.1.0 do not say.
 _UNRECORDED: dict[str, Any] = {"architecture": "recurrent", "crf": False, "class_weight": "none"}
 _UNRECORDED |= dict.fromkeys(("init", "encoder", "embeddings", "pair", "stop_words"))
-_UNRECORDED |= {"robust": False, "weight": []}
+_UNRECORDED |= {"robust": False, "weight": [], "penalty_interval": 1}
 # These belong to the run whatever their checksums, since resuming checks them as it reads them.
 _RECORDS = ("settings.json", "history.csv")
 

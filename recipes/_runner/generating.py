@@ -66,6 +66,8 @@ class GANOptions(GeneratingOptions):
     otherwise r1 where images are made from noise."""
     penalty_weight: float | None = None
     """Multiplies the penalty. By default its own, but r1 on images has 0.2 or less."""
+    penalty_interval: int = 1
+    """Apply the penalty on one step in so many, that many times as strongly."""
     discriminator_steps: int = 1
     """The discriminator's updates for each of the generator's."""
     average_decay: float = 0.995
@@ -73,19 +75,19 @@ class GANOptions(GeneratingOptions):
 
     for_new_model = (*GeneratingOptions.for_new_model, "loss", "penalty", "penalty_weight")
     for_new_model += ("discriminator_steps", "average_decay", "augment", "packing")
-    for_new_model += ("l1_weight", "feature_weight", "mismatch_weight")
+    for_new_model += ("l1_weight", "feature_weight", "mismatch_weight", "penalty_interval")
 
     def check(self) -> None:
         super().check()
-        check_positive(discriminator_steps=self.discriminator_steps)
+        check_positive(**self.pick("discriminator_steps", "penalty_interval"))
         check_rate(average_decay=self.average_decay)
 
     def model_arguments(self) -> Config:
         return self.pick("discriminator_steps", "average_decay", "seed")
 
-    def make_penalty(self, r1_weight: float | None) -> Any:
-        """Return the penalty that the flags ask for. `r1_weight` is the recipe's, if it has R1."""
-        usual = "r1" if r1_weight else None
+    def make_penalty(self, own_weight: float | None, own: str = "r1") -> Any:
+        """Return the flags' penalty: by default the recipe's `own`, if that has a weight."""
+        usual = own if own_weight else None
         usual = "gradient_penalty" if self.loss == "wasserstein" else usual
         name = {"auto": usual, "none": None}.get(self.penalty, self.penalty)
         weight = self.penalty_weight
@@ -93,7 +95,7 @@ class GANOptions(GeneratingOptions):
             if weight is not None:
                 raise InputError("--penalty-weight needs a penalty, such as --penalty r1.")
             return None
-        weight = r1_weight if weight is None and name == "r1" else weight
+        weight = own_weight if weight is None and name == own else weight
         return ka.get("gan_penalty", name, **({} if weight is None else {"weight": weight}))
 
 
@@ -144,18 +146,29 @@ class GeneratingRecipe(Recipe):
     def adam(self, steps: int, beta_1: float = 0.5) -> keras.Optimizer:
         return keras.optimizers.Adam(schedule(self.options.learning_rate, steps), beta_1, 0.99)
 
-    def compile_gan(self, batches: Sized, r1_weight: float | None = None, **kwargs: Any) -> None:
+    def gan_optimizers(self, generator_steps: int, steps: int) -> list[keras.Optimizer]:
+        return [self.adam(generator_steps), self.adam(steps)]
+
+    def compile_gan(
+        self,
+        batches: Sized,
+        penalty_weight: float | None = None,
+        penalty: str = "r1",
+        **kwargs: Any,
+    ) -> None:
         options, steps = self.options, self.options.epochs * len(batches)
         if (ratio := self.model.discriminator_steps) > steps:
             raise InputError(
                 f"--discriminator-steps is {ratio}, so the generator would "
                 f"never be updated in the {steps:,} steps of this run."
             )
-        optimizers = self.adam(steps // ratio), self.adam(steps)
+        optimizers = self.gan_optimizers(steps // ratio, steps)
         if self.model.compiled:  # by --init, and new optimizers alone leave its objective as it is
             self.model.compile(*optimizers)
         else:
-            self.model.compile(*optimizers, options.loss, options.make_penalty(r1_weight), **kwargs)
+            objective = options.loss, options.make_penalty(penalty_weight, penalty)
+            kwargs |= options.pick("penalty_interval")
+            self.model.compile(*optimizers, *objective, **kwargs)
 
     def fit_samples(self, batches: ka.data.SampleBatches, validation: Any, drawn: Any) -> None:
         """Train, and after each epoch draw samples of the conditions `drawn`."""

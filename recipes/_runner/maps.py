@@ -188,10 +188,19 @@ def note_far_rows(model: PrototypeModel, data: Examples) -> None:
     """Even a row in the wrong units has a nearest cell, so say when it is nowhere near."""
     if not model.standardize or model.vectorizer:
         return
+    source = data.table.source
     deviations = model.quantization_error(data.values, per_row=True) / np.sqrt(len(data.columns))
     if len(far := np.flatnonzero(deviations > 5)):
-        line = data.table.cells.index[far[0]]
         say(
-            f"warning: {data.table.source}, line {line} is over 5 standard "
-            f"deviations a column from every cell ({len(far)} such in all). Are the units right?"
+            f"warning: {source}, line {data.table.cells.index[far[0]]} is over 5 standard "
+            f"deviations from every cell, on average over its columns (rows as far: {len(far):,}). "
+            "Are the units right?"
         )
+    elif model.anomaly_reference is not None and data.kind in TABLES:
+        odd = model.anomalies(data.values, count=1).query("score > 0.99")
+        if len(odd) >= max(3, len(deviations) / 2):
+            say(
+                f"warning: {len(odd):,} of the {len(deviations):,} rows of {source} have an "
+                f"anomaly score over 0.99, most often for {odd['column_1'].mode()[0]!r}. "
+                "Are its units right?"
+            )

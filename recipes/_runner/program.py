@@ -5,6 +5,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,7 +33,8 @@ def run(recipe: Callable[[Options], None], options: type[Options], name: str = "
         say(f"warning: {note}.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: say(
+    say_once = cache(say)  # Python shows a warning again for each line that gives rise to it
+    warnings.showwarning = lambda message, *_, **__: say_once(
         f"warning: {flags.name_flags(message, parsed)}"
     )
     typed = flags.note_typed(arguments)
@@ -86,7 +88,7 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def load_model(path: Path, expected: type, compile: bool = False) -> Any:
+def load_model(path: Path, expected: type | tuple[type, ...], compile: bool = False) -> Any:
     """Open a `.keras` file that must hold a model of one class."""
     model = ka.load_model(path, compile=compile)
     if not isinstance(model, expected):

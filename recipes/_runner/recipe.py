@@ -45,7 +45,7 @@ class Recipe:
     """
 
     name: ClassVar[str]
-    model_class: ClassVar[type]
+    model_class: ClassVar[type | tuple[type, ...]]
     outputs: Sequence[str] = ()
     monitor: Sequence[str] = ()
     curves: Sequence[str] = ()

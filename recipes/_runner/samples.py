@@ -72,6 +72,11 @@ class SampleRecipe(GeneratingRecipe):
     def prints_results(self) -> bool:
         return self.prints_samples or super().prints_results
 
+    @property
+    def label_column(self) -> str | None:
+        """The class column of a table, if the model's encoder has it among the others."""
+        return None
+
     def check_model(self) -> None:
         if hasattr(self.model, "condition_shape") and not self.classes:
             raise InputError(
@@ -100,6 +105,7 @@ class SampleRecipe(GeneratingRecipe):
             reader = replace(reader, kind="images", image_shape=model.sample_shape)
         elif self.encoder:
             types = {str(name): kind for name, kind in self.encoder.used_types.items()}
+            types.pop(self.label_column or "", None)
             label = options.label or (
                 model.columns and model.columns.label if self.classes else None
             )

@@ -28,6 +28,7 @@ _FREE |= {
     "tensorboard",
     "probabilities",
     "count",
+    "where",
     "features",
     "paths",
     "cache",

@@ -65,7 +65,9 @@ def test_rare_and_unseen_categories():
     x = encoder.encode(pd.DataFrame({"town": ["rare", "never seen", "t5"]}))
     assert encoder.width == 100 and [*encoder.decode(x).town] == ["(other)", "(other)", "t5"]
     encoder = ka.TableEncoder.from_frame(pd.DataFrame({"town": ["a", "b"]}))
-    with pytest.warns(UserWarning, match="'town' has values that training did not see.*'c'"):
+    with pytest.warns(
+        UserWarning, match="'town' has values that training did not see.* in 1 of .*'c'"
+    ):
         a, b, c = encoder.encode(pd.DataFrame({"town": ["a", "b", "c"]}))
     close(np.linalg.norm(c - a), np.linalg.norm(c - b))
 

@@ -19,6 +19,7 @@ CROSS_ENTROPY = -np.log(sigmoid(REAL)).mean() - np.log(1 - sigmoid(FAKE)).mean()
 FORMULAS = {
     "minimax": (CROSS_ENTROPY, np.log(1 - sigmoid(FAKE)).mean()),
     "non_saturating": (CROSS_ENTROPY, -np.log(sigmoid(FAKE)).mean()),
+    "relativistic": (-np.log(sigmoid(REAL - FAKE)).mean(), -np.log(sigmoid(FAKE - REAL)).mean()),
     "wasserstein": (FAKE.mean() - REAL.mean(), -FAKE.mean()),
     "hinge": (-np.minimum(0, REAL - 1).mean() - np.minimum(0, -1 - FAKE).mean(), -FAKE.mean()),
     "least_squares": (((REAL - 1) ** 2 + FAKE**2).mean() / 2, ((FAKE - 1) ** 2).mean() / 2),
@@ -27,7 +28,9 @@ FORMULAS = {
 
 def values(loss):
     real, fake = map(ops.convert_to_tensor, (REAL, FAKE))
-    return np.array(numpy([loss.discriminator(real, fake), loss.generator(fake)]))
+    return np.array(
+        numpy([loss.discriminator(real, fake), loss.relativistic_generator(real, fake)])
+    )
 
 
 @pytest.mark.parametrize("name", ka.available("gan_loss"))
@@ -35,9 +38,9 @@ def test_each_loss_is_its_formula(name):
     close(values(ka.get("gan_loss", name)), np.array(FORMULAS[name]))
 
 
-@pytest.mark.parametrize("step, name", [(2, "hinge"), (3, "minimax")])
+@pytest.mark.parametrize("step, name", [(2, "hinge"), (3, "relativistic")])
 def test_a_switch_changes_loss_at_its_step(step, name):
-    switch = ka.gan_losses.Switch("hinge", "minimax", at_step=3)
+    switch = ka.gan_losses.Switch("hinge", "relativistic", at_step=3)
     close(values(switch.during(ops.convert_to_tensor(step))), np.array(FORMULAS[name]))
 
 
@@ -53,6 +56,8 @@ def test_penalties_and_their_gradients():
 
     close(r1(), ((2 * REAL * [3, 4]) ** 2).sum(axis=1).mean())
     close(gradients_of(r1, [weight])[0], (8 * REAL**2 * [3, 4]).mean(axis=0))
+    both = ka.gan_penalties.R1R2(2)(lambda x: ops.sum(x * x * weight, axis=1), real, fake)
+    close(both, sum(((2 * x * [3, 4]) ** 2).sum(axis=1).mean() for x in (REAL, FAKE)))
     close(two_sided(), 2 * (5 - 1) ** 2)
     close(gradients_of(two_sided, [weight])[0], 4 * (5 - 1) * np.array([3, 4]) / 5)
 
@@ -97,6 +102,41 @@ def test_a_step_is_gradient_descent_for_each_player(simultaneous):
     close(logs["generator_loss"][0], ((fake @ seen - 1) ** 2).mean() / 2 + 2 * error)
     close(logs["real_score"][0], (real @ W).mean())
     close(logs["fake_score"][0], (fake @ W).mean())
+
+
+def test_a_relativistic_step_with_a_discriminator_of_two_outputs():
+    x, c, weights = keras.Input((2,)), keras.Input((3,)), [W, normal(5, 4, seed=4)]
+    both = layers.Concatenate()([x, c])
+    judge = keras.Model([x, c], [layers.Dense(n, use_bias=False)(both) for n in (1, 4)])
+    judge.set_weights(weights)
+    game = ka.CGAN(linear_game().generator, judge, None, simultaneous=True)
+    game.compile(keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.3), "relativistic")
+    game.fit(CONDITIONS, REAL, shuffle=False, verbose=0)
+
+    gaps, push = np.hstack([CONDITIONS @ A - REAL, 0 * CONDITIONS]), 0
+    for w, found in zip(weights, judge.get_weights(), strict=True):
+        share = 1 / (2 * (gaps @ w).size)  # each output weighs a half, whatever its size
+        close(found, w - 0.3 * share * gaps.T @ sigmoid(gaps @ w))
+        push -= share * sigmoid(-gaps @ w) @ w[:2].T
+    close(game.generator.get_weights()[0], A - 0.1 * CONDITIONS.T @ push)
+    judge = keras.Model([x, c], [layers.Dense(1, "sigmoid")(both), layers.Dense(1)(both)])
+    with pytest.raises(ka.InputError, match="ends in a sigmoid"):
+        ka.CGAN(linear_game().generator, judge, None)
+
+
+def test_a_lazy_penalty_is_applied_on_every_kth_step_and_k_times_as_strongly(tmp_path):
+    game, expected = linear_game(), W.copy()
+    rates = keras.optimizers.SGD(0.0), keras.optimizers.SGD(0.1)
+    game.compile(*rates, "wasserstein", ka.gan_penalties.R1(0.5), penalty_interval=3)
+    game.fit(CONDITIONS, REAL, epochs=5, verbose=0)
+    for step in range(5):
+        expected[:2] -= 0.1 * (step % 3 == 0) * 3 * 0.5 * expected[:2]
+        expected[:2] -= 0.1 * (CONDITIONS @ A - REAL).mean(axis=0)[:, None]
+    close(game.discriminator.get_weights()[0], expected)
+    game.save(tmp_path / "gan.keras")
+    assert keras.saving.load_model(tmp_path / "gan.keras").penalty_interval == 3
+    with pytest.raises(ka.InputError, match="needs a `penalty`"):
+        linear_game().compile(penalty_interval=2)
 
 
 @pytest.mark.parametrize("augmentation", [None, "identity"])

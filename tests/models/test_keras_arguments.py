@@ -11,7 +11,7 @@ from tiny_models import CASES, compiled
 
 LABELLERS = {"text_classifier", "tagger"}
 WRITERS = {"seq2seq", "captioner", "language_model"}
-GANS, VAES, MAPS = {"gan", "cgan"}, {"vae", "cvae"}, {"som", "competitive_learning"}
+GANS, VAES, MAPS = {"gan", "cgan", "tabular_gan"}, {"vae", "cvae"}, {"som", "competitive_learning"}
 
 # Each argument, the models that refuse it, and words of their reason. It works for all others.
 REFUSED = {
@@ -36,7 +36,7 @@ REFUSED = {
 
 
 def loss_name(model):
-    return "generator_loss" if isinstance(model, ka.GAN | ka.CGAN) else "loss"
+    return "generator_loss" if isinstance(model, ka.GAN | ka.CGAN | ka.TabularGAN) else "loss"
 
 
 def first_loss(name, prepare=lambda model: None, **options):

@@ -173,3 +173,11 @@ def test_images_are_embedded(tmp_path):
     loaded = keras.saving.load_model(tmp_path / "map.keras")
     close(loaded.embedder.embed(images), np.array([[0.6, 0.8, 0], [0, 0, 1]]))
     assert len({*loaded.assign(images)["column"]}) == 2
+
+
+def test_segments_of_one_unscaled_column_get_a_warning():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)) * [1000, 1], columns=[*"gm"])
+    model = ka.SOM((3, 3), seed=0)
+    model.fit(frame, verbose=0)
+    with pytest.warns(UserWarning, match="'g' alone decides the segments"):
+        model.segment(2)

@@ -132,3 +132,10 @@ def test_a_map_keeps_its_embedder_and_its_segments():
     expected = np.load(STORED / "segmented-images.npz")
     close(som.distances(expected["images"]), expected["distances"], 1e-4)
     assert som.assign(expected["images"])["segment"].tolist() == expected["segments"].tolist()
+
+
+def test_a_gan_keeps_its_relativistic_loss_and_its_lazy_penalty():
+    gan = keras.saving.load_model(STORED / "relativistic-gan.keras")
+    saved_runs.check_outputs(gan, STORED / "relativistic-gan.npz")
+    assert gan.loss.is_relativistic and isinstance(gan.penalty, ka.gan_penalties.R1R2)
+    assert (gan.penalty.weight, gan.penalty_interval) == (2, 2)

@@ -58,6 +58,28 @@ def test_a_table_gives_a_table_in_its_units_and_of_the_class_asked_for(keras_att
     )
 
 
+def test_a_gan_of_a_table_reports_on_its_rows_and_takes_conditions(keras_attn):
+    rows = [
+        f"{n},{('hen', 'goose')[n % 2]},{n % 7 * 1.5},{'' if n % 9 else 'ringed'}"
+        for n in range(220)
+    ]
+    Path("birds.csv").write_text("\n".join(["id,kind,grams,mark", *rows]))
+    run = keras_attn(f"gan --data birds.csv --label kind {TINY} --patience 2 --out run")
+    metrics = json.loads(succeeded(run))
+    assert "198 examples of 3 columns" in run.stderr and metrics["real_copies"] == 1
+    assert {"auc", "real_auc", "pair_similarity", "closest_row_distance"} < {*metrics}
+    assert {"columns.csv", "columns.png", "pairs.csv", "pairs.png"} < {
+        x.name for x in Path("run").iterdir()
+    }
+    line = "gan --model run/model.keras --count 30 --where"
+    made = [*csv.DictReader(succeeded(keras_attn(f"{line} Kind=goose grams=3")).splitlines())]
+    assert [*made[0]] == ["kind", "grams", "mark"] and len(made) == 30
+    assert {(row["kind"], row["grams"]) for row in made} == {("goose", "3")}
+    assert "there are: 'goose', 'hen'" in refused(keras_attn(f"{line} kind=duck"))
+    scored = keras_attn("gan --model run/model.keras --test birds.csv")
+    assert "column_similarity" in succeeded(scored) and "no held-out rows" in scored.stderr
+
+
 def test_a_resumed_gan_ends_as_an_unbroken_one(keras_attn, pets, monkeypatch):
     line = f"gan --data pets {TINY} --epochs 2 --out"
     assert "frechet_distance" in succeeded(keras_attn(f"{line} whole"))

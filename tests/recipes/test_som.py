@@ -63,7 +63,11 @@ def test_a_table_gets_its_map_pictures_and_places(keras_attn):
     assert "trained on: a, b, c, d, fixed" in done.stderr
     Path("new.csv").write_text("a,b,c,d,fixed\n1,2,3,4,7\n100,200,300,400,7\n")
     done = keras_attn("som --model run/model.keras --input new.csv")
-    assert "new.csv, line 3 is over 5" in done.stderr and "(1 such" in done.stderr
+    assert "new.csv, line 3 is over 5" in done.stderr and "rows as far: 1)" in done.stderr
+    shifted = pd.read_csv("t.csv")[:20].assign(c=lambda frame: frame["c"] + 12)
+    shifted.to_csv("new.csv", index=False)
+    done = keras_attn("som --model run/model.keras --input new.csv")
+    assert "rows of new.csv have an anomaly score over 0.99, most often for 'c'" in done.stderr
 
 
 def test_segments_are_written_described_and_saved(keras_attn):

@@ -7,6 +7,7 @@ for a missing value, and `TableEncoder` scales them.
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -121,9 +122,13 @@ class CategoryColumn(NumberColumn):
         known, width = category_names(pd.Series(self.values, dtype=object))[1], len(self.categories)
         places, (codes, names) = {name: i for i, name in enumerate(known)}, category_names(values)
         if not self.has_other and (unseen := [name for name in names if name not in places]):
+            count = np.array([*(x not in places for x in names), False])[codes].sum()
+            near = get_close_matches(unseen[0], known, 1, 0.8)
+            hint = f" If {unseen[0]!r} means {near[0]!r}, spell it so." if near else ""
             warnings.warn(
                 f"Column {self.name!r} has values that training did not see, and that count as "
-                f"none of its categories: {listed(map(repr, unseen), 5)}.",
+                f"none of its categories, in {count:,} of {len(codes):,} rows: "
+                f"{listed(map(repr, unseen), 5)}.{hint}",
                 stacklevel=4,
             )
         rows = np.vstack([np.eye(width + 1, width), np.full(width, np.nan)]).astype("float32")

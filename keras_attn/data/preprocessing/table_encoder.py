@@ -191,11 +191,12 @@ class TableEncoder:
             raise InputError(f"Expected encoded rows of (n, {self.width}). Received: {x.shape}")
         return self.from_features(self.scaling.scaler.inverse_transform(x), clip)
 
-    def features(self, frame: pd.DataFrame) -> np.ndarray:
+    def features(self, frame: pd.DataFrame, dtype: str | None = None) -> np.ndarray:
         """Do what `encode` does before it scales. A map's `codebook` is in these terms.
 
         Args:
             frame: As for `encode`.
+            dtype: By default float64, or for a table of many categories perhaps float32.
 
         Returns:
             (n, D), with numbers in their units, categories as 0 or 1, and dates in years.
@@ -209,7 +210,8 @@ class TableEncoder:
             self.width > 2 * len(columns)
             and (np.abs(scaler.mean) < 100 * self.scaling.scales).all()
         )
-        found, start = np.empty((len(frame), self.width), "float32" if is_coarse else "float64"), 0
+        dtype = dtype or ("float32" if is_coarse else "float64")
+        found, start = np.empty((len(frame), self.width), dtype), 0
         for column in (column for column in self._columns if column.feature_names):
             for names, block in _blocks(column, columns[str(column.name)]):
                 found[:, start : start + len(names)], start = block, start + len(names)

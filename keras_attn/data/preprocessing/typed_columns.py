@@ -1,7 +1,7 @@
 """Reading every column of a user's table as what it is, in order to describe or to draw it."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,15 @@ from keras_attn.data.io.cell_values import NO_VALUE, is_na_a_class
 from keras_attn.data.preprocessing.column_encoders import BooleanColumn, NumberColumn
 from keras_attn.data.preprocessing.column_types import as_times, category_names, infer_type
 from keras_attn.data.preprocessing.table_encoder import TableEncoder
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, listed
 
 _MOST_COLUMNS = 200  # of an array whose columns have no names; a wider one holds pixels or the like
+
+
+class Paired(NamedTuple):
+    kind: str
+    real: pd.Series
+    generated: pd.Series
 
 
 def table_of(x: Any, table: Any, names: list[str] | None, count: int) -> pd.DataFrame:
@@ -49,6 +55,26 @@ def typed_columns(
         str(name): typed_column(values, known.get(str(name)), dates.get(str(name)))
         for name, values in frame.reset_index(drop=True).items()
     }
+
+
+def paired_columns(real: pd.DataFrame, generated: pd.DataFrame) -> dict[str, Paired]:
+    """Read the generated table's columns, and the real ones of those names, as the same types."""
+    if not all(isinstance(x, pd.DataFrame) and len(x) for x in (real, generated)):
+        raise InputError("Expected two pandas DataFrames, each with some rows.")
+    known, found = {str(name): x for name, x in real.reset_index(drop=True).items()}, {}
+    for name, values in generated.reset_index(drop=True).items():
+        if str(name) not in known:
+            raise InputError(f"The real table has no column {name!r}, only: {listed(known, 30)}.")
+        kind, own = typed_column(known[str(name)])
+        if kind in ("id", "text"):
+            continue
+        other_kind, other = typed_column(values, kind)
+        if other_kind != kind:
+            raise InputError(f"Column {name!r} is a {kind} in one table, and not in the other.")
+        found[str(name)] = Paired(kind, own, other)
+    if not found:
+        raise InputError("The tables have no numbers, dates or categories to compare.")
+    return found
 
 
 def typed_column(

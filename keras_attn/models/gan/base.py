@@ -33,6 +33,7 @@ _OBJECTIVE = {
     "reconstruction_loss": None,
     "reconstruction_weight": 1.0,
     "feature_weight": 0.0,
+    "penalty_interval": 1,
 }
 
 
@@ -84,7 +85,7 @@ class BaseGAN(Model):
         if self.packing > 1:
             what += f" in packs of {self.packing}"
         inputs = join(training_step.pack(fake, self.packing), conditions)
-        checks.try_network("discriminator", self.discriminator, inputs, what)
+        checks.try_network("discriminator", self.discriminator, inputs, what, single=False)
         if shared := {*map(id, self.generator.weights)} & {*map(id, self.discriminator.weights)}:
             raise InputError(
                 f"The generator and the discriminator share {len(shared)} weights, which they "
@@ -112,6 +113,7 @@ class BaseGAN(Model):
         reconstruction_loss: Any = KEPT,
         reconstruction_weight: float = KEPT,
         feature_weight: float = KEPT,
+        penalty_interval: int = KEPT,
         metrics: Any = None,
         run_eagerly: bool = False,
         steps_per_execution: int = 1,
@@ -137,6 +139,8 @@ class BaseGAN(Model):
             feature_weight: Multiplies the feature matching loss, the difference between those two
                 in the discriminator's activations. It asks for texture where a loss on pixels
                 blurs. By default it is 0.
+            penalty_interval: Apply the penalty on one step in so many, with its weight multiplied
+                by as much. By default it is 1.
             metrics: Refused, since a GAN has no targets to compare its samples with.
             run_eagerly: As in Keras.
             steps_per_execution: As in Keras.
@@ -156,9 +160,13 @@ class BaseGAN(Model):
         reason = "give `reconstruction_weight`, `feature_weight` or a penalty's `weight`."
         refuse(self, reason, loss_weights=loss_weights)
         given = (loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight)
-        loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = (
-            choose_objective(self, _OBJECTIVE, given)
+        loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight, interval = (
+            choose_objective(self, _OBJECTIVE, (*given, penalty_interval))
         )
+        check_positive(penalty_interval=interval)
+        if penalty is None and interval > 1:
+            raise InputError("`penalty_interval` needs a `penalty`.")
+        self.penalty_interval = interval
         has_pairs = isinstance(self._sampler, ConditionalSampler)
         if not has_pairs and (reconstruction_loss is not None or feature_weight):
             raise InputError("A reconstruction or feature loss needs pairs to compare. Use `CGAN`.")

@@ -34,7 +34,8 @@ class GAN(BaseGAN):
 
     Args:
         generator: From (B, latent_dim) standard normal latents to samples.
-        discriminator: From samples to logits, one or several for each.
+        discriminator: From samples to logits, one or several for each. It may have several
+            outputs, whose losses are averaged.
         latent_dim: Width of a latent.
         discriminator_steps: The discriminator learns from every batch, and the generator from
             every so many.

@@ -6,7 +6,7 @@
 `gan_losses.py` has the pairs of losses, and `gan_penalties.py` the penalties.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,11 +36,22 @@ class Batch(NamedTuple):
 
 def train(gan: "BaseGAN", batch: Batch) -> None:
     """Update the discriminator, and on every `discriminator_steps`-th batch the generator."""
+    interval = gan.penalty_interval
+    if interval == 1:
+        _train(gan, batch, 1)
+        return
+    # Lazy regularization (Karras et al. 2020): the penalty is rarer, and stronger in proportion.
+    is_due = ops.equal(ops.mod(gan.step, interval), 0)
+    run_if(is_due, partial(_train, gan, batch, interval), gan.state)
+    run_if(ops.logical_not(is_due), partial(_train, gan, batch, 0), gan.state)
+
+
+def _train(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
     latents = _draw_latents(gan, batch)
     with _keeping_statistics(gan.generator):
         fake = backend.without_gradients(partial(_generate, gan, batch, latents))
     optimizer, variables = gan.discriminator_optimizer, gan.discriminator.trainable_variables
-    loss = partial(discriminator_loss, gan, batch, fake)
+    loss = partial(discriminator_loss, gan, batch, fake, penalty_scale)
     logs, gradients = compute_gradients(gan, loss, variables, optimizer)
     gan.trackers.add(logs, batch.real)
     if not gan.simultaneous:
@@ -79,29 +90,33 @@ def test(gan: "BaseGAN", batch: Batch) -> None:
     gan.trackers.add(generator_loss(gan, batch, latents)[1], batch.real)
 
 
-def discriminator_loss(gan: "BaseGAN", batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
+def discriminator_loss(
+    gan: "BaseGAN", batch: Batch, fake: Tensor, penalty_scale: int = 1
+) -> tuple[Tensor, Logs]:
     real, fake = _augment(gan, batch, batch.real), _augment(gan, batch, fake)
     objective = gan.loss.during(ops.cast(gan.step, "int32"))
     # Each call of the discriminator forgets what `add_loss` gave in the one before.
     real_logits = _discriminate(gan, real, batch.conditions, batch.training)
     real_losses, regularization = _added_losses(gan.discriminator)
     fake_logits = _discriminate(gan, fake, batch.conditions, batch.training)
-    loss = objective.discriminator(real_logits, fake_logits) + _added_losses(gan.discriminator)[0]
+    loss = _over_outputs(objective.discriminator, real_logits, fake_logits)
+    loss += _added_losses(gan.discriminator)[0]
     if gan.mismatch_weight:  # real samples under the wrong conditions count as fake
         logits = _discriminate(gan, real, roll_rows(batch.conditions, 1), batch.training)
-        other = objective.discriminator(real_logits, logits) + _added_losses(gan.discriminator)[0]
+        other = _over_outputs(objective.discriminator, real_logits, logits)
+        other += _added_losses(gan.discriminator)[0]
         loss += gan.mismatch_weight * (other - loss)
     loss += real_losses + regularization
 
     def critic(samples: Tensor) -> Tensor:
         # Not in training mode: under batch statistics a sample has no gradient of its own.
         logits = _discriminate(gan, samples, batch.conditions, False)
-        return ops.mean(ops.reshape(logits, (ops.shape(samples)[0], -1)), axis=1)
+        return _over_outputs(lambda x: ops.mean(ops.reshape(x, (ops.shape(x)[0], -1)), 1), logits)
 
-    if gan.penalty is not None:
-        loss += gan.penalty(critic, real, fake, batch.seed_generator)
-    scores = {"real_score": ops.mean(real_logits), "fake_score": ops.mean(fake_logits)}
-    return loss, {"discriminator_loss": loss, **scores}
+    if gan.penalty is not None and penalty_scale:
+        loss += penalty_scale * gan.penalty(critic, real, fake, batch.seed_generator)
+    real_score, fake_score = (_over_outputs(ops.mean, x) for x in (real_logits, fake_logits))
+    return loss, {"discriminator_loss": loss, "real_score": real_score, "fake_score": fake_score}
 
 
 def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tensor, Logs]:
@@ -111,7 +126,14 @@ def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tenso
         logits, logs["feature_loss"] = gan.feature_matching(fake_pair, real_pair, batch.training)
     if gan.feature_matching is None or gan.augmentation is not None:
         logits = _discriminate(gan, _augment(gan, batch, fake), batch.conditions, batch.training)
-    loss = gan.loss.during(ops.cast(gan.step, "int32")).generator(logits)
+    objective = gan.loss.during(ops.cast(gan.step, "int32"))
+    if objective.is_relativistic:
+        real = _augment(gan, batch, batch.real)
+        score_real = partial(_discriminate, gan, real, batch.conditions, batch.training)
+        real_logits = backend.without_gradients(score_real)
+        loss = _over_outputs(objective.relativistic_generator, real_logits, logits)
+    else:
+        loss = _over_outputs(objective.generator, logits)
     loss += gan.feature_weight * logs.get("feature_loss", 0)
     if gan.reconstruction_loss is not None:
         logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(batch.real, fake))
@@ -131,8 +153,18 @@ def _generate(gan: "BaseGAN", batch: Batch, latents: Tensor) -> Tensor:
     return ops.cast(gan.generator(inputs, training=batch.training), "float32")
 
 
-def _discriminate(gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool) -> Tensor:
-    return ops.cast(gan.discriminator(join(samples, conditions), training=training), "float32")
+def _discriminate(
+    gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool
+) -> list[Tensor]:
+    """Return the logits of each of the discriminator's outputs."""
+    outputs = gan.discriminator(join(samples, conditions), training=training)
+    return [ops.cast(logits, "float32") for logits in keras.tree.flatten(outputs)]
+
+
+def _over_outputs(function: Callable[..., Tensor], *logits: list[Tensor]) -> Tensor:
+    """Average a function over the outputs, which weigh the same whatever their sizes."""
+    first, *others = map(function, *logits)
+    return sum(others, first) / (1 + len(others)) if others else first
 
 
 def _augment(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Tensor:
@@ -180,11 +212,13 @@ class FeatureMatching:
                 "with `ReLU`, `LeakyReLU` or `Activation` layers of its own to compare."
             )
         self._network = keras.Model(discriminator.input, [*features, *discriminator.outputs])
+        self._count = len(features)
 
-    def __call__(self, fake: Nest, real: Nest, training: bool) -> tuple[Tensor, Tensor]:
+    def __call__(self, fake: Nest, real: Nest, training: bool) -> tuple[list[Tensor], Tensor]:
         """Return the fakes' logits, and the mean over the layers of their relative L1 error."""
-        *wanted, _ = self._activations(real, training)
-        *found, logits = self._activations(fake, training)
+        wanted = self._activations(real, training)[: self._count]
+        outputs = self._activations(fake, training)
+        found, logits = outputs[: self._count], outputs[self._count :]
         errors = [
             ops.mean(ops.abs(x - target)) / (batch_mean(ops.mean(ops.abs(target))) + 1e-6)
             for x, target in zip(found, map(ops.stop_gradient, wanted), strict=True)

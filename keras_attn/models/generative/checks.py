@@ -23,12 +23,15 @@ def last_layer(network: keras.Layer) -> keras.Layer:
 
 
 def refuse_sigmoid(discriminator: keras.Layer) -> None:
-    last = last_layer(discriminator)
-    if (activation := getattr(last, "activation", None)) in _SQUASHING:
-        raise InputError(
-            f"The discriminator ends in a {activation.__name__}, in its layer {last.name!r}. "
-            "Remove that activation: the losses take logits."
-        )
+    ends = [last_layer(discriminator)]
+    if len(getattr(discriminator, "output_names", ())) > 1:
+        ends = [last_layer(x) for x in discriminator.layers if x.name in discriminator.output_names]
+    for last in ends:
+        if (activation := getattr(last, "activation", None)) in _SQUASHING:
+            raise InputError(
+                f"The discriminator ends in a {activation.__name__}, in its layer {last.name!r}. "
+                "Remove that activation: the losses take logits."
+            )
 
 
 def ends_in_sigmoid(network: keras.Layer) -> bool:

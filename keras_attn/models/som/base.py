@@ -470,7 +470,7 @@ class PrototypeModel(Model):
 
     def _require_training(self) -> None:
         if not self._is_adapted:
-            raise InputError(f"{self.name} has no prototypes yet. Call `fit` first.")
+            raise InputError(f"This {type(self).__name__} has no prototypes yet. Call `fit` first.")
 
     def get_config(self) -> Config:
         config, layer = super().get_config(), self.map.get_config()

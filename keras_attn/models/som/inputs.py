@@ -32,8 +32,10 @@ def select_columns(frame: Any, columns: list[str] | None) -> tuple[np.ndarray, l
     for name in columns:
         if name not in given:
             raise InputError(f"The data lack the model's column {name!r}.")
-        if frame[given[name]].dtype.kind not in "biuf":
-            raise InputError(f"Column {name!r} does not hold numbers. Leave it out.")
+        if (cells := frame[given[name]]).dtype.kind not in "biuf":
+            wrong = cells[pd.to_numeric(cells, errors="coerce").isna()].dropna()
+            found = f"holds {wrong.iloc[0]!r}" if len(wrong) else f"has the dtype {cells.dtype}"
+            raise InputError(f"Column {name!r} does not hold numbers: it {found}.")
     return frame[[given[name] for name in columns]].to_numpy("float64", na_value=np.nan), columns
 
 

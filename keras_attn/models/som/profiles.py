@@ -176,7 +176,7 @@ def _rounded(value: Any, spread: Any) -> str:
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d}" if spread > pd.Timedelta(days=4) else f"{value:%Y-%m-%d %H:%M}"
     decimals = max(0, 1 - int(np.floor(np.log10(spread))))
-    return f"{value:{',' if abs(value) >= 10_000 else ''}.{decimals}f}"
+    return f"{value:z{',' if spread >= 100 else ''}.{decimals}f}"  # so that a year has no comma
 
 
 _SUMMARIES = dict.fromkeys(("number", "boolean", "date"), _of_quantity) | {"category": _of_category}

@@ -7,6 +7,7 @@ Cells are merged by Ward's method (1963), which joins the two groups A and B of 
 Here n counts the rows in a group's cells, and only adjacent groups may join.
 """
 
+import warnings
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 from numbers import Integral
@@ -51,7 +52,8 @@ def segment(self: "PrototypeModel", k: int | None = None, x: Any = None) -> np.n
     if not (used := int(np.count_nonzero(hits))):
         raise InputError("No row has a place on the map, so there is nothing to segment.")
     if k is not None and not (isinstance(k, Integral) and 1 <= k <= used):
-        raise InputError(f"`k` must be from 1 to the {used} cells that have rows. Received: {k}")
+        raise InputError(f"`k` must be from 1 to the {used} cells that have rows. Received: {k!r}")
+    _warn_of_units(self)
     points, weights = compared_prototypes(self), hits + _EMPTY_CELL * hits.mean()
     # Square cells that touch only at a corner would not look connected.
     neighbours = analysis.adjacency(layer, 4 if len(layer.lattice.outline) == 4 else None).rows
@@ -62,6 +64,20 @@ def segment(self: "PrototypeModel", k: int | None = None, x: Any = None) -> np.n
     ranks = np.argsort(np.argsort(-np.bincount(groups, hits), kind="stable"))
     self.segments = ranks[groups].tolist()
     return ranks[groups].reshape(layer.shape)
+
+
+def _warn_of_units(model: "PrototypeModel") -> None:
+    """Unscaled, a table's segments may be no more than bands of its widest column."""
+    if model.standardize or model.column_weights or len(model.columns or ()) < 2:
+        return
+    variances = model.codebook.reshape(model.map.cells, -1).var(axis=0)
+    if variances.max() > 0.95 * variances.sum():
+        warnings.warn(
+            f"The columns are not scaled, and {(model.columns or [])[variances.argmax()]!r} alone "
+            "decides the segments. To give each column the same weight, train with "
+            "`standardize=True`.",
+            stacklevel=3,
+        )
 
 
 def assign(self: "PrototypeModel", x: Any) -> pd.DataFrame:
