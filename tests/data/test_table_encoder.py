@@ -161,3 +161,8 @@ def test_the_order_of_dates_can_be_set_for_later_frames():
     for day_first, expected in [(True, "2024-04-03"), (False, "2024-03-04")]:
         encoder.set_date_order("day", day_first)
         assert encoder.decode(encoder.encode(later))["day"].tolist() == [expected]
+
+
+def test_a_category_in_two_spellings_gets_a_warning():
+    with pytest.warns(UserWarning, match="has both 'Oslo' and 'OSLO"):
+        ka.TableEncoder.from_frame(pd.DataFrame({"town": ["Oslo"] * 8 + ["OSLO."]}))

@@ -135,3 +135,9 @@ def test_flickr30k_s_captions(tmp_path):
     written(tmp_path, "1.jpg", "")
     path = written(tmp_path, "results_20130124.token", "1.jpg#0\tA dog .\n1.jpg#1\tA pet .\n")
     assert ka.data.find_captioned(path) == [(tmp_path / "1.jpg", ["A dog .", "A pet ."])]
+
+
+@pytest.mark.parametrize("text", ['Hi,X\n",",P\n;,P\n', "Hi,X\n,,P\n;,P\n", 'Hi;X\n,;P\n";";P\n'])
+def test_a_tagged_word_may_be_the_delimiter(text, tmp_path):
+    (tmp_path / "words.tsv").write_text(text)
+    assert ka.data.read_tagged(tmp_path / "words.tsv") == ([["Hi", ",", ";"]], [["X", "P", "P"]])

@@ -4,6 +4,7 @@ Each encoder is a dataclass of what JSON can hold. Its features are in the user'
 for a missing value, and `TableEncoder` scales them.
 """
 
+import unicodedata
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -109,6 +110,16 @@ class CategoryColumn(NumberColumn):
         if isinstance(values.dtype, pd.CategoricalDtype):
             kept, self.is_ordered = kept.sort_values(), bool(values.dtype.ordered)
         self.values = [*map(_plain, kept)]
+        spellings: dict[str, str] = {}
+        for name in map(str, self.values):
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (other := spellings.setdefault(plain, name)) != name:
+                warnings.warn(
+                    f"Column {self.name!r} has both {other!r} and {name!r}, which count as two "
+                    "categories. If they mean the same, spell them alike.",
+                    stacklevel=4,
+                )
+                break
 
     @property
     def categories(self) -> list[Any]:

@@ -109,7 +109,8 @@ def _as_tabbed(path: FilePath, lines: list[str], least: int) -> tuple[str, set[i
     if all(re.fullmatch(r".+/[^/]+", word) for word in " ".join(lines[:20]).split() or [""]):
         raise InputError(f"{path} has word/TAG pairs. Give a word and its tag on each line.")
     if (some := [x for x in lines[:50] if x.strip()]) and not any({" ", "\t"} & {*x} for x in some):
-        lines = [re.sub("[,;]", "\t", line, count=1) for line in lines] if least > 1 else lines
+        delimiter = max(",;", key=lambda mark: sum(mark in line for line in some))
+        lines = [_with_tab(line, delimiter) for line in lines] if least > 1 else lines
     is_quoted = has_quoting("\n".join(lines).encode(), "\t", in_one_line=True)
     rows = [_cells(line, is_quoted) for line in lines]
     words = [row for row in rows if row and not row[0].startswith("#")]
@@ -142,6 +143,13 @@ def _as_tabbed(path: FilePath, lines: list[str], least: int) -> tuple[str, set[i
     is_conllu = is_numbered and width == len(_CONLLU) and bool(_ID.fullmatch(words[0][0]))
     csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(kept)
     return text.getvalue(), breaks, is_conllu
+
+
+def _with_tab(line: str, delimiter: str) -> str:
+    """Put a tab after a line's word, which may be the delimiter itself, in quotes or bare."""
+    if line.startswith('"') and len(cells := next(csv.reader([line], delimiter=delimiter))) > 1:
+        return "\t".join(cells)
+    return line[:1] + line[1:].replace(delimiter, "\t", 1) if line.strip(delimiter) else ""
 
 
 def _cells(line: str, is_quoted: bool) -> list[str]:
