@@ -27,7 +27,6 @@ Each backend's module gives the same names:
   `stateful_step(data, is_training)`, which assigns to variables and returns the logs.
 - `argmax(x)`: the first index of the last axis' greatest float. Keras' own has no ONNX form. To
   compare `x` with its maximum is no substitute: a compiler may compute it twice, and round apart.
-- `gather(x, indices)`: `ops.take` of a vector of rows, without its checks, for a tight loop.
 - `is_traced(x)`: whether a tensor is being compiled, and so has no values yet.
 - `exact_einsum(formula, a, b)`: a product in true float32, where a GPU would use TF32.
 - `fused_dtypes()`: those in which `fused_attention` runs, with its scores in float32.

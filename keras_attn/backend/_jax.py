@@ -125,10 +125,6 @@ def argmax(x: Tensor) -> Tensor:
     return jax.numpy.argmax(x, -1)
 
 
-def gather(x: Tensor, indices: Tensor) -> Tensor:
-    return x[indices]
-
-
 def is_traced(x: Tensor) -> bool:
     return isinstance(x, jax.core.Tracer)
 

@@ -173,10 +173,6 @@ def argmax(x: Tensor) -> Tensor:
     return tf.argmax(x, -1, tf.int32)
 
 
-def gather(x: Tensor, indices: Tensor) -> Tensor:
-    return tf.gather(x, indices)
-
-
 def is_traced(x: Tensor) -> bool:
     return tf.is_symbolic_tensor(x)
 

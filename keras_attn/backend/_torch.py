@@ -32,11 +32,18 @@ def scan(
 ) -> tuple[Nest, Nest]:
     # `ops.scan` indexes each step, and every index gets a gradient as large as the whole sequence.
     outputs = []
-    is_flat = type(xs) is tuple and all(map(torch.is_tensor, xs))  # packing can outlast a step
+    is_flat = _is_flat(xs)
     for x in zip(*(x.unbind() for x in tree.flatten(xs)), strict=True):
         carry, y = step(carry, x if is_flat else tree.pack_sequence_as(xs, x))
         outputs.append(y)
+    if _is_flat(outputs[0]):
+        return carry, tuple(map(torch.stack, zip(*outputs, strict=True)))
     return carry, tree.map_structure(lambda *ys: torch.stack(ys), *outputs)
+
+
+def _is_flat(nest: Nest) -> bool:
+    """Such a tuple needs no `keras.tree`, which can take longer than a small step."""
+    return type(nest) is tuple and all(map(torch.is_tensor, nest))
 
 
 scan_in_turn = scan
@@ -90,10 +97,6 @@ def when(condition: Tensor, function: Callable[[], None], state: Variables) -> N
 
 def argmax(x: Tensor) -> Tensor:
     return torch.argmax(x, -1).int()
-
-
-def gather(x: Tensor, indices: Tensor) -> Tensor:
-    return torch.index_select(x, 0, indices)
 
 
 def is_traced(x: Tensor) -> bool:

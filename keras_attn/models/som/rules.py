@@ -40,11 +40,12 @@ class Rings(NamedTuple):
 
 
 def find_rings(layer: SOMLayer) -> Rings | None:
-    if layer.cells > _MOST_CELLS_IN_RINGS:
+    """Return them where they pay: in a compiled loop, reading their table costs more than h."""
+    if backend.HAS_XLA or layer.cells > _MOST_CELLS_IN_RINGS:
         return None
     distances = layer.lattice.distances(layer.points[:, None], layer.points, layer.shape)
     radii, index = np.unique(ops.convert_to_numpy(distances), return_inverse=True)
-    return Rings(radii, index.reshape(layer.cells, -1).astype("int32"))
+    return Rings(radii, index.reshape(layer.cells, -1))
 
 
 def batch_sums(
@@ -136,7 +137,7 @@ def _learning_rates(
         return pairs, lambda pair, unit: pair[0] * layer.neighborhood_weights(unit, pair[1])
     radii, index = map(ops.convert_to_tensor, rings)
     h = ops.vectorized_map(partial(layer.neighborhood, radii), sigmas)
-    return alphas[:, None] * h, lambda by_ring, unit: backend.gather(by_ring, index[unit])
+    return alphas[:, None] * h, lambda by_ring, unit: by_ring[index[unit]]
 
 
 def _online_steps_at_once(
