@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_attn_recipes import gan, vae
-from keras_attn_recipes._runner.generating import compare
+from keras_attn_recipes._runner.sample_measures import compare
 from keras_attn_recipes._runner.splits import sample_rows
 
 import keras

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from keras_attn_recipes import pix2pix
-from keras_attn_recipes._runner.generating import compare
+from keras_attn_recipes._runner.sample_measures import compare
 
 import keras
 import numpy as np

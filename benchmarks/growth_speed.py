@@ -17,7 +17,12 @@ from made_up import sentences, write_lines, write_photos
 RUNS = {
     "translate": (20_000, "pairs", "--data texts.txt texts.txt --units 16 --epochs 1"),
     "som": (100_000, "rows", "--data table.csv"),
-    "gan": (5_000, "images", "--data photos --filters 2 --epochs 1 --least-batches 1"),
+    "gan": (
+        5_000,
+        "images",
+        "--data photos --discriminator plain --features none --filters 2 --epochs 1"
+        " --least-batches 1",
+    ),
 }
 
 

@@ -18,12 +18,20 @@ from keras_attn._core.types import FilePath
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
 from keras_attn.distributing import is_first
 from keras_attn.errors import InputError, check_choice, check_positive
+from keras_attn.metrics.samples import extract, frechet_distance, kernel_distance
 from keras_attn.metrics.tags import entity_scores
 from keras_attn.metrics.text import translation_scores
 from keras_attn.plotting.samples import check_images, image_grid
 from keras_attn.saving import check_whole
 
-__all__ = ["Checkpoint", "SampleGrid", "StopOnNaN", "TagScores", "TranslationScores"]
+__all__ = [
+    "Checkpoint",
+    "SampleDistances",
+    "SampleGrid",
+    "StopOnNaN",
+    "TagScores",
+    "TranslationScores",
+]
 
 _MINIMIZED = ("loss", "perplexity", "error", "distance")
 _NAMES_OF_IDS = ("labels", "tags", "classes", "tokenizer", "source_tokenizer", "target_tokenizer")
@@ -220,6 +228,48 @@ class TagScores(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         scores = entity_scores(self.model.tag(self.sentences), self.tags)
         logs["val_f1"] = float(scores.loc["micro average", "f1"])
+
+
+class SampleDistances(keras.callbacks.Callback):
+    """Adds the `frechet_distance` and `kernel_distance` of a GAN or a VAE to each epoch's logs.
+
+    A GAN's losses do not say how good it is, and these do. List it before the callbacks that
+    monitor them, and give those `mode="min"`.
+
+    Args:
+        real: Real samples, of which some hundreds are enough. As many are generated, always from
+            the same latents.
+        features: The feature extractor, as for `metrics.frechet_distance`.
+        conditions: For a conditional model, the condition of each real sample.
+        prefix: Goes before the names of the logs, such as `"val_"`.
+        seed: For the latents.
+    """
+
+    def __init__(
+        self,
+        real: Any,
+        features: Any = None,
+        conditions: Any = None,
+        *,
+        prefix: str = "",
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.features, self.conditions, self.prefix, self.seed = features, conditions, prefix, seed
+        self._real = extract(real, features)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if (self.conditions is None) == hasattr(self.model, "condition_shape"):
+            raise InputError("Give SampleDistances `conditions` for a conditional model only.")
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        request = len(self._real) if self.conditions is None else self.conditions
+        fake = extract(self.model.generate(request, self.seed), self.features)
+        for measure in (frechet_distance, kernel_distance):
+            is_finite = np.isfinite(fake).all()  # if not, `StopOnNaN` has the better message
+            logs[self.prefix + measure.__name__] = (
+                measure(self._real, fake) if is_finite else np.nan
+            )
 
 
 class StopOnNaN(keras.callbacks.Callback):

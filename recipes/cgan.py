@@ -25,7 +25,7 @@ class CGAN(SampleRecipe):
     options: Options
 
     def read_inputs(self) -> list[str]:
-        return self.read_requests()
+        return super().read_inputs() or self.read_requests()
 
     def build(self, data: ka.data.Examples) -> ka.CGAN:
         condition = ka.networks.Classes(len(data.class_names))

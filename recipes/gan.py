@@ -78,8 +78,9 @@ class GAN(SampleRecipe):
 
     def read_inputs(self) -> Any:
         """Return the conditions of --where, after checking them."""
+        nothing = super().read_inputs()
         if not self.is_tabular:
-            return super().read_inputs()
+            return nothing
         names = {fold(str(name)): name for name in self.model.table_encoder.used_types}
         pairs = (pair.partition("=") for pair in self.options.where)
         conditions = {names.get(fold(name), name): value for name, _, value in pairs}
@@ -151,7 +152,7 @@ class GAN(SampleRecipe):
         scores = scores if len(scores) else ka.metrics.column_similarities(real, generated)
         return 1 - scores["similarity"].mean()
 
-    def evaluate(self, examples: Examples) -> dict[str, float]:
+    def evaluate(self, examples: Examples) -> Config:
         if not self.is_tabular:
             return super().evaluate(examples)
         real, is_held_out = self.frame(examples), self.training and self.training is not examples

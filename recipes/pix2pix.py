@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from keras_attn_recipes._runner import flags, say
-from keras_attn_recipes._runner.generating import GANOptions, GeneratingRecipe, compare
+from keras_attn_recipes._runner.generating import GeneratingRecipe
+from keras_attn_recipes._runner.generating_options import GANOptions
 from keras_attn_recipes._runner.splits import rows_in_memory
 
 import numpy as np
@@ -111,6 +112,7 @@ class Pix2Pix(GeneratingRecipe):
         generator = ka.networks.unet(source, target[-1], filters=filters)
         depth = 3 if max(target[:2]) > 64 else 2  # so that a patch is only a part of the image
         discriminator = ka.networks.patch_gan(target, source[-1], filters=filters, depth=depth)
+        discriminator = self.choose_discriminator(discriminator, None, is_usual=False)
         return ka.CGAN(generator, discriminator, None, **self.options.model_arguments())
 
     def train(self, training: ImagePairs, validation: ImagePairs | None) -> None:
@@ -121,11 +123,13 @@ class Pix2Pix(GeneratingRecipe):
         held = validation and self.in_memory(validation)
         self.fit_samples(batches, held, (validation or training).conditions[:16])
 
-    def evaluate(self, data: ImagePairs) -> dict[str, float]:
+    def evaluate(self, data: ImagePairs) -> Config:
         conditions, real = self.in_memory(data)
         fake = self.model.generate(conditions, self.options.seed, batch_size=self.inference_size)
         self.draw({"condition": conditions, "generated": fake, "real": real}, "samples.png")
-        distances = compare(real, fake, self.features) if self.features else {}
+        is_held_out = self.training is not None and self.training is not data
+        others = self.in_memory(self.training)[1][: len(real)] if is_held_out else None
+        distances = self.compared(real, fake, others)
         return {"mean_absolute_error": float(np.abs(fake - real).mean()), **distances}
 
     def predict(self, inputs: tuple[Images, list[Path]]) -> None:

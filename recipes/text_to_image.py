@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from keras_attn_recipes._runner import flags, say
-from keras_attn_recipes._runner.generating import GANOptions, GeneratingRecipe, compare
+from keras_attn_recipes._runner.generating import GeneratingRecipe
+from keras_attn_recipes._runner.generating_options import LatentGANOptions
 from keras_attn_recipes._runner.splits import rows_in_memory
 
 import numpy as np
@@ -15,7 +16,7 @@ from keras_attn.errors import InputError, check_positive, check_rate
 
 
 @dataclass(frozen=True)
-class Options(GANOptions):
+class Options(LatentGANOptions):
     """Train a GAN on captioned images, or draw sentences with a saved one."""
 
     data: str | None = None
@@ -38,10 +39,12 @@ class Options(GANOptions):
     epochs: int = 15
     batch_size: int = 32
 
-    with_model = ("count", "features", "batch_size")
+    with_model = ("count", "truncation", "features", "batch_size")
 
     def idle(self) -> flags.Idle:
-        idle = super().idle() | flags.unless(self.input, "there is no --input to draw", "count")
+        idle = super().idle() | flags.unless(
+            self.input, "there is no --input to draw", "count", "truncation"
+        )
         return idle | flags.unless(not self.validation, "--validation is given", "hold_out")
 
     def check(self) -> None:
@@ -97,15 +100,16 @@ class TextToImage(GeneratingRecipe):
             data.captions, min_count=min_count(data), lowercase=True, version=self.schema.version
         )
         condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
-        latent_dim, filters = options.latent_dim, options.filters
+        plain = ka.networks.dcgan_discriminator(shape, condition, filters=options.filters)
+        discriminator = self.choose_discriminator(plain, condition, is_usual=False)
         return ka.CGAN(
-            ka.networks.dcgan_generator(shape, latent_dim, condition, filters=filters),
-            ka.networks.dcgan_discriminator(shape, condition, filters=filters),
-            latent_dim,
+            self.options.image_generator(shape, condition),
+            discriminator,
+            options.latent_dim,
             tokenizer=tokenizer,
             mismatch_weight=options.mismatch_weight,
             augmentation=ka.DiffAugment(color=0.15),
-            **options.model_arguments(),
+            **self.options.model_arguments(),
         )
 
     def additions(self, data: Captioned) -> dict[str, Any]:
@@ -118,17 +122,19 @@ class TextToImage(GeneratingRecipe):
         held = validation and in_memory(validation, self.options.seed)
         self.fit_samples(batches, held, first_captions(validation or training)[:8])
 
-    def evaluate(self, data: Captioned) -> dict[str, float]:
+    def evaluate(self, data: Captioned) -> dict[str, Any]:
         captions, images = in_memory(data, self.options.seed)
-        metrics = self.losses(captions, images)
+        metrics: dict[str, Any] = self.losses(captions, images)
         if self.features:
-            metrics |= compare(images, self.generate(captions), self.features)
+            is_held_out = self.training is not None and self.training is not data
+            others = in_memory(self.training, 0)[1][: len(images)] if is_held_out else None
+            metrics |= self.compared(images, self.generate(captions), others)
         if not self.options.input:
             self.draw(first_captions(data))
         return metrics
 
     def predict(self, sentences: list[str]) -> None:
-        self.write_images(self.generate(np.repeat(sentences, self.options.count)))
+        self.write_images(self.generate_images(np.repeat(sentences, self.options.count)))
         self.draw(sentences)
 
     def generate(self, sentences: Any) -> np.ndarray:

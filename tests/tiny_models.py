@@ -47,6 +47,22 @@ def images(condition=None):
     return generator, networks.dcgan_discriminator(shape, condition, filters=4)
 
 
+def two_stages():
+    x = keras.Input((None, None, 3))
+    first = keras.layers.Conv2D(2, 3, 2, activation="relu")(x)
+    return keras.Model(x, [first, keras.layers.Conv2D(2, 3, 2)(first)])
+
+
+def photo_gan():
+    shape, words = (18, 20, 3), networks.Sentence(4)
+    attention = {"self_attention": True, "word_attention": True}
+    generator = networks.fastgan_generator(shape, 2, words, filters=4, **attention)
+    plain = networks.dcgan_discriminator(shape, words, filters=1)
+    return ka.CGAN(
+        generator, networks.projected_discriminator(plain, two_stages(), words, filters=1), 2
+    )
+
+
 def coders(condition=None):
     encoder = networks.gaussian_encoder([8], 2, condition, widths=[8])
     return encoder, networks.mlp_generator([8], 2, condition, widths=[8])

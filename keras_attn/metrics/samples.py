@@ -13,6 +13,7 @@ import numpy as np
 from keras_attn.errors import InputError, check_positive
 
 _BLOCK = 512  # rows at a time, so that no table of all pairs is held
+_IMAGES_AT_ONCE = 64
 
 
 class PrecisionRecall(NamedTuple):
@@ -149,15 +150,33 @@ def mode_coverage(samples: Any, modes: Any, sigma: float) -> ModeCoverage:
     return ModeCoverage(len(np.unique(near)), len(near) / len(points))
 
 
+def nearest_rows(real: Any, fake: Any, features: Any, count: int) -> np.ndarray:
+    """Return the indices of each generated sample's nearest real ones, (m, count)."""
+    check_positive(count=count)
+    x, y = _vectors(real, fake, features, least=1)
+    if len(x) < count:
+        raise InputError(f"There are {len(x)} real samples, and so no {count} nearest.")
+    return np.concatenate([np.argsort(d, axis=1)[:, :count] for d in _distances(y, x)])
+
+
+def extract(samples: Any, features: Any) -> np.ndarray:
+    """Return the samples' features as rows. Grey images are repeated for a network of colours."""
+    samples = keras.ops.convert_to_numpy(samples)
+    if features is not None:
+        if samples.shape[3:] == (1,) and getattr(features, "input_shape", (0,))[-1] == 3:
+            samples = samples.repeat(3, axis=-1)
+        run = getattr(features, "predict_on_batch", features)
+        batches = _blocks(samples, _IMAGES_AT_ONCE if samples.ndim > 2 else _BLOCK)
+        samples = np.concatenate([keras.ops.convert_to_numpy(run(batch)) for batch in batches])
+    return samples.reshape(len(samples), -1)
+
+
 def _vectors(real: Any, fake: Any, features: Any, least: int) -> list[np.ndarray]:
     found = []
     for samples in map(keras.ops.convert_to_numpy, (real, fake)):
         if not samples.ndim or len(samples) < least:
             raise InputError(f"Each set needs {least} samples or more. Received: {samples.shape}")
-        if features is not None:
-            run = getattr(features, "predict_on_batch", features)
-            samples = np.concatenate([keras.ops.convert_to_numpy(run(b)) for b in _blocks(samples)])
-        found.append(samples.reshape(len(samples), -1).astype("float64"))
+        found.append(extract(samples, features).astype("float64"))
     if len(set(widths := [rows.shape[1] for rows in found])) > 1:
         raise InputError(f"The two sets have {widths[0]} and {widths[1]} values to a sample.")
     if not all(np.isfinite(rows).all() for rows in found):
@@ -165,8 +184,8 @@ def _vectors(real: Any, fake: Any, features: Any, least: int) -> list[np.ndarray
     return found
 
 
-def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
-    return (rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
+def _blocks(rows: np.ndarray, size: int = _BLOCK) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:

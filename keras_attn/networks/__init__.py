@@ -5,6 +5,7 @@ from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
 from keras_attn.networks.features import (
     grid_offset,
+    photo_features,
     pretrained_features,
     pretrained_grid,
     trained_classifier,
@@ -17,6 +18,7 @@ from keras_attn.networks.generative import (
     mlp_generator,
 )
 from keras_attn.networks.image_to_image import patch_gan, unet
+from keras_attn.networks.photos import fastgan_generator, projected_discriminator
 
 __all__ = [
     "Classes",
@@ -26,6 +28,7 @@ __all__ = [
     "Vector",
     "dcgan_discriminator",
     "dcgan_generator",
+    "fastgan_generator",
     "gaussian_encoder",
     "grid_offset",
     "image_encoder",
@@ -33,8 +36,10 @@ __all__ = [
     "mlp_discriminator",
     "mlp_generator",
     "patch_gan",
+    "photo_features",
     "pretrained_features",
     "pretrained_grid",
+    "projected_discriminator",
     "trained_classifier",
     "unet",
 ]

@@ -11,10 +11,13 @@ import numpy as np
 from keras import layers, ops
 
 from keras_attn import backend
+from keras_attn._core.types import Nest, Tensor
 from keras_attn.errors import InputError
 from keras_attn.networks.convolutional import image_encoder
 from keras_attn.networks.dense import mlp
 from keras_attn.networks.presets import load_backbone
+
+DINOV2 = "hf://facebook/dinov2-small"
 
 
 def trained_classifier(samples: np.ndarray, classes: np.ndarray) -> keras.Sequential:
@@ -56,20 +59,65 @@ def pretrained_grid(
         InputError: If keras-hub is not installed, or the preset cannot be loaded.
     """
     backbone = load_backbone(preset)
+    given = keras.tree.flatten(backbone.input)[0]
+    if size and given.shape[1] not in (None, size):
+        raise InputError(f"{preset} takes images of {given.shape[1]} pixels, and not {size}.")
+    images, outputs = _on_pixels(preset, backbone, backbone.output, size)
+    return keras.Model(images, _as_grid(outputs))
+
+
+def pretrained_stages(preset: str, size: int) -> keras.Model:
+    """Load a backbone that outputs the feature maps of up to four of its stages."""
+    is_dinov2 = "dinov2" in preset.lower()  # whose own size, 518, would be far too slow
+    side = 14 * ceil(size / 14)
+    backbone = load_backbone(preset, **({"image_shape": (side, side, 3)} if is_dinov2 else {}))
+    stages = [*getattr(backbone, "pyramid_outputs", {}).values()] or [backbone.output]
+    step = max(1, len(stages) // 4)
+    images, outputs = _on_pixels(preset, backbone, stages[::-step][:4][::-1], size)
+    return keras.Model(images, [*map(_as_grid, keras.tree.flatten(outputs))])
+
+
+def photo_features(preset: str = DINOV2, size: int = 112) -> keras.Model:
+    """Load DINOv2, whose class token is the feature in which photos are best compared.
+
+    Distances there agree with people's judgement better than in a classifier's features (Stein et
+    al. 2023).
+
+    Args:
+        preset: The name or path of a keras-hub preset of DINOv2.
+        size: The side to which images are resized, a multiple of 14.
+
+    Returns:
+        A model from images (B, H, W, 3) of any size, from 0 to 1, to features (B, channels).
+
+    Raises:
+        InputError: If keras-hub is not installed, or the preset cannot be loaded.
+    """
+    backbone = load_backbone(preset, image_shape=(size, size, 3), dtype="float32")
+    tokens = keras.Model(*_on_pixels(preset, backbone, backbone.output, size))
+    images = keras.Input((None, None, 3))
+    return keras.Model(images, tokens(layers.Resizing(size, size)(images))[:, 0])
+
+
+def _on_pixels(
+    preset: str, backbone: keras.Model, outputs: Nest, size: int | None
+) -> tuple[Tensor, Nest]:
+    """Return a new input of images from 0 to 1, and some of the backbone's outputs for it."""
     usual_size, mean, deviation = _preprocessing(preset)
     given = keras.tree.flatten(backbone.input)[0]
-    size = size or given.shape[1] or usual_size
-    if given.shape[1] not in (None, size):
-        raise InputError(f"{preset} takes images of {given.shape[1]} pixels, and not {size}.")
+    size = given.shape[1] or size or usual_size
     images = keras.Input((size, size, 3))
     x = layers.Normalization(mean=mean.tolist(), variance=(deviation**2).tolist())(images)
     # As a plain model, a saved ResNet opens without keras-hub.
-    grid = keras.Model(given, backbone.output)(x)
-    if grid.ndim == 3:  # the patches, after any class and register tokens
-        side = isqrt(grid.shape[1])
-        patches = layers.Cropping1D((grid.shape[1] - side**2, 0))(grid)
-        grid = layers.Reshape((side, side, grid.shape[2]))(patches)
-    return keras.Model(images, grid)
+    return images, keras.Model(given, outputs)(x)
+
+
+def _as_grid(features: Tensor) -> Tensor:
+    if features.ndim == 4:
+        return features
+    side = isqrt(features.shape[1])  # the patches come after any class and register tokens
+    patches = layers.Cropping1D((features.shape[1] - side**2, 0))(features)
+    return layers.Reshape((side, side, features.shape[2]))(patches)
 
 
 def _preprocessing(preset: str) -> tuple[int, np.ndarray, np.ndarray]:

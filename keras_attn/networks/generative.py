@@ -12,7 +12,7 @@ from keras_attn.networks.conditions import Condition
 from keras_attn.networks.convolutional import check_image_shape, down, pyramid, up
 from keras_attn.networks.dense import mlp
 
-_EMBEDDING = 64
+EMBEDDING = 64
 
 
 def mlp_generator(
@@ -38,7 +38,7 @@ def mlp_generator(
     Raises:
         InputError: If `latent_dim` is not a positive integer.
     """
-    inputs, x = _latents(latent_dim, condition)
+    inputs, x = latent_inputs(latent_dim, condition)
     x = mlp([*widths, prod(sample_shape)], output_activation=output_activation)(x)
     return keras.Model(inputs, layers.Reshape(tuple(sample_shape))(x), name="generator")
 
@@ -90,7 +90,7 @@ def dcgan_generator(
         InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     *levels, (size, width) = pyramid(check_image_shape(image_shape), filters)
-    inputs, x = _latents(latent_dim, condition)
+    inputs, x = latent_inputs(latent_dim, condition)
     x = layers.Reshape((*size, width))(layers.Dense(prod(size) * width, use_bias=False)(x))
     for size, width in reversed(levels):
         x = up(layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x)), size, width)
@@ -153,7 +153,7 @@ def gaussian_encoder(
     inputs = keras.Input(tuple(sample_shape))
     x = _image_features(inputs, filters) if len(sample_shape) == 3 else layers.Flatten()(inputs)
     if condition is not None:
-        given, embedded = condition.embed(_EMBEDDING)
+        given, embedded = condition.embed(EMBEDDING)
         inputs, x = [inputs, given], layers.Concatenate()([x, embedded])
     x = mlp(widths, "leaky_relu", "leaky_relu")(x)
     return keras.Model(inputs, [layers.Dense(latent_dim)(x) for _ in range(2)], name="encoder")
@@ -166,7 +166,7 @@ def _image_features(images: Tensor, filters: int) -> Tensor:
     return layers.Flatten()(x)
 
 
-def _latents(latent_dim: int, condition: Condition | None) -> tuple[Tensor, Tensor]:
+def latent_inputs(latent_dim: int, condition: Condition | None) -> tuple[Tensor, Tensor]:
     check_positive(latent_dim=latent_dim)
     latents = keras.Input((latent_dim,))
     if condition is None:
@@ -180,6 +180,6 @@ def _score(samples: Tensor, features: Tensor, condition: Condition | None) -> ke
     logits = layers.Dense(1)(features)
     if condition is None:
         return keras.Model(samples, logits, name="discriminator")
-    given, embedded = condition.embed(_EMBEDDING)
-    match = ops.sum(layers.Dense(_EMBEDDING)(features) * embedded, axis=-1, keepdims=True)
-    return keras.Model([samples, given], logits + match * _EMBEDDING**-0.5, name="discriminator")
+    given, embedded = condition.embed(EMBEDDING)
+    match = ops.sum(layers.Dense(EMBEDDING)(features) * embedded, axis=-1, keepdims=True)
+    return keras.Model([samples, given], logits + match * EMBEDDING**-0.5, name="discriminator")

@@ -12,7 +12,13 @@ from keras_attn.plotting.map_page import explorer
 from keras_attn.plotting.map_values import cell_values, component_planes, hit_map, u_matrix
 from keras_attn.plotting.page import entity_page, shaded_page
 from keras_attn.plotting.report import report_page
-from keras_attn.plotting.samples import image_grid, latent_arithmetic, latent_interpolation
+from keras_attn.plotting.samples import (
+    image_grid,
+    latent_animation,
+    latent_arithmetic,
+    latent_interpolation,
+    nearest_neighbors,
+)
 from keras_attn.plotting.tables import column_distributions, pair_associations
 
 __all__ = [
@@ -27,11 +33,13 @@ __all__ = [
     "heat_map",
     "hit_map",
     "image_grid",
+    "latent_animation",
     "latent_arithmetic",
     "latent_interpolation",
     "learning_curves",
     "memory_heads",
     "nearest_images",
+    "nearest_neighbors",
     "pair_associations",
     "prototype_images",
     "report_page",

@@ -6,10 +6,12 @@ from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from keras_attn import latents
 from keras_attn._core.types import FilePath, Shape
 from keras_attn.errors import InputError, check_positive
+from keras_attn.metrics.samples import nearest_rows
 from keras_attn.plotting.style import Figure, figure_of, panels
 
 _LINE_INCHES = 0.16
@@ -47,12 +49,7 @@ def image_grid(
     check_positive(columns=columns)
     tiles = as_colours(images)
     columns = min(columns or ceil(sqrt(len(tiles))), len(tiles))
-    rows, size = ceil(len(tiles) / columns), np.array(tiles.shape[1:3])
-    pitch = size + max(1, size.max() // 24)
-    sheet = np.ones((*((rows - 1, columns - 1) * pitch + size), 3))
-    for index, tile in enumerate(tiles):
-        top, left = divmod(index, columns) * pitch
-        sheet[top : top + size[0], left : left + size[1]] = tile
+    (sheet, pitch), size = _sheet(tiles, columns), np.array(tiles.shape[1:3])
     inches = min(max(0.6, size.max() / 90) / size.max(), 9 / max(sheet.shape))
     lines = max(1, int(size[0] * inches / _LINE_INCHES))
     left_texts, top_texts = _wrapped(row_labels, 44, lines), _wrapped(column_labels, 10, 4)
@@ -67,6 +64,51 @@ def image_grid(
             axis.set_ticks(np.arange(len(texts)) * pitch[side] + (size[side] - 1) / 2, texts)
         axes.set_title(title or "")
     return figure_of(axes)
+
+
+def _sheet(tiles: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return one picture of all the tiles, and the pixels from each tile to the next."""
+    rows, size = ceil(len(tiles) / columns), np.array(tiles.shape[1:3])
+    pitch = size + max(1, size.max() // 24)
+    sheet = np.ones((*((rows - 1, columns - 1) * pitch + size), 3))
+    for index, tile in enumerate(tiles):
+        top, left = divmod(index, columns) * pitch
+        sheet[top : top + size[0], left : left + size[1]] = tile
+    return sheet, pitch
+
+
+def nearest_neighbors(
+    samples: Any,
+    real: Any,
+    features: Any = None,
+    count: int = 4,
+    *,
+    title: str | None = None,
+    ax: Any = None,
+    path: FilePath | None = None,
+) -> Figure:
+    """Draw each sample above its nearest training images, to show whether it is a copy.
+
+    Args:
+        samples: A few generated images.
+        real: The training images, of the same shape.
+        features: A Keras model or a function of a batch, in whose outputs nearness is measured. By
+            default it is measured in pixels, where a copy that is moved a little looks far.
+        count: How many neighbours each sample gets.
+        title: The title above the picture.
+        ax: The axes to draw on. By default, those of a new figure.
+        path: Where to save the figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: If the two kinds of image differ in shape, or there are fewer than `count`.
+    """
+    nearest = nearest_rows(real, samples, features, count)
+    tiles = np.concatenate([samples, np.asarray(real)[nearest.T.ravel()]])
+    labels = ["generated", "nearest real", *[""] * (count - 1)]
+    return image_grid(tiles, len(samples), row_labels=labels, title=title, ax=ax, path=path)
 
 
 def _wrapped(labels: Sequence[Any] | None, width: int, lines: int) -> list[str]:
@@ -112,6 +154,53 @@ def latent_interpolation(
     fractions = [f"{fraction:.2f}" for fraction in np.linspace(0, 1, steps)]
     title = f"{'Spherical' if spherical else 'Linear'} interpolation" if title is None else title
     return image_grid(images, steps, column_labels=fractions, title=title, ax=ax, path=path)
+
+
+def latent_animation(
+    model: Any,
+    keyframes: Any,
+    path: FilePath,
+    steps: int = 16,
+    *,
+    conditions: Any = None,
+    frames_per_second: int = 12,
+) -> None:
+    """Write an animation in which each tile goes round a loop of latents, by spherical steps.
+
+    Args:
+        model: A trained GAN or VAE of images, conditional or not.
+        keyframes: The latents that each tile passes through, (tiles, count, D), or (count, D).
+        path: A `.gif`, `.webp` or `.png` file.
+        steps: The frames from one latent to the next.
+        conditions: For a conditional model, one condition for each tile.
+        frames_per_second: The speed.
+
+    Raises:
+        InputError: If there are not two latents for each tile, or a conditional model is given no
+            `conditions`.
+    """
+    check_positive(steps=steps, frames_per_second=frames_per_second)
+    points = np.asarray(keyframes)[None] if np.ndim(keyframes) == 2 else np.asarray(keyframes)
+    if points.ndim != 3 or points.shape[1] < 2:
+        raise InputError(f"Expected keyframes of (tiles, 2 or more, D). Received: {points.shape}")
+    paths = latents.interpolate(points, np.roll(points, -1, 1), steps + 1, spherical=True)[
+        :, :, :-1
+    ]
+    length = points.shape[1] * steps
+    repeated = None if conditions is None else np.repeat(conditions, length, axis=0)
+    images = as_colours(
+        _generate(model, repeated, paths.reshape(-1, points.shape[2]), "conditions")
+    )
+    across = ceil(sqrt(len(points)))
+    sheets = (_sheet(images[frame::length], across)[0] for frame in range(length))
+    zoom = ceil(64 / max(images.shape[1:3]))
+    first, *others = (
+        Image.fromarray((255 * x).round().astype("uint8").repeat(zoom, 0).repeat(zoom, 1))
+        for x in sheets
+    )
+    first.save(
+        path, save_all=True, append_images=others, duration=1000 // frames_per_second, loop=0
+    )
 
 
 def latent_arithmetic(

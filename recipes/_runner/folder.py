@@ -23,6 +23,7 @@ _MAY_CHANGE = ("epochs", "backend")
 _UNRECORDED: dict[str, Any] = {"architecture": "recurrent", "crf": False, "class_weight": "none"}
 _UNRECORDED |= dict.fromkeys(("init", "encoder", "embeddings", "pair", "stop_words"))
 _UNRECORDED |= {"robust": False, "weight": [], "penalty_interval": 1}
+_UNRECORDED_OF_GANS = {"architecture": "auto", "discriminator": "auto", "attention": "none"}
 # These belong to the run whatever their checksums, since resuming checks them as it reads them.
 _RECORDS = ("settings.json", "history.csv")
 
@@ -205,7 +206,8 @@ class RunFolder(OwnedFolder):
             self.write_json("settings.json", {**settings, **record})
 
     def _compare(self, settings: dict[str, Any]) -> None:
-        before = _UNRECORDED | self.recorded
+        before = _UNRECORDED | (_UNRECORDED_OF_GANS if "discriminator" in settings else {})
+        before |= self.recorded
         changes = {
             name: _describe(name, before[name], value)
             for name, value in settings.items()

@@ -1,19 +1,19 @@
-"""What the recipes for GANs and VAEs share: their flags, their training and their measures."""
+"""What the recipes for GANs and VAEs share: their training, their features and their files."""
 
 from collections.abc import Sequence, Sized
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from keras_attn_recipes._runner import flags, program
 from keras_attn_recipes._runner.folder import RunFolder
-from keras_attn_recipes._runner.options import Training
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.recipe import Recipe
+from keras_attn_recipes._runner.sample_measures import compare_sets, is_photo, taking_samples
 from keras_attn_recipes._runner.splits import rows_in_memory, sample_rows
-from keras_attn_recipes._runner.training import logging_also, schedule
+from keras_attn_recipes._runner.training import schedule
 
 import keras
 import numpy as np
@@ -22,81 +22,14 @@ from PIL import Image
 import keras_attn as ka
 from keras_attn._core.types import Config
 from keras_attn.distributing import outside
-from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.errors import InputError
+from keras_attn.networks.features import DINOV2
 
 _OUTPUTS: tuple[str, ...] = ("samples.png", "samples.csv", "generated", "epochs")
 _OUTPUTS += ("interpolation.png", "reconstructions.png", "reconstructions.csv")
-
-
-@dataclass(frozen=True)
-class GeneratingOptions(Training):
-    data: str | None = None
-    """Images (a folder, or MNIST's layout), a table, or tfds:NAME."""
-    size: int = 64
-    """Shrink images to at most this many pixels on a side."""
-    mirror: bool = False
-    """Flip half of the training images left to right."""
-    encoding: str | None = None
-    """Needed unless text files are UTF-8, UTF-16 or Windows-1252."""
-    features: str | None = None
-    """Compare samples in the features of this .keras file or keras-hub preset."""
-
-    filters: int = 32
-    """Width of the outermost convolutions. Dense networks are four times as wide."""
-    least_batches: int = 500
-    """The fewest batches in an epoch. Small data is repeated."""
-
-    for_new_model = (*Training.for_new_model, "size", "filters", "latent_dim")
-
-    def idle(self) -> flags.Idle:
-        return super().idle() | flags.unless(self.is_scored, "nothing is scored", "features")
-
-    def check(self) -> None:
-        super().check()
-        sizes = ("size", "filters", "least_batches", "count")
-        check_positive(**{name: getattr(self, name, None) for name in sizes})
-
-
-@dataclass(frozen=True)
-class GANOptions(GeneratingOptions):
-    loss: str = "non_saturating"
-    """A registered GAN loss; see `keras-attn list`."""
-    penalty: str = "auto"
-    """A registered penalty, or none. By default, gradient_penalty under --loss wasserstein, and
-    otherwise r1 where images are made from noise."""
-    penalty_weight: float | None = None
-    """Multiplies the penalty. By default its own, but r1 on images has 0.2 or less."""
-    penalty_interval: int = 1
-    """Apply the penalty on one step in so many, that many times as strongly."""
-    discriminator_steps: int = 1
-    """The discriminator's updates for each of the generator's."""
-    average_decay: float = 0.995
-    """The decay of the exponential moving average (EMA) of the generator's weights."""
-
-    for_new_model = (*GeneratingOptions.for_new_model, "loss", "penalty", "penalty_weight")
-    for_new_model += ("discriminator_steps", "average_decay", "augment", "packing")
-    for_new_model += ("l1_weight", "feature_weight", "mismatch_weight", "penalty_interval")
-
-    def check(self) -> None:
-        super().check()
-        check_positive(**self.pick("discriminator_steps", "penalty_interval"))
-        check_rate(average_decay=self.average_decay)
-
-    def model_arguments(self) -> Config:
-        return self.pick("discriminator_steps", "average_decay", "seed")
-
-    def make_penalty(self, own_weight: float | None, own: str = "r1") -> Any:
-        """Return the flags' penalty: by default the recipe's `own`, if that has a weight."""
-        usual = own if own_weight else None
-        usual = "gradient_penalty" if self.loss == "wasserstein" else usual
-        name = {"auto": usual, "none": None}.get(self.penalty, self.penalty)
-        weight = self.penalty_weight
-        if name is None:
-            if weight is not None:
-                raise InputError("--penalty-weight needs a penalty, such as --penalty r1.")
-            return None
-        weight = own_weight if weight is None and name == own else weight
-        return ka.get("gan_penalty", name, **({} if weight is None else {"weight": weight}))
+_OUTPUTS += ("interpolation.gif", "neighbors.png", "latents.npy")
+_PROJECTED: Config = {"loss": "hinge", "penalty": "none", "batch_size": 16, "average_decay": 0.99}
+_MOST_TRACKED = 500
 
 
 class EpochGrids(ka.callbacks.SampleGrid):
@@ -111,22 +44,75 @@ class EpochGrids(ka.callbacks.SampleGrid):
 
 
 class GeneratingRecipe(Recipe):
+    options: Any
     outputs, inference_size, keeps_objective = _OUTPUTS, 256, True
 
     def held_count(self, distinct: int) -> int:
         return 0
 
     def prepare(self, examples: Any, split: str) -> Any:
-        self.features  # noqa: B018 (a wrong --features is refused before training)
+        if self.options.is_scored:
+            self.features  # noqa: B018 (a wrong --features is refused before training)
         return examples
 
     @cached_property
     def features(self) -> keras.Model | None:
         """The network in whose features samples are compared, on one device."""
         name = self.options.features
-        if name and name.endswith(".keras"):
+        if name is None and is_photo(self.model.sample_shape) and self._folder_format > 1:
+            try:
+                return outside(ka.networks.photo_features)
+            except InputError as error:
+                say(f"warning: the photos are not compared with real ones. {error}")
+        if name in (None, "none"):
+            return None
+        if name.endswith(".keras"):
             return outside(program.load_model, Path(name), keras.Model)
-        return outside(ka.networks.pretrained_features, name) if name else None
+        is_dinov2 = "dinov2" in name.lower()
+        load = ka.networks.photo_features if is_dinov2 else ka.networks.pretrained_features
+        return outside(load, name)
+
+    def compared(self, real: np.ndarray, fake: np.ndarray, others: Any = None) -> Config:
+        """Compare samples in `features`, and for a floor, `others` that are real."""
+        if self.features is None:
+            return {}
+        name = self.options.features or f"{DINOV2}, its class token at 112 pixels"
+        return compare_sets(real, fake, others, self.features) | {"features": name}
+
+    def choose_discriminator(
+        self, plain: keras.Model, condition: Any, is_usual: bool
+    ) -> keras.Model:
+        """Return the plain discriminator or the projected one, and take the latter's defaults."""
+        options, is_auto = self.options, self.options.discriminator == "auto"
+        is_usual &= is_photo(plain.inputs[0].shape[1:]) and self.schema.version > 1
+        is_asked = options.discriminator == "projected" or flags.is_given(self.given, "backbone")
+        if options.discriminator == "plain" or not (is_asked or is_usual):
+            return plain
+        backbone = options.backbone
+        if backbone.endswith(".keras"):
+            backbone = program.load_model(Path(backbone), keras.Model)
+        try:
+            found = ka.networks.projected_discriminator(
+                plain, backbone, condition, filters=options.filters
+            )
+        except InputError as error:
+            if is_asked or not is_auto:
+                raise
+            say(f"warning: using a plain discriminator, which gives worse photos. {error}")
+            return plain
+        self.suit_projection()
+        return found
+
+    def suit_projection(self) -> None:
+        unset = {k: x for k, x in _PROJECTED.items() if not flags.is_given(self.given, k)}
+        if self.options.loss == "wasserstein" or self.options.penalty_weight is not None:
+            unset.pop("penalty", None)
+        self.options = replace(self.options, **unset, discriminator="projected")
+
+    def start_from_saved(self, training: Any) -> keras.Model:
+        if len(getattr(getattr(self.model, "discriminator", None), "outputs", ())) > 1:
+            self.suit_projection()
+        return super().start_from_saved(training)
 
     def read_requests(self) -> list[str]:
         """Read a class or a sentence from each line of --input, and check that they are known."""
@@ -147,7 +133,8 @@ class GeneratingRecipe(Recipe):
         return keras.optimizers.Adam(schedule(self.options.learning_rate, steps), beta_1, 0.99)
 
     def gan_optimizers(self, generator_steps: int, steps: int) -> list[keras.Optimizer]:
-        return [self.adam(generator_steps), self.adam(steps)]
+        beta_1 = 0.0 if self.options.discriminator == "projected" else 0.5
+        return [self.adam(generator_steps, beta_1), self.adam(steps, beta_1)]
 
     def compile_gan(
         self,
@@ -177,13 +164,14 @@ class GeneratingRecipe(Recipe):
         say(f"{len(batches.samples):,} examples of {what}, in epochs of {len(batches):,} batches")
         data = {"data": (batches.samples, batches.conditions), "validation": validation}
         callbacks = [EpochGrids(self.folder, drawn)] if len(shape) == 3 else []
-        if self.options.patience:
+        is_tracked = self.features is not None and self._folder_format > 1
+        if self.options.patience or (is_tracked and isinstance(self.model, ka.GAN | ka.CGAN)):
             callbacks += self.rank_epochs(batches, validation)
         size = self.options.batch_size
         self.fit(batches, validation, data, callbacks=callbacks, validation_batch_size=size)
 
     def rank_epochs(self, batches: ka.data.SampleBatches, validation: Any) -> list[Any]:
-        """Choose the `monitor` of --patience, and return any callbacks that it needs.
+        """Choose the `monitor` that finds the best epoch, and return any callbacks that it needs.
 
         A GAN's losses do not say how good it is, so its samples are compared with real ones.
         """
@@ -191,21 +179,24 @@ class GeneratingRecipe(Recipe):
             validation = None
         model, prefix = self.model, "val_" if validation else ""
         is_gan = hasattr(model, "discriminator")
-        if not is_gan or model.reconstruction_loss:
+        if not is_gan or (model.reconstruction_loss and self.features is None):
             self.monitor = (f"{prefix}reconstruction_loss" if is_gan else f"{prefix}loss",)
             return []
         *given, samples = validation or (batches.conditions, batches.samples)
-        real, request = samples[rows_in_memory(samples, 0, 1000)], next(iter(given), None)
+        rows = rows_in_memory(samples, 0, _MOST_TRACKED)
+        if len(rows) < 2:
+            return []
+        request = next(iter(given), None)
         if request is not None:
-            request = np.asarray(request)[sample_rows(len(request), len(real), 0)]
-
-        def distance() -> Config:
-            fake = model.generate(len(real) if request is None else request, 0)
-            found = ka.metrics.kernel_distance(*as_features(real, fake, self.features))
-            return {self.monitor[0]: found}
-
+            request = np.asarray(request) if isinstance(request, list) else request
+            request = request[
+                rows if len(request) == len(samples) else sample_rows(len(request), len(rows), 0)
+            ]
         self.monitor = (f"{prefix}kernel_distance",)
-        return [logging_also(distance)]
+        with taking_samples(samples.shape[1:]):
+            return [
+                ka.callbacks.SampleDistances(samples[rows], self.features, request, prefix=prefix)
+            ]
 
     def losses(self, *data: Any) -> dict[str, float]:
         if not self.model.compiled:
@@ -217,6 +208,16 @@ class GeneratingRecipe(Recipe):
         tiles = np.concatenate(rows)
         self.folder.draw(name, ka.plotting.image_grid, tiles, len(rows[0]), row_labels=labels)
 
+    def generate_images(self, request: Any) -> np.ndarray:
+        """Generate a count, or for conditions, and keep the latents that gave these samples."""
+        is_count, model = isinstance(request, int), self.model
+        latents = model.sample_latents(request if is_count else len(request), self.options.seed)
+        latents *= getattr(self.options, "truncation", 1)
+        with self.folder.writing("latents.npy") as path, path.open("wb") as file:
+            np.save(file, latents)
+        given = None if is_count else request
+        return model.generate(given, latents=latents, batch_size=self.inference_size)
+
     def write_images(self, images: np.ndarray, names: Sequence[Any] | None = None) -> None:
         """Write each image as `generated/NAME.png`, by default numbered, and print its path."""
         names = names or [f"{number + 1:05}" for number in range(len(images))]
@@ -225,26 +226,3 @@ class GeneratingRecipe(Recipe):
             with self.folder.writing(f"generated/{name}.png") as path:
                 Image.fromarray(pixels[..., 0] if image.shape[-1] == 1 else pixels).save(path)
             print(self.folder.path / "generated" / f"{name}.png")
-
-
-def compare(real: np.ndarray, fake: np.ndarray, features: Any = None) -> dict[str, float]:
-    """Return the distances between two sets, if they are large enough to have any."""
-    if min(len(real), len(fake)) < 4:
-        return {}
-    real, fake = as_features(real, fake, features)
-    return {
-        "frechet_distance": ka.metrics.frechet_distance(real, fake),
-        "kernel_distance": ka.metrics.kernel_distance(real, fake),
-        **ka.metrics.precision_recall(real, fake)._asdict(),
-    }
-
-
-def as_features(real: np.ndarray, fake: np.ndarray, features: Any) -> tuple[np.ndarray, np.ndarray]:
-    if features is not None:
-        if real.shape[3:] == (1,) and features.input_shape[-1] == 3:
-            real, fake = (np.repeat(images, 3, axis=-1) for images in (real, fake))
-        try:
-            real, fake = (features.predict(x, batch_size=64, verbose=0) for x in (real, fake))
-        except ValueError as error:
-            raise InputError(f"--features cannot take samples of {real.shape[1:]}.") from error
-    return real, fake

@@ -134,7 +134,7 @@ class Recipe:
         """Compile the model, and call `fit`."""
         raise NotImplementedError
 
-    def evaluate(self, examples: Any) -> dict[str, float]:
+    def evaluate(self, examples: Any) -> Mapping[str, Any]:
         """Return the metrics. Without `--input`, also write what the model makes of these."""
         raise NotImplementedError
 

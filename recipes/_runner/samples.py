@@ -6,13 +6,10 @@ from math import prod
 from typing import Any, ClassVar, Literal
 
 from keras_attn_recipes._runner import flags
-from keras_attn_recipes._runner.generating import (
-    GANOptions,
-    GeneratingOptions,
-    GeneratingRecipe,
-    compare,
-)
+from keras_attn_recipes._runner.generating import GeneratingRecipe
+from keras_attn_recipes._runner.generating_options import GeneratingOptions, LatentGANOptions
 from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.sample_measures import compare_sets, is_photo
 from keras_attn_recipes._runner.splits import rows_in_memory
 from keras_attn_recipes._runner.tables import apply_types, as_frame, parse_types
 
@@ -26,7 +23,7 @@ from keras_attn.data.io.table_files import as_csv
 from keras_attn.data.readers.examples import Examples, Reader
 from keras_attn.errors import InputError, listed
 
-_MOST_COMPARED = 10_000
+_MOST_COMPARED, _MOST_IN_A_HALF = 10_000, 1000
 
 
 @dataclass(frozen=True)
@@ -52,9 +49,11 @@ class SampleOptions(GeneratingOptions):
 
 
 @dataclass(frozen=True)
-class SampleGANOptions(GANOptions, SampleOptions):
+class SampleGANOptions(LatentGANOptions, SampleOptions):
     augment: Literal["auto", "yes", "no"] = "auto"
     """Apply DiffAugment to what the discriminator sees. By default, under 10,000 images."""
+
+    with_model = (*SampleOptions.with_model, "truncation")
 
 
 class SampleRecipe(GeneratingRecipe):
@@ -154,12 +153,18 @@ class SampleRecipe(GeneratingRecipe):
         reads_images = data.kind == "images" and options.data
         flags.refuse_idle(options, flags.unless(reads_images, "no image file is read", "size"))
         flags.refuse_idle(options, flags.unless(data.kind != "images", "no table is read", "type"))
+        of_images = ("architecture", "discriminator", "backbone", "attention")
+        flags.refuse_idle(
+            options, flags.unless(data.kind == "images", "--data is a table", *of_images)
+        )
         if data.kind != "images" and (options.mirror or getattr(options, "augment", "") == "yes"):
             raise InputError("--mirror and --augment are for images, and --data is a table.")
         self.say_notes(data)
         return self.usable_rows(data, self.is_conditional)
 
     def read_inputs(self) -> Any:
+        is_image = len(self.model.sample_shape) == 3
+        flags.refuse_idle(self.given, flags.unless(is_image, "the model makes rows", "truncation"))
         return []  # samples are generated whether or not any are asked for
 
     def table_arguments(self, data: Examples) -> Config:
@@ -187,18 +192,21 @@ class SampleRecipe(GeneratingRecipe):
         shape = (*samples[:-1], packing * samples[-1])
         augment = flags.ANSWERS[options.augment]
         if data.kind == "images":
-            discriminator = ka.networks.dcgan_discriminator(shape, condition, filters=filters)
+            plain = ka.networks.dcgan_discriminator(shape, condition, filters=filters)
+            discriminator = self.choose_discriminator(plain, condition, is_usual=True)
+            generator = self.options.image_generator(samples, condition)
             augment = len(data.values) < 10_000 if augment is None else augment
         else:
             widths = [4 * filters] * 3
             discriminator = ka.networks.mlp_discriminator(shape, condition, widths=widths)
+            generator = self.generator(samples, condition)
         return {
-            "generator": self.generator(samples, condition),
+            "generator": generator,
             "discriminator": discriminator,
             "latent_dim": options.latent_dim,
             "augmentation": ka.DiffAugment() if augment else None,
             **of_table,
-            **options.model_arguments(),
+            **self.options.model_arguments(),
         }
 
     def train(self, training: Examples, validation: Examples | None) -> None:
@@ -220,35 +228,51 @@ class SampleRecipe(GeneratingRecipe):
         shape = self.model.sample_shape
         return min(0.2, prod(shape) / 4000) if len(shape) == 3 else None
 
-    def evaluate(self, examples: Examples) -> dict[str, float]:
+    def evaluate(self, examples: Examples) -> Config:
         """Compare the examples with as many generated samples."""
         model, features, seed = self.model, self.features, self.options.seed
         training = self.training or examples
         is_held_out = training is not examples
-        real = in_memory(examples, seed, limit=_MOST_COMPARED)
-        x, metrics = self.values(real), {}
+        real, others = in_memory(examples, seed, limit=_MOST_COMPARED), None
+        if is_held_out:
+            others = in_memory(training, seed, limit=len(real.values))
+        elif features is not None:  # half of the rows are the floor for the other half
+            rows = np.random.default_rng(seed).permutation(len(real.values))
+            count = min(_MOST_IN_A_HALF, len(rows) // 2)
+            real, others = (
+                (real.take(rows[:count]), real.take(rows[-count:])) if count else (real, None)
+            )
+        x = self.values(real)
+        metrics: Config = {}
         request = real.labels if self.classes else len(x)
         fake = model.generate(request, seed, batch_size=self.inference_size)
         if encoder := model.table_encoder:  # as the user gets them, with one category to a cell
             fake = encoder.encode(encoder.decode(fake, clip=True))
-        if training.labels is not None and (self.classes or features is None):
+        # A small classifier's features would give mush a high precision.
+        needs_features = features is None and not is_photo(model.sample_shape)
+        if training.labels is not None and (self.classes or needs_features):
             some = in_memory(training, 0, megabytes=192)
             names, numbers = np.unique(np.asarray(some.labels, str), return_inverse=True)
             keras.utils.set_random_seed(0)  # one classifier for every run on this data
             classifier = ka.networks.trained_classifier(self.values(some), numbers)
-            features = features or (classifier.layers[0] if real.kind == "images" else None)
+            if needs_features and real.kind == "images":
+                features, metrics["features"] = classifier.layers[0], "a classifier of these images"
             if self.classes:
                 judged = {"accuracy": fake} | ({"real_accuracy": x} if is_held_out else {})
                 for name, samples in judged.items():
                     found = classifier.predict(samples, batch_size=256, verbose=0).argmax(axis=1)
                     metrics[name] = float(np.mean(names[found] == real.labels))
-        if features is not None or real.kind != "images":  # distances between pixels favour blur
-            metrics |= compare(x, fake, features)
-            if is_held_out:
-                floor = compare(x, self.values(in_memory(training, seed, limit=len(x))), features)
-                metrics |= {f"real_{name}": value for name, value in floor.items()}
+        floor = others and self.values(others)
+        if self.features is not None:
+            metrics |= self.compared(x, fake, floor)
+        elif features is not None or real.kind != "images":  # distances between pixels favour blur
+            metrics |= compare_sets(x, fake, floor, features)
         else:
-            say("images without classes are compared with real ones only under --features")
+            say("these images are compared with real ones only under --features")
+        if real.kind == "images" and self.training:
+            known = in_memory(training, seed).values
+            shown = fake[:8], known, features, min(4, len(known))
+            self.folder.draw("neighbors.png", ka.plotting.nearest_neighbors, *shown)
         return metrics | (self.losses(real.labels, x) if self.classes else self.losses(x))
 
     def predict(self, requests: Any) -> None:
@@ -256,13 +280,14 @@ class SampleRecipe(GeneratingRecipe):
         model, folder, count, seed = self.model, self.folder, self.options.count, self.options.seed
         names, is_table = requests or self.classes, len(model.sample_shape) != 3
         prints_all, size = requests or self.prints_samples, self.inference_size
-        if names:
-            each = count or (1 if requests else 100 if is_table else 10)
-            labels = np.repeat(names, each)
-            samples = model.generate(labels, seed, batch_size=size)
-        else:
-            count = count or (1000 if is_table else 64)
-            labels, samples = None, model.generate(count, seed, batch_size=size)
+        each = count or (1 if requests else 100 if is_table else 10)
+        labels = np.repeat(names, each) if names else None
+        request = count or (1000 if is_table else 64) if labels is None else labels
+        samples = (
+            model.generate(request, seed, batch_size=size)
+            if is_table
+            else self.generate_images(request)
+        )
         if is_table:
             table = self.as_columns(samples, labels)
             folder.write_text(
@@ -278,6 +303,8 @@ class SampleRecipe(GeneratingRecipe):
             folder.draw("samples.png", ka.plotting.image_grid, samples[:100])
             ends = model.sample_latents(12, seed).reshape(2, 6, -1)
             folder.draw("interpolation.png", ka.plotting.latent_interpolation, model, *ends)
+            loops = model.sample_latents(9 * 3, seed).reshape(9, 3, -1)
+            folder.draw("interpolation.gif", ka.plotting.latent_animation, model, loops, steps=8)
         if prints_all:
             self.write_images(samples)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from keras_attn_recipes._runner import say
 from keras_attn_recipes._runner.folder import RunFolder
-from keras_attn_recipes._runner.generating import compare
+from keras_attn_recipes._runner.sample_measures import compare
 from keras_attn_recipes._runner.samples import as_cell
 
 import numpy as np

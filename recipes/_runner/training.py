@@ -29,6 +29,7 @@ _FREE |= {
     "probabilities",
     "count",
     "where",
+    "truncation",
     "features",
     "paths",
     "cache",

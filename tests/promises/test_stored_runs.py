@@ -139,3 +139,12 @@ def test_a_gan_keeps_its_relativistic_loss_and_its_lazy_penalty():
     saved_runs.check_outputs(gan, STORED / "relativistic-gan.npz")
     assert gan.loss.is_relativistic and isinstance(gan.penalty, ka.gan_penalties.R1R2)
     assert (gan.penalty.weight, gan.penalty_interval) == (2, 2)
+
+
+def test_a_gan_keeps_its_projected_discriminator():
+    gan, expected = (
+        keras.saving.load_model(STORED / "photo-gan.keras"),
+        np.load(STORED / "photo-gan.npz"),
+    )
+    close(images := gan.generate(expected["words"], seed=0), expected["images"], 1e-4)
+    close(gan.discriminator([images, expected["words"]])[0], expected["logits"], 1e-4)

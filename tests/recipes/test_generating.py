@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 from pathlib import Path
 
 import keras
@@ -7,7 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import keras_attn as ka
 from helpers import close, numpy
+from tiny_models import two_stages
 
 pytestmark = [pytest.mark.once, pytest.mark.recipe]
 TINY = "--filters 2 --least-batches 2 --batch-size 4 --epochs 1"
@@ -78,6 +81,36 @@ def test_a_gan_of_a_table_reports_on_its_rows_and_takes_conditions(keras_attn):
     assert "there are: 'goose', 'hen'" in refused(keras_attn(f"{line} kind=duck"))
     scored = keras_attn("gan --model run/model.keras --test birds.csv")
     assert "column_similarity" in succeeded(scored) and "no held-out rows" in scored.stderr
+
+
+def test_a_projected_gan_keeps_its_best_epoch_and_its_latents(keras_attn, pets):
+    two_stages().save("stages.keras")
+    keras.Sequential([keras.Input((8, 8, 3)), keras.layers.GlobalMaxPooling2D()]).save("f.keras")
+    flags = "--backbone stages.keras --features f.keras --count 3 --truncation 0.5"
+    paths = succeeded(keras_attn(f"gan --data pets {TINY} {flags} --out run")).split()
+    metrics, gan = (
+        json.loads(Path("run/metrics.json").read_text()),
+        ka.load_model("run/model.keras"),
+    )
+    assert (metrics["features"], metrics["sample_count"]) == ("f.keras", 6)
+    assert "real_frechet_distance" in metrics and len(gan.discriminator.outputs) == 2
+    assert isinstance(gan.loss, ka.gan_losses.Hinge) and gan.penalty is None
+    assert "kernel_distance" in Path("run/history.csv").read_text()
+    assert Path("run/neighbors.png").is_file() and Path("run/interpolation.gif").is_file()
+    close(latents := np.load("run/latents.npy"), 0.5 * gan.sample_latents(3, 0))
+    close(np.stack([*map(Image.open, paths)]), 255 * gan.generate(latents=latents), 0.51)
+
+
+def test_photos_without_the_extra_get_plain_networks_and_no_praise(keras_attn, monkeypatch):
+    monkeypatch.setitem(sys.modules, "keras_hub", None)
+    for number in range(8):
+        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (64, 64), (30 * number, 0, 0)).save(f"photos/{number % 2}/{number}.png")
+    run = keras_attn(f"gan --data photos {TINY} --filters 1 --penalty none --out run")
+    assert "precision" not in succeeded(run) and "using a plain discriminator" in run.stderr
+    assert "keras-attn[pretrained]" in refused(
+        keras_attn("gan --data photos --discriminator projected")
+    )
 
 
 def test_a_resumed_gan_ends_as_an_unbroken_one(keras_attn, pets, monkeypatch):

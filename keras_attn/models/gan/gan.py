@@ -13,6 +13,7 @@ import numpy as np
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.models.gan import projection
 from keras_attn.models.gan.base import BaseGAN
 from keras_attn.models.generative.sampler import ConditionalSampler
 from keras_attn.registry import register
@@ -78,6 +79,7 @@ class GAN(BaseGAN):
         *,
         latents: Any = None,
         batch_size: int = 256,
+        truncation: float = 1.0,
     ) -> np.ndarray:
         """Generate samples.
 
@@ -86,6 +88,7 @@ class GAN(BaseGAN):
             seed: Fixes those latents.
             latents: (n, latent_dim), to use in place of `count`.
             batch_size: How many to generate at once.
+            truncation: Multiplies the latents. Below 1, samples are more typical and less varied.
 
         Returns:
             The samples, (n, *sample_shape), in float32.
@@ -93,7 +96,27 @@ class GAN(BaseGAN):
         Raises:
             InputError: Unless exactly one of `count` and `latents` is given, of the right shape.
         """
-        return self._sampler.generate(self, count, seed, latents, batch_size)
+        return self._sampler.generate(self, count, seed, latents, batch_size, truncation)
+
+    def project(
+        self, images: Any, *, features: keras.Layer | None = None, steps: int = 200, seed: int = 0
+    ) -> np.ndarray:
+        """Find the latents whose samples are most like some given ones.
+
+        Args:
+            images: Samples as `fit` takes them, (n, *sample_shape).
+            features: A network in whose outputs the two are compared as well, which gives a closer
+                likeness than pixels alone.
+            steps: Of gradient descent, from the best of 32 random latents.
+            seed: Fixes those.
+
+        Returns:
+            (n, latent_dim), to give to `generate` as `latents`.
+
+        Raises:
+            InputError: If the samples do not have the generator's shape.
+        """
+        return projection.project(self, images, None, features, steps, seed)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "packing": self.packing}
@@ -164,6 +187,7 @@ class CGAN(BaseGAN):
         *,
         latents: Any = None,
         batch_size: int = 256,
+        truncation: float = 1.0,
     ) -> np.ndarray:
         """Generate a sample for each condition.
 
@@ -172,6 +196,7 @@ class CGAN(BaseGAN):
             seed: Fixes the latents.
             latents: (n, latent_dim), to use in place of new ones.
             batch_size: How many to generate at once.
+            truncation: Multiplies the latents. Below 1, samples are more typical and less varied.
 
         Returns:
             The samples, (n, *sample_shape), in float32.
@@ -179,7 +204,36 @@ class CGAN(BaseGAN):
         Raises:
             InputError: If the model does not know a condition, or the shapes do not fit.
         """
-        return self._sampler.generate(self, conditions, seed, latents, batch_size)
+        return self._sampler.generate(self, conditions, seed, latents, batch_size, truncation)
+
+    def project(
+        self,
+        conditions: Any,
+        images: Any,
+        *,
+        features: keras.Layer | None = None,
+        steps: int = 200,
+        seed: int = 0,
+    ) -> np.ndarray:
+        """Find the latents whose samples, under their conditions, are most like some given ones.
+
+        Args:
+            conditions: One for each sample, as `generate` takes them.
+            images: Samples as `fit` takes them, (n, *sample_shape).
+            features: A network in whose outputs the two are compared as well, which gives a closer
+                likeness than pixels alone.
+            steps: Of gradient descent, from the best of 32 random latents.
+            seed: Fixes those.
+
+        Returns:
+            (n, latent_dim), to give to `generate` as `latents`.
+
+        Raises:
+            InputError: If the samples do not have the generator's shape.
+        """
+        if len(given := self.encode_conditions(conditions)) != len(images):
+            raise InputError(f"There are {len(given)} conditions and {len(images)} samples.")
+        return projection.project(self, images, given, features, steps, seed)
 
     def encode_conditions(self, given: Any) -> np.ndarray:
         """Check conditions, and turn names and sentences into ids.

@@ -126,10 +126,24 @@ class Sampler:
             warnings.warn(message, stacklevel=4)
 
     def generate(
-        self, model: keras.Model, request: Any, seed: int | None, latents: Any, batch_size: int
+        self,
+        model: keras.Model,
+        request: Any,
+        seed: int | None,
+        latents: Any,
+        batch_size: int,
+        truncation: float = 1.0,
     ) -> np.ndarray:
         """Return the model's samples for a count or for conditions."""
         inputs = self.inputs(request, seed, latents)
+        if truncation != 1:
+            if not (truncation >= 0 and self.latent_dim):
+                raise InputError(
+                    "`truncation` multiplies a model's latents, and must be a number from 0 up. "
+                    f"Received: {truncation}, for `latent_dim={self.latent_dim}`"
+                )
+            latents, *conditions = tree.flatten(inputs)
+            inputs = join(np.float32(truncation) * latents, *conditions)
         return model.predict(inputs, batch_size=batch_size, verbose=0).astype("float32")
 
     def unpack_batch(self, model: keras.Model, data: Nest) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,149 @@
+"""The networks of a GAN for photos, which learn from few of them. Values go from 0 to 1."""
+
+from collections.abc import Sequence
+from math import prod
+
+import keras
+from keras import layers, ops
+
+from keras_attn._core.types import Tensor
+from keras_attn.errors import InputError, check_positive
+from keras_attn.layers.attention.multi_head import MultiHead
+from keras_attn.layers.vision.spectral import SpectralConv2D
+from keras_attn.networks.conditions import Condition, Sentence
+from keras_attn.networks.convolutional import check_image_shape, pyramid, trim
+from keras_attn.networks.features import pretrained_stages
+from keras_attn.networks.generative import EMBEDDING, latent_inputs
+
+BACKBONE = "hf://timm/resnet18.a1_in1k"
+_ATTENDED_SIDE = 16
+_LEAST_SIDE = 64  # at which a backbone that halves five times still has a map at the end
+
+
+def fastgan_generator(
+    image_shape: Sequence[int],
+    latent_dim: int,
+    condition: Condition | None = None,
+    *,
+    filters: int = 32,
+    self_attention: bool = False,
+    word_attention: bool = False,
+) -> keras.Model:
+    """Build a generator that resizes and convolves, after FastGAN (Liu et al. 2021).
+
+    It leaves no checkerboard. By skip-layer excitation, each feature map's channels are gated by
+    the map that is eight times smaller.
+
+    Args:
+        image_shape: (height, width, channels).
+        latent_dim: Width of a latent vector.
+        condition: What the network is conditioned on, if anything. It becomes a second input.
+        filters: The channels at half the image's size. They double with each halving, up to eight
+            times this number.
+        self_attention: Let the positions of the largest map of at most 16x16 attend to each other
+            (Zhang et al. 2019).
+        word_attention: Let those positions attend to the words of a `Sentence` (Xu et al. 2018).
+
+    Returns:
+        A model from latents (B, latent_dim), or `[latents, conditions]`, to images.
+
+    Raises:
+        InputError: If a size is not positive, or `word_attention` has no sentence to attend to.
+    """
+    if word_attention and not isinstance(condition, Sentence):
+        raise InputError("`word_attention` needs a `Sentence` as the condition.")
+    (size, channels), *levels = pyramid(check_image_shape(image_shape), filters, smallest=4)
+    (first_size, width), *levels = [*reversed(levels), (size, max(1, filters // 2))]
+    inputs, x = latent_inputs(latent_dim, condition)
+    x = layers.Dense(prod(first_size) * width, use_bias=False)(x)
+    maps = [_activate(layers.Reshape((*first_size, width))(x))]
+    attended = [size for size, _ in levels if max(size) <= _ATTENDED_SIDE][-1]
+    for size, width in levels:
+        x = trim(layers.UpSampling2D()(maps[-1]), size)
+        x = _activate(layers.Conv2D(width, 3, padding="same", use_bias=False)(x))
+        if len(maps) >= 3:
+            summary = layers.GlobalAveragePooling2D(keepdims=True)(maps[-3])
+            x = x * layers.Dense(width, "sigmoid")(layers.Dense(width, "silu")(summary))
+        if self_attention and size == attended:
+            x = _attend(x)
+        if word_attention and size == attended and isinstance(condition, Sentence):
+            words = layers.Embedding(condition.vocabulary_size, width, mask_zero=True)(inputs[1])
+            x = _attend(x, layers.LayerNormalization()(words))
+        maps.append(x)
+    images = layers.Conv2D(channels, 3, padding="same", activation="sigmoid")(x)
+    return keras.Model(inputs, images, name="generator")
+
+
+def _activate(x: Tensor) -> Tensor:
+    return layers.LeakyReLU(0.2)(layers.BatchNormalization(momentum=0.9)(x))
+
+
+def _attend(x: Tensor, words: Tensor = None) -> Tensor:
+    positions = layers.Reshape((-1, x.shape[-1]))(x)
+    found = MultiHead(1)(positions, positions if words is None else words)
+    return x + layers.Reshape(x.shape[1:])(found)
+
+
+def projected_discriminator(
+    pixel_discriminator: keras.Model,
+    backbone: str | keras.Model = BACKBONE,
+    condition: Condition | None = None,
+    *,
+    filters: int = 32,
+) -> keras.Model:
+    """Add a discriminator of a frozen network's features to one of pixels (Sauer et al. 2021).
+
+    Each stage's features are mixed by a fixed random projection, and scored by a few spectrally
+    normalized convolutions. Alone they would hardly notice wrong colours, which the other does.
+
+    Args:
+        pixel_discriminator: A Functional model, such as `dcgan_discriminator` or `patch_gan`. Its
+            first input is the images.
+        backbone: A keras-hub preset, which needs the `pretrained` extra. Or a model from those
+            images to a feature map, or to a list of them. It is frozen.
+        condition: If given, the features are scored together with the second input.
+        filters: Half the channels of the first stage's convolutions.
+
+    Returns:
+        A model with the same inputs and two outputs, which weigh the same in a GAN's loss: the
+            logits of the features, and those of the pixels.
+
+    Raises:
+        InputError: If the preset cannot be loaded, or the images have neither 1 nor 3 channels.
+    """
+    check_positive(filters=filters)
+    x, *given = pixel_discriminator.inputs
+    if isinstance(backbone, str):
+        if x.shape[-1] not in (1, 3):
+            raise InputError(f"{backbone} takes images of 1 or 3 channels, not {x.shape[-1]}.")
+        backbone = pretrained_stages(backbone, max(_LEAST_SIDE, *x.shape[1:3]))
+        if x.shape[1:3] != backbone.input_shape[1:3]:
+            x = layers.Resizing(*backbone.input_shape[1:3])(x)
+        x = layers.Concatenate()([x] * 3) if x.shape[-1] == 1 else x
+    backbone.trainable = False
+    embedded = None
+    if condition is not None:
+        if not given:
+            raise InputError("With a `condition`, `pixel_discriminator` must take one too.")
+        embedded = keras.Model(*condition.embed(EMBEDDING))(given[0])
+    logits = [
+        _score_stage(features, 2 * filters * min(2**index, 2), embedded)
+        for index, features in enumerate(keras.tree.flatten(backbone(x)))
+    ]
+    joined = layers.Concatenate()(logits) if len(logits) > 1 else logits[0]
+    outputs = [joined, *pixel_discriminator.outputs]
+    return keras.Model(pixel_discriminator.input, outputs, name="discriminator")
+
+
+def _score_stage(features: Tensor, width: int, embedded: Tensor) -> Tensor:
+    x = layers.Conv2D(width, 1, use_bias=False, kernel_initializer="he_normal", trainable=False)(
+        features
+    )
+    x = layers.LeakyReLU(0.2)(SpectralConv2D(width, 3, padding="same")(x))
+    while max(x.shape[1:3]) > 4:
+        x = layers.LeakyReLU(0.2)(SpectralConv2D(width, 4, 2, "same")(x))
+    logits = SpectralConv2D(1, 3, padding="same")(x)
+    if embedded is not None:
+        wanted = layers.Reshape((1, 1, width))(layers.Dense(width, use_bias=False)(embedded))
+        logits += ops.sum(x * wanted, axis=-1, keepdims=True) * width**-0.5
+    return layers.Flatten()(logits)
