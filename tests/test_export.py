@@ -75,10 +75,11 @@ def test_every_model_as_it_was_loaded(name, format, tmp_path, request):
     model = ka.load_model(file, compile=False)
     inputs = [x for key, x in sorted(np.load(file.with_suffix(".npz")).items()) if "input" in key]
     if hasattr(model, "latent_dim"):
-        conditions = [inputs[0].astype("int32")] if hasattr(model, "condition_shape") else []
+        is_conditional = hasattr(model, "condition_shape") or name == "tabular_gan"
+        conditions = [inputs[0].astype("int32")] if is_conditional else []
         inputs = [normal(2, model.latent_dim), *conditions]
     found = served(model, format, tmp_path, *inputs)
-    if hasattr(model, "latent_dim"):
+    if hasattr(model, "latent_dim") and name != "tabular_gan":  # which serves encoded rows
         close(found, model.generate(*inputs[1:], latents=inputs[0]))
     else:
         close(found, model.predict(inputs if inputs[1:] else inputs[0], verbose=0))
