@@ -83,7 +83,7 @@ class GeneratingRecipe(Recipe):
         self, plain: keras.Model, condition: Any, is_usual: bool
     ) -> keras.Model:
         """Return the plain discriminator or the projected one, and take the latter's defaults."""
-        options, is_auto = self.options, self.options.discriminator == "auto"
+        options = self.options
         is_usual &= is_photo(plain.inputs[0].shape[1:]) and self.schema.version > 1
         is_asked = options.discriminator == "projected" or flags.is_given(self.given, "backbone")
         if options.discriminator == "plain" or not (is_asked or is_usual):
@@ -96,7 +96,7 @@ class GeneratingRecipe(Recipe):
                 plain, backbone, condition, filters=options.filters
             )
         except InputError as error:
-            if is_asked or not is_auto:
+            if is_asked:
                 raise
             say(f"warning: using a plain discriminator, which gives worse photos. {error}")
             return plain

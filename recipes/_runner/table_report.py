@@ -34,21 +34,18 @@ def report(
     real = _some(real, _MOST_ROWS, seed)
     count = len(real if training is None else training)
     generated = model.generate(min(_MOST_ROWS, max(1000, count)), seed=seed)
-    columns, pairs = (
-        measure(real, generated)
-        for measure in (ka.metrics.column_similarities, ka.metrics.pair_similarities)
-    )
+    columns, pairs, fidelity = _fidelity(model, real, generated, seed)
     folder.write_text("columns.csv", frame_as_csv(columns.round(4).reset_index()))
     folder.draw("columns.png", ka.plotting.column_distributions, real, generated)
     if len(pairs):
         folder.write_text("pairs.csv", frame_as_csv(pairs.round(4).reset_index()))
         folder.draw("pairs.png", ka.plotting.pair_associations, real, generated)
     say(f"the column that is least like the real one is {columns['similarity'].idxmin()!r}")
-    metrics = {"sample_count": len(generated), **_fidelity(model, real, generated, seed)}
+    metrics = {"sample_count": len(generated), **fidelity}
     if training is None:
         say("with no held-out rows, copying and usefulness are not measured")
         return metrics
-    floor = _fidelity(model, real, _some(training, len(generated), seed), seed)
+    *_, floor = _fidelity(model, real, _some(training, len(generated), seed), seed)
     metrics |= {f"real_{name}": value for name, value in floor.items()}
     for prefix, rows in (("", generated), ("real_", real[generated.columns])):
         distances = ka.metrics.closest_row_distances(_some(rows, _MOST_SEARCHED, seed), training)
@@ -60,15 +57,20 @@ def report(
     return metrics | _utility(generated, training, real, target, columns["type"])
 
 
-def _fidelity(model: ka.TabularGAN, real: pd.DataFrame, other: pd.DataFrame, seed: int) -> Config:
+def _fidelity(
+    model: ka.TabularGAN, real: pd.DataFrame, other: pd.DataFrame, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame, Config]:
+    """Return the similarity of each column and of each pair, and the metrics of the whole."""
     assert model.table_encoder
     other, count = other[[*model.table_encoder.used_types]], min(len(real), _MOST_SEARCHED)
-    found = {"column_similarity": ka.metrics.column_similarities(real, other)["similarity"].mean()}
-    if len(pairs := ka.metrics.pair_similarities(real, other)):
-        found["pair_similarity"] = pairs["similarity"].mean()
-    return found | compare(
-        *(model.table_encoder.encode(_some(x, count, seed)) for x in (real, other))
-    )
+    columns = ka.metrics.column_similarities(real, other)
+    pairs = ka.metrics.pair_similarities(real, other)
+    metrics = {"column_similarity": columns["similarity"].mean()}
+    if len(pairs):
+        metrics["pair_similarity"] = pairs["similarity"].mean()
+    real_rows = model.table_encoder.encode(_some(real, count, seed))
+    other_rows = model.table_encoder.encode(_some(other, count, seed))
+    return columns, pairs, metrics | compare(real_rows, other_rows)
 
 
 def _utility(
