@@ -36,10 +36,10 @@ RUNS = {
     "cgan": (f"--data DATA/mnist {_FEW}", "--count 1"),
     "vae": (f"--data DATA/mnist {_FEW}", "--count 4"),
     "pix2pix": (
-        "--data DATA/facades --limit 16 --least-batches 8",
+        "--data DATA/facades --limit 8 --least-batches 4",
         "--input DATA/facades/val/1.jpg",
     ),
-    "text-to-image": ("--data DATA/cub_birds --limit 48 --least-batches 16", "--input texts.txt"),
+    "text-to-image": ("--data DATA/cub_birds --limit 48 --least-batches 4", "--input texts.txt"),
     "glimpse": (
         "--data DATA/mnist --task cluttered --limit 2000",
         "--input DATA/facades/val/1.jpg",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from keras_attn_recipes import _onednn  # noqa: F401
 from keras_attn_recipes._runner.samples import SampleGANOptions, SampleRecipe
 
 import keras_attn as ka

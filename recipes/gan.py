@@ -1,8 +1,9 @@
 """Train a GAN on images or a table, or generate with a saved one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from keras_attn_recipes import _onednn  # noqa: F401
 from keras_attn_recipes._runner import flags, say, table_report
 from keras_attn_recipes._runner.samples import SampleGANOptions, SampleRecipe
 from keras_attn_recipes._runner.tables import as_frame
@@ -64,11 +65,9 @@ class GAN(SampleRecipe):
         self.suit_options(isinstance(self.model, ka.TabularGAN))
 
     def suit_options(self, is_tabular: bool) -> None:
-        self.is_tabular, given = is_tabular, self.given
-        flags.refuse_idle(given, flags.unless(is_tabular, "the model makes no table", "where"))
-        if is_tabular:
-            unset = {k: x for k, x in _TABLE_DEFAULTS.items() if not flags.is_given(given, k)}
-            self.options = replace(self.options, **unset)
+        self.is_tabular = is_tabular
+        flags.refuse_idle(self.given, flags.unless(is_tabular, "the model makes no table", "where"))
+        self.take_defaults(_TABLE_DEFAULTS if is_tabular else {})
 
     def read(self, source: FilePath | None, split: str) -> Examples:
         data = super().read(source, split)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from keras_attn_recipes import _onednn  # noqa: F401
 from keras_attn_recipes._runner import flags, say
 from keras_attn_recipes._runner.generating import GeneratingRecipe
 from keras_attn_recipes._runner.generating_options import LatentGANOptions
@@ -34,7 +35,10 @@ class Options(LatentGANOptions):
     """The words of a training caption that are read."""
     mismatch_weight: float = 0.5
     """The share of the discriminator's fakes that are real images with the wrong caption."""
-    size: int = 32
+    matching_weight: float | None = None
+    """Multiplies the contrastive loss by which a second network matches images with captions. By
+    default 1 beside a projected discriminator, which then has no --mismatch-weight, and else 0."""
+    size: int = 64
     mirror: bool = True
     epochs: int = 15
     batch_size: int = 32
@@ -56,6 +60,8 @@ class Options(LatentGANOptions):
 
 class TextToImage(GeneratingRecipe):
     name, model_class = "text-to-image", ka.CGAN
+    projected_defaults = GeneratingRecipe.projected_defaults | {"epochs": 3}
+    projected_defaults |= {"mismatch_weight": 0.0, "matching_weight": 1.0}
     options: Options
 
     def check_model(self) -> None:
@@ -69,6 +75,7 @@ class TextToImage(GeneratingRecipe):
 
     def read(self, source: str, split: str) -> Captioned:
         shape = self.model.sample_shape if self.model else None
+        self.take_defaults({"size": 32} if self.schema.version == 1 else {})  # a resumed run's
         size, encoding = self.options.size, self.options.encoding
         return ka.data.read_captioned(
             source,
@@ -101,15 +108,20 @@ class TextToImage(GeneratingRecipe):
         )
         condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
         plain = ka.networks.dcgan_discriminator(shape, condition, filters=options.filters)
-        discriminator = self.choose_discriminator(plain, condition, is_usual=False)
+        discriminator = self.choose_discriminator(plain, condition)
+        options, matching = self.options, {}
+        if options.matching_weight:
+            matcher = ka.networks.matcher(shape, condition, filters=options.filters)
+            matching = {"matcher": matcher, **options.pick("matching_weight")}
         return ka.CGAN(
-            self.options.image_generator(shape, condition),
+            options.image_generator(shape, condition),
             discriminator,
             options.latent_dim,
             tokenizer=tokenizer,
             mismatch_weight=options.mismatch_weight,
-            augmentation=ka.DiffAugment(color=0.15),
-            **self.options.model_arguments(),
+            augmentation=options.augmentation(color=0.15),
+            **matching,
+            **options.model_arguments(),
         )
 
     def additions(self, data: Captioned) -> dict[str, Any]:
@@ -126,8 +138,7 @@ class TextToImage(GeneratingRecipe):
         captions, images = in_memory(data, self.options.seed)
         metrics: dict[str, Any] = self.losses(captions, images)
         if self.features:
-            is_held_out = self.training is not None and self.training is not data
-            others = in_memory(self.training, 0)[1][: len(images)] if is_held_out else None
+            others = self.other_samples(data, lambda own: own.images, len(images))
             metrics |= self.compared(images, self.generate(captions), others)
         if not self.options.input:
             self.draw(first_captions(data))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from keras_attn_recipes import _onednn  # noqa: F401
 from keras_attn_recipes._runner import flags
 from keras_attn_recipes._runner.samples import SampleOptions, SampleRecipe, sample_shape
 from keras_attn_recipes._runner.tables import results_first

@@ -12,6 +12,7 @@ import pickle
 import shutil
 import sys
 from contextlib import chdir, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -175,6 +176,21 @@ def save_stepping(file):
     save_outputs(model, file.with_suffix(".npz"))
 
 
+def save_image_task(task, file):
+    keras.utils.set_random_seed(0)
+    images = np.random.default_rng(0).random((4, 8, 8, 3), "float32")
+    shape = task.degrade(images).shape[1:]
+    unet = ka.networks.unet(shape, filters=1, full_resolution=True, residual=True)
+    judge = ka.networks.patch_gan((8, 8, 3), shape[-1], filters=1, depth=1)
+    gan = ka.CGAN(unet, judge, None, image_task=task)
+    gan.compile("sgd", "sgd")
+    gan.fit(ka.data.SampleBatches(images, batch_size=2, task=task), verbose=0)
+    gan.save(file)
+    image = np.random.default_rng(0).integers(0, 255, (5, 7, 4), "uint8")
+    image[1:, :, 3] = 255
+    np.savez_compressed(file.with_suffix(".npz"), image=image, result=gan.translate_image(image))
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]).resolve()
     savers = {
@@ -186,6 +202,8 @@ if __name__ == "__main__":
         "stepping.keras": save_stepping,
         "mixed-table.keras": save_mixed_table,
     }
+    for task in (ka.image_tasks.Colorize(), ka.image_tasks.Inpaint(), ka.image_tasks.Upscale(3)):
+        savers[f"{type(task).__name__.lower()}.keras"] = partial(save_image_task, task)
     for name, save in savers.items():
         if not (root / name).exists():
             save(root / name)

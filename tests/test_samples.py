@@ -108,3 +108,17 @@ def test_a_callback_draws_a_grid_each_epoch(tmp_path, conditions):
     data = ([0, 1], normal(2, 4, 4)) if told else (normal(2, 4, 4),)
     model.fit(*data, epochs=2, callbacks=[ka.callbacks.SampleGrid(tmp_path, conditions)], verbose=0)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["001.png", "002.png"]
+
+
+def test_symmetric_precision_does_not_praise_samples_that_crowd_at_the_centre():
+    real, others, noise = np.random.default_rng(0).normal(size=(3, 200, 64))
+    assert ka.metrics.precision_recall(real, 0.3 * noise).precision > 0.95
+    assert ka.metrics.precision_recall(real, 0.3 * noise, symmetric=True).precision < 0.05
+
+    def shares(members, points):
+        radii = np.sort(np.linalg.norm(members[:, None] - members, axis=2))[:, 3]
+        inside = np.linalg.norm(points[:, None] - members, axis=2) <= radii
+        return inside.any(axis=1).mean(), inside.any(axis=0).mean()
+
+    expected = np.minimum(shares(real, others), shares(others, real)[::-1])
+    np.testing.assert_allclose(ka.metrics.precision_recall(real, others, symmetric=True), expected)

@@ -15,9 +15,9 @@ Each backend's module gives the same names:
 - `compile_inference(function, layer, loops=False)`: `function`, compiled, reading `layer`'s
   current weights. It takes tensors or arrays. `loops` says that it is a long loop of small steps,
   which repays a full compiler.
-- `differentiate(function, variables, state=())`: where `function()` gives `(loss, extras)`, gives
-  the extras and the loss's gradient at each variable. `state` lists every other variable that it
-  reads or assigns inside a step.
+- `differentiate_each(function, groups, state=())`: where `function()` gives `(losses, extras)`,
+  gives the extras and each loss's gradients at its own group of variables. `state` lists every
+  other variable that it reads or assigns inside a step.
 - `input_gradient(function, x)`: the gradient of a scalar at `x`, itself differentiable.
 - `without_gradients(function)`: `function()`, as a constant.
 - `apply_gradients(optimizer, gradients, variables)`: one update.
@@ -42,16 +42,19 @@ Each backend's module gives the same names:
 
 These are the same on every backend:
 
+- `differentiate(function, variables, state=())`: `differentiate_each` for one loss and one group.
 - `without_cudnn()`: a context for what cuDNN cannot do: second derivatives, and exporting.
 - `cudnn_is_allowed()`: whether the program is outside that context.
 - `hide_gpus_from_tensorflow()`: leaves the card to JAX or PyTorch while TensorFlow reads data.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import keras
 
+from keras_attn._core.types import Nest, Tensor, Variables
 from keras_attn.backend._shared import cudnn_is_allowed as cudnn_is_allowed
 from keras_attn.backend._shared import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
 from keras_attn.backend._shared import without_cudnn as without_cudnn
@@ -60,6 +63,17 @@ _NAME = keras.backend.backend()
 if _NAME not in ("jax", "tensorflow", "torch"):
     raise ImportError(f"keras_attn runs on TensorFlow, JAX and PyTorch, not on {_NAME!r}.")
 _module = import_module(f"{__name__}._{_NAME}")
+
+
+def differentiate(
+    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
+) -> tuple[Nest, list[Tensor]]:
+    def listed() -> tuple[list[Tensor], Nest]:
+        loss, extras = function()
+        return [loss], extras
+
+    extras, (gradients,) = _module.differentiate_each(listed, [variables], state)
+    return extras, gradients
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,12 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 
 import jax
 import keras
 
 from keras_attn._core.types import Nest, Tensor, Variables
+from keras_attn.backend._jax_convolutions import with_swapped_convolutions
 from keras_attn.backend._shared import (
     DROPPED_BITS,
     cudnn_is_allowed,
@@ -43,17 +45,33 @@ def compile_inference(
     return run
 
 
-def differentiate(
-    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
-) -> tuple[Nest, list[Tensor]]:
-    def stateless(values: list[Tensor]) -> tuple[Tensor, Nest]:
-        (loss, extras), changed = _isolated(
-            function, [*state, *variables], [*_values(state), *values]
-        )
-        return loss, (extras, changed)
+def differentiate_each(
+    function: Callable[[], tuple[list[Tensor], Nest]],
+    groups: Sequence[Variables],
+    state: Variables = (),
+) -> tuple[Nest, list[list[Tensor]]]:
+    variables = [*state, *chain(*groups)]
 
-    gradients, (extras, changed) = jax.grad(stateless, has_aux=True)(_values(variables))
-    _assign([*state, *variables], changed)
+    def stateless(*values: list[Tensor]) -> tuple[list[Tensor], Nest]:
+        (losses, extras), changed = _isolated(
+            function, variables, [*_values(state), *chain(*values)]
+        )
+        return losses, (extras, changed)
+
+    def differentiate() -> Nest:
+        losses, pull_back, aside = jax.vjp(stateless, *map(_values, groups), has_aux=True)
+        gradients = []
+        for index in range(len(groups)):  # XLA prunes the gradients at the other groups
+            one_hot = [jax.numpy.full_like(x, place == index) for place, x in enumerate(losses)]
+            gradients.append(pull_back(one_hot)[index])
+        return gradients, aside
+
+    is_compiled = any(map(is_traced, _values(variables)))
+    if is_compiled and jax.default_backend() == "cpu":
+        gradients, (extras, changed) = with_swapped_convolutions(differentiate)
+    else:
+        gradients, (extras, changed) = differentiate()
+    _assign(variables, changed)
     return extras, gradients
 
 

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
@@ -137,15 +137,19 @@ def compile_inference(
     return taking_arrays(tf.function(function, autograph=False, jit_compile=uses_xla))
 
 
-def differentiate(
-    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
-) -> tuple[Nest, list[Tensor]]:
-    sources = [variable.value for variable in variables]
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
+def differentiate_each(
+    function: Callable[[], tuple[list[Tensor], Nest]],
+    groups: Sequence[Variables],
+    state: Variables = (),
+) -> tuple[Nest, list[list[Tensor]]]:
+    sources = [[variable.value for variable in group] for group in groups]
+    with tf.GradientTape(persistent=len(groups) > 1, watch_accessed_variables=False) as tape:
         tape.watch(sources)
-        loss, extras = function()
-    gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
-    return extras, [tf.convert_to_tensor(gradient) for gradient in gradients]
+        losses, extras = function()
+    return extras, [
+        [*map(tf.convert_to_tensor, tape.gradient(loss, own, unconnected_gradients="zero"))]
+        for loss, own in zip(losses, sources, strict=True)
+    ]
 
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

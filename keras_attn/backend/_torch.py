@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import keras
@@ -62,13 +62,20 @@ def compile_inference(
     return torch.no_grad()(taking_arrays(function))
 
 
-def differentiate(
-    function: Callable[[], tuple[Tensor, Nest]], variables: Variables, state: Variables = ()
-) -> tuple[Nest, list[Tensor]]:
-    loss, extras = function()
-    sources = [variable.value for variable in variables]
-    gradients = torch.autograd.grad(loss, sources, materialize_grads=True) if sources else ()
-    return tree.map_structure(torch.detach, extras), list(gradients)
+def differentiate_each(
+    function: Callable[[], tuple[list[Tensor], Nest]],
+    groups: Sequence[Variables],
+    state: Variables = (),
+) -> tuple[Nest, list[list[Tensor]]]:
+    losses, extras = function()
+
+    def gradients(index: int) -> list[Tensor]:
+        if not (sources := [variable.value for variable in groups[index]]):
+            return []
+        options = {"retain_graph": index < len(groups) - 1, "materialize_grads": True}
+        return [*torch.autograd.grad(losses[index], sources, **options)]
+
+    return tree.map_structure(torch.detach, extras), [*map(gradients, range(len(groups)))]
 
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

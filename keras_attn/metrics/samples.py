@@ -97,7 +97,9 @@ def kernel_distance(real: Any, fake: Any, features: Any = None) -> float:
     return float(within(x) + within(y) - 2 * total(x, y) / (len(x) * len(y)))
 
 
-def precision_recall(real: Any, fake: Any, features: Any = None, k: int = 3) -> PrecisionRecall:
+def precision_recall(
+    real: Any, fake: Any, features: Any = None, k: int = 3, *, symmetric: bool = False
+) -> PrecisionRecall:
     """Measure quality and diversity separately (Kynkäänniemi et al. 2019).
 
     A sample lies among a set if it is as close to some member as that member's `k`-th neighbour.
@@ -108,6 +110,9 @@ def precision_recall(real: Any, fake: Any, features: Any = None, k: int = 3) -> 
         features: The feature extractor: a Keras model or a function of a batch. By default the
             samples are only flattened.
         k: Which nearest neighbour sets the radius around each member.
+        symmetric: Also ask that a member lie as close as the sample's own `k`-th neighbour, and
+            take the lesser share (Khayatkhoei and AbdAlmageed 2023). In wide features, poor samples
+            crowd near the centre of the real ones, and otherwise get a high precision.
 
     Returns:
         A named tuple of `precision` and `recall`, each from 0 to 1.
@@ -119,12 +124,19 @@ def precision_recall(real: Any, fake: Any, features: Any = None, k: int = 3) -> 
     check_positive(k=k)
     x, y = _vectors(real, fake, features, least=k + 1)
 
-    def share_among(points: np.ndarray, members: np.ndarray) -> float:
+    def balls(members: np.ndarray, points: np.ndarray) -> tuple[float, float]:
+        """Return the share of points in any member's ball, and of balls that hold any point."""
         radii = np.concatenate([np.partition(d, k)[:, k] for d in _distances(members, members)])
-        inside = [(d <= radii).any(axis=1) for d in _distances(points, members)]
-        return float(np.concatenate(inside).mean())
+        inside, is_held = [], np.zeros(len(members), bool)
+        for distances in _distances(points, members):
+            inside.append((distances <= radii).any(axis=1))
+            is_held |= (distances <= radii).any(axis=0)
+        return float(np.concatenate(inside).mean()), float(is_held.mean())
 
-    return PrecisionRecall(share_among(y, x), share_among(x, y))
+    (precision, real_balls), (recall, fake_balls) = balls(x, y), balls(y, x)
+    if symmetric:
+        return PrecisionRecall(min(precision, fake_balls), min(recall, real_balls))
+    return PrecisionRecall(precision, recall)
 
 
 def mode_coverage(samples: Any, modes: Any, sigma: float) -> ModeCoverage:

@@ -18,7 +18,7 @@ from keras_attn.networks.generative import (
     mlp_generator,
 )
 from keras_attn.networks.image_to_image import patch_gan, unet
-from keras_attn.networks.photos import fastgan_generator, projected_discriminator
+from keras_attn.networks.photos import fastgan_generator, matcher, projected_discriminator
 
 __all__ = [
     "Classes",
@@ -32,6 +32,7 @@ __all__ = [
     "gaussian_encoder",
     "grid_offset",
     "image_encoder",
+    "matcher",
     "mlp",
     "mlp_discriminator",
     "mlp_generator",

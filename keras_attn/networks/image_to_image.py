@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 
 import keras
-from keras import layers
+from keras import layers, ops
 
 from keras_attn._core.types import Tensor
-from keras_attn.errors import check_positive
+from keras_attn.errors import InputError, check_positive
 from keras_attn.layers.vision.resampling import DownsamplingBlock, UpsamplingBlock
 from keras_attn.networks.convolutional import check_image_shape, down, pyramid, trim
 
 
-def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) -> keras.Model:
+def unet(
+    image_shape: Sequence[int],
+    channels: int = 3,
+    *,
+    filters: int = 32,
+    full_resolution: bool = False,
+    residual: bool = False,
+) -> keras.Model:
     """Build a U-Net for images of any size, with a skip connection across each level.
 
     Unlike the paper's, it has no unconstrained transposed convolutions, which leave checkerboard
@@ -22,6 +29,9 @@ def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) ->
         channels: The channels of the output.
         filters: The channels of the first layer. They double with each level, up to four times this
             number.
+        full_resolution: End with a level at the image's own size, which sees the input. Without it
+            the colours are made at half that size, and edges get coloured fringes.
+        residual: Learn a change to the input's first channels, for a task that keeps most of it.
 
     Returns:
         A model from images to (B, height, width, channels), from 0 to 1.
@@ -30,16 +40,29 @@ def unet(image_shape: Sequence[int], channels: int = 3, *, filters: int = 32) ->
         InputError: If `image_shape` is not three positive integers, or a size is not positive.
     """
     check_positive(channels=channels)
+    if residual and 1 < image_shape[-1] < channels:
+        raise InputError(f"`residual` needs an input of 1 channel, or of at least {channels}.")
     images = keras.Input(check_image_shape(image_shape))
     (size, _), *levels = pyramid(image_shape, filters, smallest=4)
-    x, skips = layers.Rescaling(2.0, -1.0)(images), []
+    x = centred = layers.Rescaling(2.0, -1.0)(images)
+    skips = []
     for depth, (_, width) in enumerate(levels):
         x = down(x, min(width, 4 * filters), _normalize if 0 < depth < len(levels) - 1 else None)
         skips.append(x)
     for skip in reversed(skips[:-1]):
         x = trim(UpsamplingBlock(skip.shape[3])(x), skip.shape[1:3])
         x = layers.Concatenate()([layers.ReLU()(_normalize(x)), skip])
-    x = trim(UpsamplingBlock(channels, "zeros")(x), size)  # so that it starts from plain grey
+    # The last kernel is 0, so that training starts from plain grey, or from the input.
+    if full_resolution:
+        width = max(4, filters // 2)
+        x = _normalize(trim(UpsamplingBlock(width)(x), size))
+        x = layers.LeakyReLU(0.2)(x + layers.Conv2D(width, 3, padding="same")(centred))
+        x = layers.Conv2D(channels, 3, padding="same", kernel_initializer="zeros")(x)
+    else:
+        x = trim(UpsamplingBlock(channels, "zeros")(x), size)
+    if residual:
+        kept = ops.clip(images[..., :channels], 0.01, 0.99)
+        x += ops.log(kept / (1 - kept))
     return keras.Model(images, layers.Activation("sigmoid")(x), name="unet")
 
 

@@ -9,14 +9,15 @@ from keras import layers, ops
 from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError, check_positive
 from keras_attn.layers.attention.multi_head import MultiHead
+from keras_attn.layers.vision.resampling import UpsamplingBlock
 from keras_attn.layers.vision.spectral import SpectralConv2D
 from keras_attn.networks.conditions import Condition, Sentence
-from keras_attn.networks.convolutional import check_image_shape, pyramid, trim
+from keras_attn.networks.convolutional import check_image_shape, down, pyramid, trim
 from keras_attn.networks.features import pretrained_stages
 from keras_attn.networks.generative import EMBEDDING, latent_inputs
 
 BACKBONE = "hf://timm/resnet18.a1_in1k"
-_ATTENDED_SIDE = 16
+_ATTENDED_SIDE = _MATCHED_SIDE = 16
 _LEAST_SIDE = 64  # at which a backbone that halves five times still has a map at the end
 
 
@@ -59,8 +60,7 @@ def fastgan_generator(
     maps = [_activate(layers.Reshape((*first_size, width))(x))]
     attended = [size for size, _ in levels if max(size) <= _ATTENDED_SIDE][-1]
     for size, width in levels:
-        x = trim(layers.UpSampling2D()(maps[-1]), size)
-        x = _activate(layers.Conv2D(width, 3, padding="same", use_bias=False)(x))
+        x = _activate(trim(UpsamplingBlock(width)(maps[-1]), size))
         if len(maps) >= 3:
             summary = layers.GlobalAveragePooling2D(keepdims=True)(maps[-3])
             x = x * layers.Dense(width, "sigmoid")(layers.Dense(width, "silu")(summary))
@@ -147,3 +147,32 @@ def _score_stage(features: Tensor, width: int, embedded: Tensor) -> Tensor:
         wanted = layers.Reshape((1, 1, width))(layers.Dense(width, use_bias=False)(embedded))
         logits += ops.sum(x * wanted, axis=-1, keepdims=True) * width**-0.5
     return layers.Flatten()(logits)
+
+
+def matcher(image_shape: Sequence[int], condition: Condition, *, filters: int = 32) -> keras.Model:
+    """Build a `CGAN`'s matcher, which embeds images and their conditions in one space.
+
+    It sees a blurred image through a few small convolutions. A generator could please a larger one
+    with patterns that mean nothing to a person.
+
+    Args:
+        image_shape: (height, width, channels).
+        condition: What the images are matched with.
+        filters: The channels of the first convolution.
+
+    Returns:
+        A model from `[images, conditions]` to two embeddings, each (B, 64).
+
+    Raises:
+        InputError: If `image_shape` is not three positive integers, or `filters` is not positive.
+    """
+    check_positive(filters=filters)
+    images = keras.Input(check_image_shape(image_shape))
+    pool = [max(1, side // _MATCHED_SIDE) for side in image_shape[:2]]
+    x = layers.Rescaling(4.0, -2.0)(layers.AveragePooling2D(pool)(images))
+    x = layers.Conv2D(filters, 1, activation="leaky_relu", kernel_initializer="he_normal")(x)
+    for _ in range(2):
+        x = down(x, filters)
+    given, embedded = condition.embed(EMBEDDING)
+    embeddings = [layers.Dense(EMBEDDING)(own) for own in (layers.Flatten()(x), embedded)]
+    return keras.Model([images, given], embeddings, name="matcher")

@@ -24,6 +24,7 @@ _UNRECORDED: dict[str, Any] = {"architecture": "recurrent", "crf": False, "class
 _UNRECORDED |= dict.fromkeys(("init", "encoder", "embeddings", "pair", "stop_words"))
 _UNRECORDED |= {"robust": False, "weight": [], "penalty_interval": 1}
 _UNRECORDED_OF_GANS = {"architecture": "auto", "discriminator": "auto", "attention": "none"}
+_UNRECORDED_OF_GANS |= {"task": "pairs"}
 # These belong to the run whatever their checksums, since resuming checks them as it reads them.
 _RECORDS = ("settings.json", "history.csv")
 

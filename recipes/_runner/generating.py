@@ -1,11 +1,11 @@
 """What the recipes for GANs and VAEs share: their training, their features and their files."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from keras_attn_recipes._runner import flags, program
 from keras_attn_recipes._runner.folder import RunFolder
@@ -28,7 +28,6 @@ from keras_attn.networks.features import DINOV2
 _OUTPUTS: tuple[str, ...] = ("samples.png", "samples.csv", "generated", "epochs")
 _OUTPUTS += ("interpolation.png", "reconstructions.png", "reconstructions.csv")
 _OUTPUTS += ("interpolation.gif", "neighbors.png", "latents.npy")
-_PROJECTED: Config = {"loss": "hinge", "penalty": "none", "batch_size": 16, "average_decay": 0.99}
 _MOST_TRACKED = 500
 
 
@@ -46,6 +45,11 @@ class EpochGrids(ka.callbacks.SampleGrid):
 class GeneratingRecipe(Recipe):
     options: Any
     outputs, inference_size, keeps_objective = _OUTPUTS, 256, True
+    projected_defaults: ClassVar[Config] = {
+        "loss": "hinge",
+        "batch_size": 16,
+        "average_decay": 0.99,
+    }
 
     def held_count(self, distinct: int) -> int:
         return 0
@@ -77,14 +81,12 @@ class GeneratingRecipe(Recipe):
         if self.features is None:
             return {}
         name = self.options.features or f"{DINOV2}, its class token at 112 pixels"
-        return compare_sets(real, fake, others, self.features) | {"features": name}
+        return compare_sets(real, fake, others, self.features, symmetric=True) | {"features": name}
 
-    def choose_discriminator(
-        self, plain: keras.Model, condition: Any, is_usual: bool
-    ) -> keras.Model:
+    def choose_discriminator(self, plain: keras.Model, condition: Any = None) -> keras.Model:
         """Return the plain discriminator or the projected one, and take the latter's defaults."""
         options = self.options
-        is_usual &= is_photo(plain.inputs[0].shape[1:]) and self.schema.version > 1
+        is_usual = is_photo(plain.inputs[0].shape[1:]) and self.schema.version > 1
         is_asked = options.discriminator == "projected" or flags.is_given(self.given, "backbone")
         if options.discriminator == "plain" or not (is_asked or is_usual):
             return plain
@@ -104,10 +106,11 @@ class GeneratingRecipe(Recipe):
         return found
 
     def suit_projection(self) -> None:
-        unset = {k: x for k, x in _PROJECTED.items() if not flags.is_given(self.given, k)}
-        if self.options.loss == "wasserstein" or self.options.penalty_weight is not None:
-            unset.pop("penalty", None)
-        self.options = replace(self.options, **unset, discriminator="projected")
+        options = self.options = replace(self.options, discriminator="projected")
+        asks_for_penalty = options.loss == "wasserstein" or options.penalty_weight is not None
+        self.take_defaults(
+            self.projected_defaults | ({} if asks_for_penalty else {"penalty": "none"})
+        )
 
     def start_from_saved(self, training: Any) -> keras.Model:
         if len(getattr(getattr(self.model, "discriminator", None), "outputs", ())) > 1:
@@ -182,7 +185,7 @@ class GeneratingRecipe(Recipe):
         if not is_gan or (model.reconstruction_loss and self.features is None):
             self.monitor = (f"{prefix}reconstruction_loss" if is_gan else f"{prefix}loss",)
             return []
-        *given, samples = validation or (batches.conditions, batches.samples)
+        *given, samples = validation or self.training_pairs(batches)
         rows = rows_in_memory(samples, 0, _MOST_TRACKED)
         if len(rows) < 2:
             return []
@@ -197,6 +200,19 @@ class GeneratingRecipe(Recipe):
             return [
                 ka.callbacks.SampleDistances(samples[rows], self.features, request, prefix=prefix)
             ]
+
+    def training_pairs(self, batches: ka.data.SampleBatches) -> tuple[Any, Any]:
+        """Return any conditions, and the samples, of the training set or of a part of it."""
+        return batches.conditions, batches.samples
+
+    def other_samples(
+        self, scored: Any, samples_of: Callable[[Any], Any], count: int
+    ) -> np.ndarray | None:
+        """Return real samples to set beside the `scored` ones, if those were not trained on."""
+        if self.training is None or self.training is scored:
+            return None
+        samples = samples_of(self.training)
+        return samples[rows_in_memory(samples, self.options.seed, count)]
 
     def losses(self, *data: Any) -> dict[str, float]:
         if not self.model.compiled:
@@ -218,7 +234,7 @@ class GeneratingRecipe(Recipe):
         given = None if is_count else request
         return model.generate(given, latents=latents, batch_size=self.inference_size)
 
-    def write_images(self, images: np.ndarray, names: Sequence[Any] | None = None) -> None:
+    def write_images(self, images: Any, names: Sequence[Any] | None = None) -> None:
         """Write each image as `generated/NAME.png`, by default numbered, and print its path."""
         names = names or [f"{number + 1:05}" for number in range(len(images))]
         for image, name in zip(images, names, strict=True):

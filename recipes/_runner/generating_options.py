@@ -47,8 +47,8 @@ class GeneratingOptions(Training):
 @dataclass(frozen=True)
 class GANOptions(GeneratingOptions):
     discriminator: Literal["auto", "plain", "projected"] = "auto"
-    """projected also sees a frozen network's features, and needs the pretrained extra. gan and
-    cgan choose it for photos, with --loss hinge, --batch-size 16 and no penalty."""
+    """projected also sees a frozen network's features, and needs the pretrained extra. It is the
+    default for photos, and brings defaults of its own, such as --loss hinge and no penalty."""
     backbone: str = BACKBONE
     """The keras-hub preset of a projected discriminator."""
     loss: str = "non_saturating"
@@ -69,6 +69,7 @@ class GANOptions(GeneratingOptions):
     for_new_model += ("attention", "loss", "penalty", "penalty_weight")
     for_new_model += ("discriminator_steps", "average_decay", "augment", "packing")
     for_new_model += ("l1_weight", "feature_weight", "mismatch_weight", "penalty_interval")
+    for_new_model += ("matching_weight", "task", "scale")
 
     def idle(self) -> flags.Idle:
         is_plain = self.discriminator == "plain"
@@ -80,7 +81,11 @@ class GANOptions(GeneratingOptions):
         check_rate(average_decay=self.average_decay)
 
     def model_arguments(self) -> Config:
-        return self.pick("discriminator_steps", "average_decay", "seed")
+        # The backbone is most of a projected step's work, and then one pass serves both networks.
+        simultaneous = self.discriminator == "projected"
+        return self.pick("discriminator_steps", "average_decay", "seed") | {
+            "simultaneous": simultaneous
+        }
 
     def make_penalty(self, own_weight: float | None, own: str = "r1") -> Any:
         """Return the flags' penalty: by default the recipe's `own`, if that has a weight."""
@@ -113,6 +118,11 @@ class LatentGANOptions(GANOptions):
             raise InputError(f"--truncation must be 0 or more. Received: {self.truncation}")
         if self.attention != "none" and self.architecture == "dcgan":
             raise InputError("--attention needs --architecture fastgan.")
+
+    def augmentation(self, **settings: Any) -> ka.DiffAugment:
+        # A frozen backbone has never seen a cutout, and its small heads overfit less.
+        cutout: Config = {"cutout": 0.0} if self.discriminator == "projected" else {}
+        return ka.DiffAugment(**settings, **cutout)
 
     def image_generator(self, shape: Shape, condition: Any) -> keras.Model:
         sizes = shape, self.latent_dim, condition  # type: ignore[attr-defined]

@@ -208,9 +208,7 @@ class Recipe:
         return self.folder.resumed.get("format", 1) if self.folder.resumed else FOLDER_FORMAT
 
     def start_from_saved(self, training: Any) -> keras.Model:
-        if not flags.is_given(self.given, "learning_rate"):
-            rate = self.further_rate * self.options.learning_rate
-            self.options = replace(self.options, learning_rate=rate)
+        self.take_defaults({"learning_rate": self.further_rate * self.options.learning_rate})
         seed = {"seed": self.options.seed} if "seed" in self.model.get_config() else {}
         model = ka.warm_start(self.model, **seed, **self.additions(training))
         for name in ("labels", "tags", "classes"):
@@ -218,6 +216,11 @@ class Recipe:
             if added := new[len(old) :]:
                 say(f"adding to the model's {name}: {listed(added)}")
         return ka.distributing.adopt(model)
+
+    def take_defaults(self, defaults: Config) -> None:
+        """Change the defaults of some options, where their flags were not given."""
+        unset = {name: x for name, x in defaults.items() if not flags.is_given(self.given, name)}
+        self.options = replace(self.options, **unset)
 
     def adopt_options(self, **of_model: Any) -> None:
         """Take over some of a saved model's options, and the defaults that go with them."""

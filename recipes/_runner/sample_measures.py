@@ -24,16 +24,22 @@ def taking_samples(shape: Shape) -> Iterator[None]:
         raise InputError(f"--features cannot take samples of {shape}.") from error
 
 
-def compare_sets(real: np.ndarray, fake: np.ndarray, others: Any, features: Any) -> Config:
+def compare_sets(
+    real: np.ndarray, fake: np.ndarray, others: Any, features: Any, symmetric: bool = False
+) -> Config:
     """Return the distances of generated samples, and as a floor those of `others` that are real."""
     with taking_samples(real.shape[1:]):
         x, y, z = (None if one is None else extract(one, features) for one in (real, fake, others))
-    floor = {} if z is None else compare(x, z)
-    metrics = compare(x, y) | {f"real_{name}": value for name, value in floor.items()}
+    floor = {} if z is None else compare(x, z, symmetric=symmetric)
+    metrics = compare(x, y, symmetric=symmetric) | {
+        f"real_{name}": value for name, value in floor.items()
+    }
     return metrics | {"sample_count": len(fake)}
 
 
-def compare(real: Any, fake: Any, features: Any = None) -> dict[str, float]:
+def compare(
+    real: Any, fake: Any, features: Any = None, symmetric: bool = False
+) -> dict[str, float]:
     """Return the distances between two sets, if they are large enough to have any."""
     if min(len(real), len(fake)) < 4:
         return {}
@@ -41,5 +47,5 @@ def compare(real: Any, fake: Any, features: Any = None) -> dict[str, float]:
     return {
         "frechet_distance": ka.metrics.frechet_distance(real, fake),
         "kernel_distance": ka.metrics.kernel_distance(real, fake),
-        **ka.metrics.precision_recall(real, fake)._asdict(),
+        **ka.metrics.precision_recall(real, fake, symmetric=symmetric)._asdict(),
     }

@@ -193,7 +193,7 @@ class SampleRecipe(GeneratingRecipe):
         augment = flags.ANSWERS[options.augment]
         if data.kind == "images":
             plain = ka.networks.dcgan_discriminator(shape, condition, filters=filters)
-            discriminator = self.choose_discriminator(plain, condition, is_usual=True)
+            discriminator = self.choose_discriminator(plain, condition)
             generator = self.options.image_generator(samples, condition)
             augment = len(data.values) < 10_000 if augment is None else augment
         else:
@@ -204,7 +204,7 @@ class SampleRecipe(GeneratingRecipe):
             "generator": generator,
             "discriminator": discriminator,
             "latent_dim": options.latent_dim,
-            "augmentation": ka.DiffAugment() if augment else None,
+            "augmentation": self.options.augmentation() if augment else None,
             **of_table,
             **self.options.model_arguments(),
         }

@@ -139,15 +139,52 @@ def test_a_lazy_penalty_is_applied_on_every_kth_step_and_k_times_as_strongly(tmp
         linear_game().compile(penalty_interval=2)
 
 
-@pytest.mark.parametrize("augmentation", [None, "identity"])
-def test_feature_matching_pulls_the_activations_toward_the_real_ones(augmentation):
+def contrastive(x, y):
+    x, y = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (x, y))
+    chances = np.exp(x @ y.T / 0.1)
+    return -np.mean([np.log(np.diag(chances) / chances.sum(axis)) for axis in (0, 1)])
+
+
+def slope(function, at):
+    nudges = 1e-6 * np.eye(at.size).reshape(-1, *at.shape)
+    return np.reshape([function(at + x) - function(at - x) for x in nudges], at.shape) / 2e-6
+
+
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_a_matcher_learns_from_real_pairs_and_teaches_the_generator(simultaneous, tmp_path):
+    x, c, first, second = keras.Input((2,)), keras.Input((3,)), normal(2, 4), normal(3, 4, seed=7)
+    matcher = keras.Model([x, c], [layers.Dense(4, use_bias=False)(own) for own in (x, c)])
+    matcher.set_weights([first, second])
+    game = linear_game(simultaneous=simultaneous, matcher=matcher, matching_weight=2)
+    game.discriminator.set_weights([0 * W])
+    game.discriminator.trainable = False
+    game.compile(keras.optimizers.SGD(0.01), keras.optimizers.SGD(0.03))
+    logs = game.fit(CONDITIONS, REAL, shuffle=False, verbose=0).history
+
+    close(logs["real_matching_loss"][0], contrastive(REAL @ first, CONDITIONS @ second), 1e-4)
+    push = slope(lambda w: contrastive(REAL @ w, CONDITIONS.astype(float) @ second), first)
+    close(matcher.get_weights()[0], first - 0.03 * push, 1e-4)
+    u, v = (first, second) if simultaneous else matcher.get_weights()
+    push = slope(lambda a: contrastive(CONDITIONS @ a @ u, CONDITIONS.astype(float) @ v), A)
+    close(game.generator.get_weights()[0], A - 0.01 * 2 * push, 1e-4)
+    game.save(tmp_path / "gan.keras")
+    loaded = keras.saving.load_model(tmp_path / "gan.keras")
+    close(loaded.matcher.get_weights()[1], matcher.get_weights()[1], 0)
+    assert loaded.matching_weight == 2
+    with pytest.raises(ka.InputError, match="needs a `matcher`"):
+        linear_game(matching_weight=2)
+
+
+@pytest.mark.parametrize(
+    ("augmentation", "simultaneous"), [(None, False), ("identity", False), (None, True)]
+)
+def test_feature_matching_pulls_the_activations_toward_the_real_ones(augmentation, simultaneous):
     x, c, hidden = keras.Input((2,)), keras.Input((3,)), normal(5, 4, seed=3)
     features = layers.ReLU()(layers.Dense(4, use_bias=False)(layers.Concatenate()([x, c])))
     judge = keras.Model([x, c], layers.Dense(1, use_bias=False)(features))
     judge.set_weights([hidden, np.zeros((4, 1))])
-    game = ka.CGAN(
-        linear_game().generator, judge, None, augmentation=augmentation and layers.Identity()
-    )
+    options = {"augmentation": augmentation and layers.Identity(), "simultaneous": simultaneous}
+    game = ka.CGAN(linear_game().generator, judge, None, **options)
     game.compile(keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.0), feature_weight=2)
     logs = game.fit(CONDITIONS, REAL, shuffle=False, verbose=0).history
 

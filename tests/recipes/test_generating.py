@@ -170,8 +170,37 @@ def test_pix2pix_finds_its_splits_and_turns_new_images(keras_attn):
     assert Path("run/samples.png").read_bytes() != Path("run/inputs.png").read_bytes()
     assert "val_reconstruction_loss" in Path("run/history.csv").read_text()
     path = succeeded(keras_attn("pix2pix --model run/model.keras --input new --out used")).strip()
-    assert Path(path) == Path("used/generated/house.png") and Image.open(path).size == (8, 8)
+    assert Path(path) == Path("used/generated/house.png") and Image.open(path).size == (11, 8)
     assert "another recipe" in refused(keras_attn("cgan --model run/model.keras"))
+
+
+@pytest.mark.parametrize(
+    ("task", "scale"), [("colorize", 1), ("inpaint", 1), ("upscale --scale 3", 3)]
+)
+def test_a_task_makes_its_pairs_from_one_folder_and_takes_any_size(keras_attn, pets, task, scale):
+    succeeded(keras_attn(f"pix2pix --data pets --task {task} {TINY} --out run"))
+    assert "val_reconstruction_loss" in Path("run/history.csv").read_text()
+    pixels = np.random.randint(0, 255, (13, 30, 4), "uint8")
+    pixels[..., 3] = 255
+    pixels[2:5, 3:9, 3] = 0
+    Image.fromarray(pixels).save("new.png")
+    run = keras_attn("pix2pix --model run/model.keras --input new.png --test pets")
+    assert Image.open(succeeded(run).strip()).size == (30 * scale, 13 * scale)
+    assert "mean_absolute_error" in run.stderr
+
+
+def test_a_projected_model_of_sentences_learns_to_match_them(keras_attn, pets):
+    two_stages().save("stages.keras")
+    succeeded(keras_attn(f"text-to-image --data pets --backbone stages.keras {TINY} --out run"))
+    gan = ka.load_model("run/model.keras")
+    assert gan.simultaneous and (gan.mismatch_weight, gan.matching_weight) == (0, 1)
+    assert "real_matching_loss" in Path("run/history.csv").read_text()
+    Path("more").mkdir()
+    save("more/1.png")
+    Path("more/1.txt").write_text("a new word\n")
+    succeeded(
+        keras_attn("text-to-image --data more --init run/model.keras --least-batches 1 --epochs 1")
+    )
 
 
 def test_text_to_image_draws_new_sentences(keras_attn, pets):
@@ -208,6 +237,9 @@ def test_a_loss_that_overflows_stops_the_run(keras_attn, pets, recipe):
         ("cgan --data pets/cat", "has no classes"),
         ("vae --data broken", "1.png cannot be read as an image"),
         ("pix2pix", "Give --data"),
+        ("pix2pix --data pets --scale 3", "--task is not upscale"),
+        ("pix2pix --data pets --task upscale --scale 1", "2 or more"),
+        ("pix2pix --data pets pets --task colorize", "one folder of photos"),
         ("text-to-image --data broken", "needs one 1.txt"),
     ],
 )

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from PIL import Image
 
 from keras_attn.data.io.image_store import Images
+from keras_attn.data.preprocessing.image_tiles import resize
 from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.image_tasks import ImageTask
 
 
 class SampleBatches(keras.utils.PyDataset):
@@ -26,6 +27,7 @@ class SampleBatches(keras.utils.PyDataset):
             it.
         mirror: Flip half of the images left to right.
         jitter: Stretch each image by up to this fraction and crop it at random.
+        task: Makes the conditions from each batch of images, in place of `conditions`.
         seed: With `epoch`, it fixes the shuffling and the augmentation.
 
     Attributes:
@@ -46,6 +48,7 @@ class SampleBatches(keras.utils.PyDataset):
         least_batches: int = 1,
         mirror: bool = False,
         jitter: float = 0.0,
+        task: ImageTask | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -58,10 +61,12 @@ class SampleBatches(keras.utils.PyDataset):
             raise InputError(
                 f"There are {len(conditions)} conditions for {len(self.owners)} samples."
             )
+        if task is not None and (conditions is not None or samples.ndim != 4):
+            raise InputError("A `task` makes its own conditions, and only from images.")
         if (mirror or jitter) and samples.ndim != 4:
             raise InputError(f"Only images can be mirrored or jittered. Received: {samples.shape}")
         self.samples, self.conditions, self.batch_size = samples, conditions, batch_size
-        self.mirror, self.jitter, self.seed = mirror, jitter, seed
+        self.mirror, self.jitter, self.task, self.seed = mirror, jitter, task, seed
         self._count = max(least_batches, len(self.owners) // batch_size)
         self.epoch = 0
         self.on_epoch_begin()
@@ -82,6 +87,8 @@ class SampleBatches(keras.utils.PyDataset):
     def __getitem__(self, index: int) -> Any:
         rows, seed = self._rows[index], self._seeds[index]
         samples = self._augment(self.samples[self.owners[rows]], seed)
+        if self.task is not None:
+            return self.task.degrade(samples, seed), samples
         if self.conditions is None:
             return samples
         conditions = self.conditions[rows]
@@ -102,9 +109,7 @@ def _crop(image: np.ndarray, jitter: float, random: np.random.Generator) -> np.n
     size = np.array(image.shape[1::-1])
     kept = size / (1 + random.uniform(0, jitter, 2))
     corner = random.random(2) * (size - kept)
-    box = (*corner, *(corner + kept))
-    planes = (Image.fromarray(plane) for plane in np.moveaxis(image, -1, 0).astype("float32"))
-    return np.dstack([np.asarray(p.resize(p.size, Image.Resampling.BICUBIC, box)) for p in planes])
+    return resize(image, image.shape, (*corner, *(corner + kept)))
 
 
 def scatter(

@@ -1,6 +1,7 @@
 """Image files of any size, mode and rotation."""
 
 import io
+import os
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
@@ -28,6 +29,28 @@ def read_stretched(sources: Iterable[Any], shape: Sequence[int]) -> np.ndarray:
     peak = find_peak(sources)
     images = (open_image(source, 4 * max(size), peak).convert(mode) for source in sources)
     return np.stack([np.reshape(x.resize(size, Image.Resampling.BICUBIC), shape) for x in images])
+
+
+def read_whole(source: Any, channels: int, peak: float | None = None) -> np.ndarray:
+    """Read a file or an array at its own size, as (height, width, channels) from 0 to 1."""
+    is_file = isinstance(source, str | os.PathLike)
+    if not is_file and (source := np.asarray(source)).ndim not in (2, 3):
+        raise InputError(
+            f"Expected one image, (height, width[, channels]). Received: {source.shape}"
+        )
+    if channels not in (1, 3):
+        raise InputError(f"Images are read with 1 or 3 channels, and the model takes {channels}.")
+    image = open_image(source, limits.IMAGE_PIXELS, peak).convert("L" if channels == 1 else "RGB")
+    return as_floats(np.atleast_3d(image))
+
+
+def read_opacity(source: Any) -> np.ndarray:
+    """Read the alpha channel of what `read_whole` has read, as (height, width, 1) from 0 to 1."""
+    if isinstance(source, str | os.PathLike):
+        image = _decoded(source, read_bytes(source), limits.IMAGE_PIXELS)
+    else:
+        image = Image.fromarray(_as_bytes(np.asarray(source), None))
+    return as_floats(np.atleast_3d(image.convert("RGBA").getchannel("A")))
 
 
 def as_floats(pixels: np.ndarray) -> np.ndarray:

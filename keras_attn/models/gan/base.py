@@ -15,8 +15,8 @@ from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, list_callbacks, refuse
 from keras_attn.models.gan import training_step
+from keras_attn.models.gan.matching import FeatureNetwork
 from keras_attn.models.gan.optimizers import OptimizerPair, get_optimizers
-from keras_attn.models.gan.training_step import FeatureMatching
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.sampler import NO_WEIGHTS, ConditionalSampler, Sampler, join
 from keras_attn.models.generative.training import (
@@ -41,7 +41,8 @@ class BaseGAN(Model):
     """Holds the networks, the objective and the optimizers. Calling it runs the generator."""
 
     packing = 1
-    mismatch_weight = 0.0
+    mismatch_weight = matching_weight = 0.0
+    matcher: keras.Layer | None
     train_step, test_step = backend.train_step, backend.test_step
     _no_class_weight = NO_WEIGHTS
 
@@ -71,6 +72,7 @@ class BaseGAN(Model):
         self.generator = registry.get("layer", generator)
         self.discriminator = registry.get("layer", discriminator)
         self.augmentation = None if augmentation is None else registry.get("layer", augmentation)
+        self.matcher = None
         checks.refuse_sigmoid(self.discriminator)
         self.discriminator_steps = discriminator_steps
         self.simultaneous = simultaneous
@@ -102,6 +104,12 @@ class BaseGAN(Model):
         """The generator's weights that have an exponential moving average (EMA)."""
         weights = self.generator.weights if self.average_decay else []
         return [weight for weight in weights if keras.backend.is_float_dtype(weight.dtype)]
+
+    @property
+    def discriminator_variables(self) -> list[keras.Variable]:
+        """What the discriminator's optimizer trains, which includes a `CGAN`'s matcher."""
+        others = [] if self.matcher is None else self.matcher.trainable_variables
+        return [*self.discriminator.trainable_variables, *others]
 
     def compile(
         self,
@@ -174,16 +182,20 @@ class BaseGAN(Model):
         self.penalty = None if penalty is None else registry.get("gan_penalty", penalty)
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
         self.reconstruction_weight, self.feature_weight = reconstruction_weight, feature_weight
-        self.feature_matching = FeatureMatching(self.discriminator) if feature_weight else None
-        networks = self.generator, self.discriminator
-        scale_loss = any(map(_uses_float16, networks))
+        self.feature_network = FeatureNetwork(self.discriminator) if feature_weight else None
+        scale_loss = any(map(_uses_float16, (self.generator, self.discriminator)))
         first, second = get_optimizers(generator_optimizer, discriminator_optimizer, scale_loss)
-        pair = OptimizerPair(first, second, lambda: [n.trainable_variables for n in networks])
+        pair = OptimizerPair(
+            first,
+            second,
+            lambda: [self.generator.trainable_variables, self.discriminator_variables],
+        )
         running = {"run_eagerly": run_eagerly, "steps_per_execution": steps_per_execution}
         super().compile(pair, jit_compile=jit_compile, auto_scale_loss=False, **running)
         self.loss = loss
         logged = ["generator_loss", "discriminator_loss", "real_score", "fake_score"]
         optional = {"reconstruction_loss": reconstruction_loss, "feature_loss": feature_weight}
+        optional |= dict.fromkeys(("matching_loss", "real_matching_loss"), self.matcher is not None)
         self.trackers = RunningMeans(logged + [name for name, term in optional.items() if term])
         if self.built:
             pair.build()

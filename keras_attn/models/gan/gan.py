@@ -10,11 +10,16 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_attn import registry
+from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Nest, Shape, Tensor
+from keras_attn.data.preprocessing.image_tiles import Tiler
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError, check_positive, check_rate
+from keras_attn.image_tasks import ImageTask
 from keras_attn.models.gan import projection
 from keras_attn.models.gan.base import BaseGAN
+from keras_attn.models.generative import checks
 from keras_attn.models.generative.sampler import ConditionalSampler
 from keras_attn.registry import register
 
@@ -43,7 +48,7 @@ class GAN(BaseGAN):
         seed: For the noise of training.
         packing: The discriminator sees this many samples at once, joined along their last axis,
             so that it notices a lack of variety (PacGAN; Lin et al. 2018).
-        **kwargs: `simultaneous=True` takes both gradients before either update.
+        **kwargs: `simultaneous=True` takes both gradients from one pass, in nearly half the time.
             `average_decay=0.999` makes `generate` use a moving average of the generator's weights.
             `augmentation=` is a differentiable layer for all that the discriminator sees.
             `table_encoder=`, a `TableEncoder`, lets `fit` take a DataFrame of any types.
@@ -151,6 +156,12 @@ class CGAN(BaseGAN):
         classes: The name of each class, so that a condition may be a name as well as a number.
         mismatch_weight: The share of the discriminator's fakes that are real samples with
             another's condition. Reed et al. (2016) use 0.5.
+        matcher: From `[samples, conditions]` to an embedding of each, such as `networks.matcher`.
+            It learns from the real pairs which belong together, by a contrastive loss, and the
+            generator gets the same loss on its samples (Xu et al. 2018).
+        matching_weight: Multiplies the generator's contrastive loss.
+        image_task: How an image-to-image model's conditions are made from photos, which
+            `translate_image` then follows. See `image_tasks`.
         **kwargs: `simultaneous=`, `average_decay=`, `augmentation=` and `table_encoder=`, as for
             `GAN`.
     """
@@ -168,12 +179,20 @@ class CGAN(BaseGAN):
         tokenizer: Tokenizer | None = None,
         classes: Sequence[str] | None = None,
         mismatch_weight: float = 0.0,
+        matcher: keras.Layer | None = None,
+        matching_weight: float = 1.0,
+        image_task: ImageTask | None = None,
         **kwargs: Any,
     ) -> None:
         unit_images = kwargs.pop("unit_images", False)  # from a saved file
         super().__init__(generator, discriminator, latent_dim, discriminator_steps, seed, **kwargs)
         check_rate(mismatch_weight=mismatch_weight)
-        self.mismatch_weight = mismatch_weight
+        if not matching_weight >= 0 or (matcher is None and matching_weight != 1):
+            raise InputError("`matching_weight` must be 0 or more, and needs a `matcher`.")
+        self.mismatch_weight, self.matching_weight = mismatch_weight, matching_weight
+        self.matcher = None if matcher is None else registry.get("layer", matcher)
+        is_saved = type(image_task) is dict
+        self.image_task = registry.restore("image_task", image_task) if is_saved else image_task
         self._sampler = ConditionalSampler(
             self._sampler, self._build_networks, tokenizer, classes, unit_images
         )
@@ -205,6 +224,38 @@ class CGAN(BaseGAN):
             InputError: If the model does not know a condition, or the shapes do not fit.
         """
         return self._sampler.generate(self, conditions, seed, latents, batch_size, truncation)
+
+    def translate_image(self, image: Any, seed: int | None = None) -> np.ndarray:
+        """Apply an image-to-image model to an image of any size.
+
+        The image is scaled until it covers the model's own size, and taken in overlapping tiles.
+
+        Args:
+            image: A file, or an array (height, width[, channels]) of uint8 or from 0 to 1. For
+                inpainting, the pixels to fill in are transparent.
+            seed: Fixes the latents, if the generator takes any.
+
+        Returns:
+            (height, width, channels) from 0 to 1, of the same size unless the task is to upscale.
+
+        Raises:
+            InputError: If the model's conditions and samples are not images, or the image cannot
+                be read.
+        """
+        shapes = getattr(self, "condition_shape", ()), getattr(self, "sample_shape", ())
+        if {*map(len, shapes)} != {3}:
+            raise InputError("`translate_image` needs a model from images to images.")
+        latent = self.latent_dim and self.sample_latents(
+            1, seed
+        )  # one for all, or tiles would clash
+
+        def generate(tiles: np.ndarray) -> np.ndarray:
+            latents = None if latent is None else latent.repeat(len(tiles), axis=0)
+            return self.generate(tiles, latents=latents)
+
+        peak = getattr(getattr(self, "schema", None), "image_peak", None)
+        task = self.image_task or ImageTask()
+        return task.translate(image, Tiler(generate, self.condition_shape), peak)
 
     def project(
         self,
@@ -252,6 +303,12 @@ class CGAN(BaseGAN):
     def _build_networks(self, conditions: keras.KerasTensor) -> None:
         self.condition_shape, self.condition_dtype = self._sampler.shape, self._sampler.dtype
         super()._build_networks(conditions)
+        if self.matcher is not None:
+            inputs = [keras.KerasTensor((None, *self.sample_shape)), conditions]
+            found = checks.try_network("matcher", self.matcher, inputs, "the samples", single=False)
+            shapes = [x.shape for x in keras.tree.flatten(found)]
+            if len(shapes) != 2 or shapes[0] != shapes[1] or len(shapes[0]) != 2:
+                raise InputError(f"The matcher must give two of (B, units). It gives {shapes}.")
         self.built = True
 
     def __call__(self, inputs: Nest, *args: Any, **kwargs: Any) -> Tensor:
@@ -266,4 +323,5 @@ class CGAN(BaseGAN):
 
     def get_config(self) -> Config:
         conditions = self._sampler.get_config()
-        return {**super().get_config(), **conditions, "mismatch_weight": self.mismatch_weight}
+        own = config_of(self, "mismatch_weight", "matcher", "matching_weight", "image_task")
+        return {**super().get_config(), **conditions, **own}

@@ -3,7 +3,8 @@
     discriminator: minimize loss.discriminator(D(x, c), D(G(z, c), c)) + penalty
     generator:     minimize loss.generator(D(G(z, c), c)) + feature matching + reconstruction
 
-`gan_losses.py` has the pairs of losses, and `gan_penalties.py` the penalties.
+`gan_losses.py` has the pairs of losses, and `gan_penalties.py` the penalties. A matcher learns its
+contrastive loss on x beside the discriminator, and the generator adds the same loss on G(z, c).
 """
 
 from collections.abc import Callable, Iterator
@@ -12,13 +13,15 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import keras
-from keras import layers, ops
+from keras import ops, tree
 
 from keras_attn import backend
-from keras_attn._core.batch import batch_mean, roll_rows, run_if
+from keras_attn._core.batch import roll_rows, run_if
 from keras_attn._core.random import draw_normal
-from keras_attn._core.types import Logs, Nest, Tensor
-from keras_attn.errors import InputError
+from keras_attn._core.types import Logs, Tensor
+from keras_attn.backend.keras_internals import sublayers
+from keras_attn.gan_losses import GANLoss
+from keras_attn.models.gan.matching import contrastive_loss, feature_matching_loss
 from keras_attn.models.generative.sampler import join
 from keras_attn.models.generative.training import compute_gradients
 from keras_attn.models.objective import sum_losses
@@ -34,48 +37,85 @@ class Batch(NamedTuple):
     seed_generator: keras.random.SeedGenerator
 
 
+class Scored(NamedTuple):
+    """One pass of the discriminator."""
+
+    samples: Tensor  # as it saw them: augmented, and in packs
+    logits: list[Tensor]  # for each of its outputs
+    activations: list[Tensor]  # only for feature matching
+    added_loss: Tensor  # which the next pass forgets
+
+
 def train(gan: "BaseGAN", batch: Batch) -> None:
     """Update the discriminator, and on every `discriminator_steps`-th batch the generator."""
-    interval = gan.penalty_interval
-    if interval == 1:
-        _train(gan, batch, 1)
-        return
-    # Lazy regularization (Karras et al. 2020): the penalty is rarer, and stronger in proportion.
-    is_due = ops.equal(ops.mod(gan.step, interval), 0)
-    run_if(is_due, partial(_train, gan, batch, interval), gan.state)
-    run_if(ops.logical_not(is_due), partial(_train, gan, batch, 0), gan.state)
+    update = partial(_update_together if gan.simultaneous else _update_in_turn, gan, batch)
+    if (interval := gan.penalty_interval) == 1:
+        update(penalty_scale=1)
+    else:  # lazy regularization (Karras et al. 2020): rarer, and stronger in proportion
+        is_due = ops.equal(ops.mod(gan.step, interval), 0)
+        run_if(is_due, partial(update, penalty_scale=interval), gan.state)
+        run_if(ops.logical_not(is_due), partial(update, penalty_scale=0), gan.state)
+    gan.step.assign_add(1)
 
 
-def _train(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
-    latents = _draw_latents(gan, batch)
+def _update_in_turn(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
     with _keeping_statistics(gan.generator):
-        fake = backend.without_gradients(partial(_generate, gan, batch, latents))
-    optimizer, variables = gan.discriminator_optimizer, gan.discriminator.trainable_variables
-    loss = partial(discriminator_loss, gan, batch, fake, penalty_scale)
-    logs, gradients = compute_gradients(gan, loss, variables, optimizer)
-    gan.trackers.add(logs, batch.real)
-    if not gan.simultaneous:
-        backend.apply_gradients(optimizer, gradients, variables)
+        fake = backend.without_gradients(partial(_generate, gan, batch))
 
-    update = partial(_update_generator, gan, batch, latents if gan.simultaneous else None)
+    def of_discriminator() -> tuple[Tensor, Logs]:
+        scored = _score(gan, batch, batch.real), _score(gan, batch, fake)
+        return discriminator_loss(gan, batch, *scored, penalty_scale)
+
+    def of_generator() -> tuple[Tensor, Logs]:
+        fake, real = _generate(gan, batch), None
+        matches_features = gan.feature_network is not None and gan.augmentation is None
+        if _objective(gan).is_relativistic or matches_features:
+            real = backend.without_gradients(partial(_score, gan, batch, batch.real))
+        return generator_loss(gan, batch, fake, real, _score(gan, batch, fake))
+
+    def update_generator() -> None:
+        variables, optimizer = gan.generator.trainable_variables, gan.generator_optimizer
+        with _keeping_statistics(gan.discriminator):
+            logs, gradients = compute_gradients(gan, of_generator, variables, optimizer)
+        _update_generator(gan, batch, logs, gradients)
+
+    variables, optimizer = gan.discriminator_variables, gan.discriminator_optimizer
+    logs, gradients = compute_gradients(gan, of_discriminator, variables, optimizer)
+    _update_discriminator(gan, batch, logs, gradients)
+    _on_generator_steps(gan, update_generator)
+
+
+def _update_together(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
+    """Take both gradients from one pass through each network, which nearly halves the work."""
+
+    def scaled_losses() -> tuple[list[Tensor], list[Logs]]:
+        found = _both_losses(gan, batch, penalty_scale)
+        pairs = zip(gan.optimizer.both, found, strict=True)
+        return [own.scale_loss(loss) for own, (loss, _) in pairs], [logs for _, logs in found]
+
+    groups = [gan.generator.trainable_variables, gan.discriminator_variables]
+    logs, gradients = backend.differentiate_each(scaled_losses, groups, gan.state)
+    _update_discriminator(gan, batch, logs[1], gradients[1])
+    _on_generator_steps(gan, partial(_update_generator, gan, batch, logs[0], gradients[0]))
+
+
+def _on_generator_steps(gan: "BaseGAN", update: Callable[[], None]) -> None:
     if gan.discriminator_steps == 1:
         update()
     else:
         run_if(ops.equal(ops.mod(gan.step + 1, gan.discriminator_steps), 0), update, gan.state)
 
-    if gan.simultaneous:
-        backend.apply_gradients(optimizer, gradients, variables)
-    gan.step.assign_add(1)
 
-
-def _update_generator(gan: "BaseGAN", batch: Batch, latents: Tensor) -> None:
-    latents = _draw_latents(gan, batch) if latents is None else latents
-    optimizer, variables = gan.generator_optimizer, gan.generator.trainable_variables
-    with _keeping_statistics(gan.discriminator):
-        loss = partial(generator_loss, gan, batch, latents)
-        logs, gradients = compute_gradients(gan, loss, variables, optimizer)
+def _update_discriminator(
+    gan: "BaseGAN", batch: Batch, logs: Logs, gradients: list[Tensor]
+) -> None:
     gan.trackers.add(logs, batch.real)
-    backend.apply_gradients(optimizer, gradients, variables)
+    backend.apply_gradients(gan.discriminator_optimizer, gradients, gan.discriminator_variables)
+
+
+def _update_generator(gan: "BaseGAN", batch: Batch, logs: Logs, gradients: list[Tensor]) -> None:
+    gan.trackers.add(logs, batch.real)
+    backend.apply_gradients(gan.generator_optimizer, gradients, gan.generator.trainable_variables)
     if gan.average_decay:
         # The decay starts low, so that the random first weights are soon forgotten.
         updates = ops.cast(gan.step, "float32") / gan.discriminator_steps
@@ -85,92 +125,111 @@ def _update_generator(gan: "BaseGAN", batch: Batch, latents: Tensor) -> None:
 
 
 def test(gan: "BaseGAN", batch: Batch) -> None:
-    latents = _draw_latents(gan, batch)
-    gan.trackers.add(discriminator_loss(gan, batch, _generate(gan, batch, latents))[1], batch.real)
-    gan.trackers.add(generator_loss(gan, batch, latents)[1], batch.real)
+    for _, logs in _both_losses(gan, batch, penalty_scale=1):
+        gan.trackers.add(logs, batch.real)
+
+
+def _both_losses(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> list[tuple[Tensor, Logs]]:
+    """Return the generator's loss and logs, and then the discriminator's."""
+    fake = _generate(gan, batch)
+    scored = _score(gan, batch, batch.real), _score(gan, batch, fake)
+    return [
+        generator_loss(gan, batch, fake, *scored),
+        discriminator_loss(gan, batch, *scored, penalty_scale),
+    ]
 
 
 def discriminator_loss(
-    gan: "BaseGAN", batch: Batch, fake: Tensor, penalty_scale: int = 1
+    gan: "BaseGAN", batch: Batch, real: Scored, fake: Scored, penalty_scale: int
 ) -> tuple[Tensor, Logs]:
-    real, fake = _augment(gan, batch, batch.real), _augment(gan, batch, fake)
-    objective = gan.loss.during(ops.cast(gan.step, "int32"))
-    # Each call of the discriminator forgets what `add_loss` gave in the one before.
-    real_logits = _discriminate(gan, real, batch.conditions, batch.training)
-    real_losses, regularization = _added_losses(gan.discriminator)
-    fake_logits = _discriminate(gan, fake, batch.conditions, batch.training)
-    loss = _over_outputs(objective.discriminator, real_logits, fake_logits)
-    loss += _added_losses(gan.discriminator)[0]
+    objective = _objective(gan)
+    loss = _over_outputs(objective.discriminator, real.logits, fake.logits) + fake.added_loss
     if gan.mismatch_weight:  # real samples under the wrong conditions count as fake
-        logits = _discriminate(gan, real, roll_rows(batch.conditions, 1), batch.training)
-        other = _over_outputs(objective.discriminator, real_logits, logits)
-        other += _added_losses(gan.discriminator)[0]
-        loss += gan.mismatch_weight * (other - loss)
-    loss += real_losses + regularization
+        wrong = _discriminate(gan, real.samples, roll_rows(batch.conditions, 1), batch.training)
+        other = _over_outputs(objective.discriminator, real.logits, wrong.logits)
+        loss += gan.mismatch_weight * (other + wrong.added_loss - loss)
+    loss += real.added_loss + _regularization(gan.discriminator)
 
     def critic(samples: Tensor) -> Tensor:
         # Not in training mode: under batch statistics a sample has no gradient of its own.
-        logits = _discriminate(gan, samples, batch.conditions, False)
+        logits = _discriminate(gan, samples, batch.conditions, False).logits
         return _over_outputs(lambda x: ops.mean(ops.reshape(x, (ops.shape(x)[0], -1)), 1), logits)
 
     if gan.penalty is not None and penalty_scale:
-        loss += penalty_scale * gan.penalty(critic, real, fake, batch.seed_generator)
-    real_score, fake_score = (_over_outputs(ops.mean, x) for x in (real_logits, fake_logits))
-    return loss, {"discriminator_loss": loss, "real_score": real_score, "fake_score": fake_score}
+        points = real.samples, ops.stop_gradient(fake.samples)
+        loss += penalty_scale * gan.penalty(critic, *points, batch.seed_generator)
+    logs = {"discriminator_loss": loss}
+    logs["real_score"], logs["fake_score"] = (
+        _over_outputs(ops.mean, scored.logits) for scored in (real, fake)
+    )
+    if gan.matcher is not None:
+        logs["real_matching_loss"] = _matching_loss(gan, batch, real)
+        loss += logs["real_matching_loss"] + sum_losses(gan.matcher.losses)
+    return loss, logs
 
 
-def generator_loss(gan: "BaseGAN", batch: Batch, latents: Tensor) -> tuple[Tensor, Logs]:
-    fake, logs = _generate(gan, batch, latents), {}
-    if gan.feature_matching is not None:  # without augmentation, since the pairs must line up
-        fake_pair, real_pair = [fake, batch.conditions], [batch.real, batch.conditions]
-        logits, logs["feature_loss"] = gan.feature_matching(fake_pair, real_pair, batch.training)
-    if gan.feature_matching is None or gan.augmentation is not None:
-        logits = _discriminate(gan, _augment(gan, batch, fake), batch.conditions, batch.training)
-    objective = gan.loss.during(ops.cast(gan.step, "int32"))
-    if objective.is_relativistic:
-        real = _augment(gan, batch, batch.real)
-        score_real = partial(_discriminate, gan, real, batch.conditions, batch.training)
-        real_logits = backend.without_gradients(score_real)
-        loss = _over_outputs(objective.relativistic_generator, real_logits, logits)
+def generator_loss(
+    gan: "BaseGAN", batch: Batch, generated: Tensor, real: Scored | None, fake: Scored
+) -> tuple[Tensor, Logs]:
+    objective, logs = _objective(gan), {}
+    if real is not None and objective.is_relativistic:
+        loss = _over_outputs(objective.relativistic_generator, real.logits, fake.logits)
     else:
-        loss = _over_outputs(objective.generator, logits)
-    loss += gan.feature_weight * logs.get("feature_loss", 0)
+        loss = _over_outputs(objective.generator, fake.logits)
+    if gan.feature_network is not None:
+        pair = [real, fake]
+        if gan.augmentation is not None:  # which would keep the two from lining up
+            plain = batch.real, generated
+            pair = [_discriminate(gan, x, batch.conditions, batch.training) for x in plain]
+        logs["feature_loss"] = feature_matching_loss(*(x.activations for x in pair if x))
+        loss += gan.feature_weight * logs["feature_loss"]
     if gan.reconstruction_loss is not None:
-        logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(batch.real, fake))
+        logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(batch.real, generated))
         loss += gan.reconstruction_weight * logs["reconstruction_loss"]
+    if gan.matcher is not None:
+        logs["matching_loss"] = _matching_loss(gan, batch, fake)
+        loss += gan.matching_weight * logs["matching_loss"]
     loss += sum_losses(gan.generator.losses)
     return loss, {"generator_loss": loss, **logs}
 
 
-def _draw_latents(gan: "BaseGAN", batch: Batch) -> Tensor:
-    if gan.latent_dim is None:
-        return None
-    return draw_normal((ops.shape(batch.real)[0], gan.latent_dim), batch.seed_generator)
+def _objective(gan: "BaseGAN") -> GANLoss:
+    return gan.loss.during(ops.cast(gan.step, "int32"))
 
 
-def _generate(gan: "BaseGAN", batch: Batch, latents: Tensor) -> Tensor:
+def _matching_loss(gan: "BaseGAN", batch: Batch, scored: Scored) -> Tensor:
+    assert gan.matcher is not None
+    inputs = [scored.samples, batch.conditions]
+    return contrastive_loss(*gan.matcher(inputs, training=batch.training))
+
+
+def _generate(gan: "BaseGAN", batch: Batch) -> Tensor:
+    shape = ops.shape(batch.real)[0], gan.latent_dim
+    latents = None if gan.latent_dim is None else draw_normal(shape, batch.seed_generator)
     inputs = join(latents, batch.conditions)
     return ops.cast(gan.generator(inputs, training=batch.training), "float32")
 
 
-def _discriminate(
-    gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool
-) -> list[Tensor]:
-    """Return the logits of each of the discriminator's outputs."""
-    outputs = gan.discriminator(join(samples, conditions), training=training)
-    return [ops.cast(logits, "float32") for logits in keras.tree.flatten(outputs)]
+def _score(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Scored:
+    if gan.augmentation is not None:
+        samples = ops.cast(gan.augmentation(samples, training=batch.training), "float32")
+    return _discriminate(gan, pack(samples, gan.packing), batch.conditions, batch.training)
+
+
+def _discriminate(gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool) -> Scored:
+    inputs = join(samples, conditions)
+    if gan.feature_network is None:
+        outputs = gan.discriminator(inputs, training=training), []
+    else:
+        outputs = gan.feature_network(inputs, training)
+    logits, activations = ([ops.cast(x, "float32") for x in tree.flatten(own)] for own in outputs)
+    return Scored(samples, logits, activations, _added_loss(gan.discriminator))
 
 
 def _over_outputs(function: Callable[..., Tensor], *logits: list[Tensor]) -> Tensor:
     """Average a function over the outputs, which weigh the same whatever their sizes."""
     first, *others = map(function, *logits)
     return sum(others, first) / (1 + len(others)) if others else first
-
-
-def _augment(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Tensor:
-    if gan.augmentation is not None:
-        samples = ops.cast(gan.augmentation(samples, training=batch.training), "float32")
-    return pack(samples, gan.packing)
 
 
 def pack(samples: Tensor, count: int) -> Tensor:
@@ -180,50 +239,27 @@ def pack(samples: Tensor, count: int) -> Tensor:
     return ops.concatenate([roll_rows(samples, shift) for shift in range(count)], axis=-1)
 
 
-def _added_losses(network: keras.Layer) -> tuple[Tensor, Tensor]:
-    """Return what `add_loss` asked for in a network's last call, and its regularization."""
+def _added_loss(network: keras.Layer) -> Tensor:
+    """Return what `add_loss` asked for in a network's last call."""
     losses = network.losses  # Keras lists those of the weights last
-    added = len(losses) - sum(w.regularizer is not None for w in network.trainable_weights)
-    return sum_losses(losses[:added]), sum_losses(losses[added:])
+    return sum_losses(losses[: len(losses) - _count_regularized(network)])
+
+
+def _regularization(network: keras.Layer) -> Tensor:
+    losses = network.losses
+    return sum_losses(losses[len(losses) - _count_regularized(network) :])
+
+
+def _count_regularized(network: keras.Layer) -> int:
+    return sum(weight.regularizer is not None for weight in network.trainable_weights)
 
 
 @contextmanager
 def _keeping_statistics(network: keras.Layer) -> Iterator[None]:
     """Undo the changes to a network's batch statistics while the other network is trained."""
-    statistics = network.non_trainable_weights
+    frozen = {id(w) for layer in sublayers(network) if not layer.trainable for w in layer.weights}
+    statistics = [weight for weight in network.non_trainable_weights if id(weight) not in frozen]
     before = [ops.copy(ops.convert_to_tensor(weight)) for weight in statistics]
     yield
     for weight, value in zip(statistics, before, strict=True):
         weight.assign(value)
-
-
-_ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
-
-
-class FeatureMatching:
-    """Compares a discriminator's activations on a sample and on its real pair, as in pix2pixHD."""
-
-    def __init__(self, discriminator: keras.Layer) -> None:
-        inner = discriminator.layers if hasattr(discriminator, "outputs") else []
-        features = [layer.output for layer in inner if isinstance(layer, _ACTIVATIONS)]
-        if not features:
-            raise InputError(
-                "`feature_weight` needs a discriminator made by `keras.Model(inputs, output)`, "
-                "with `ReLU`, `LeakyReLU` or `Activation` layers of its own to compare."
-            )
-        self._network = keras.Model(discriminator.input, [*features, *discriminator.outputs])
-        self._count = len(features)
-
-    def __call__(self, fake: Nest, real: Nest, training: bool) -> tuple[list[Tensor], Tensor]:
-        """Return the fakes' logits, and the mean over the layers of their relative L1 error."""
-        wanted = self._activations(real, training)[: self._count]
-        outputs = self._activations(fake, training)
-        found, logits = outputs[: self._count], outputs[self._count :]
-        errors = [
-            ops.mean(ops.abs(x - target)) / (batch_mean(ops.mean(ops.abs(target))) + 1e-6)
-            for x, target in zip(found, map(ops.stop_gradient, wanted), strict=True)
-        ]
-        return logits, sum(errors) / len(errors)
-
-    def _activations(self, inputs: Nest, training: bool) -> list[Tensor]:
-        return [ops.cast(x, "float32") for x in self._network(inputs, training=training)]
