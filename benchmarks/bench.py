@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "translator": translation_speed.training,
     "beam": translation_speed.beam_search,
     "map": som_speed.batch,
+    "exact": som_speed.exact_products,
     "online": som_speed.online,
     "multi-head": attention_speed.multi_head,
     "blocks": long_attention.blocks,

@@ -10,9 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-from harness import Figure, Setup, apart, attempt, compare, require
+from harness import Figure, Setup, apart, attempt, compare, in_turns, require
 
 SIDE, EPOCHS, REPEATS, MINISOM_STEPS = 20, 10, 3, 3000
 Trainer = Callable[[np.ndarray], tuple[np.ndarray, int]]
@@ -77,19 +78,35 @@ def errors(x: np.ndarray, codebook: np.ndarray) -> list[float]:
     return [float(np.linalg.norm(x - w[first], axis=1).mean()), float((gaps > 1).mean())]
 
 
-def run(images: str | None, trainer: str, *options: object) -> list[float]:
-    """Give the seconds, the rows a second, and the two errors."""
+def read(images: str | None) -> np.ndarray:
     if images is None:
         random = np.random.default_rng(0)
-        x = np.tanh(random.random((60_000, 8), "f4") @ random.standard_normal((8, 784), "f4"))
-    else:
-        pixels = np.frombuffer(gzip.decompress(Path(images).read_bytes()), "uint8", offset=16)
-        x = pixels.reshape(-1, 784) / np.float32(255)
-    train = globals()[trainer](*options)
+        return np.tanh(random.random((60_000, 8), "f4") @ random.standard_normal((8, 784), "f4"))
+    pixels = np.frombuffer(gzip.decompress(Path(images).read_bytes()), "uint8", offset=16)
+    return pixels.reshape(-1, 784) / np.float32(255)
+
+
+def run(images: str | None, trainer: str, *options: object) -> list[float]:
+    """Give the seconds, the rows a second, and the two errors."""
+    x, train = read(images), globals()[trainer](*options)
     began = time.perf_counter()
     codebook, rows = train(x)
     taken = time.perf_counter() - began
     return [taken, rows / taken, *errors(x, codebook)]
+
+
+def exact_and_plain_times(images: str | None) -> list[float]:
+    import keras
+
+    import keras_attn as ka
+
+    x, train = read(images), ours()
+
+    def with_plain_products() -> None:
+        with patch.object(ka.backend, "exact_einsum", keras.ops.einsum):
+            train(x)
+
+    return in_turns(partial(train, x), with_plain_products, budget=12)
 
 
 def peak_gigabytes() -> float:
@@ -113,6 +130,12 @@ def batch(setup: Setup) -> Iterator[Figure]:
         yield compare("the same, `subsample=False`, s", "fastersom", backend, whole[0], theirs[0])
         yield compare("batch map again, s", "torchsom", backend, found[0], of_torchsom[0])
         yield compare("its quantization error again", "torchsom", backend, found[2], of_torchsom[2])
+
+
+def exact_products(setup: Setup) -> Iterator[Figure]:
+    for backend in setup.backends:
+        times = apart(backend, exact_and_plain_times, _images(setup))
+        yield compare("batch map, exact products, s", "itself with plain ones", backend, *times)
 
 
 def online(setup: Setup) -> Iterator[Figure]:
