@@ -32,7 +32,7 @@ def step_times(data: str, names: list[str], budget: float) -> dict[str, float]:
     from keras_attn_recipes import _onednn, command  # noqa: F401
     from keras_attn_recipes._runner.recipe import Recipe
 
-    found = {}
+    found: dict[str, float] = {}
 
     def time_steps(recipe: Recipe, batches: Any, *_: Any, **__: Any) -> None:
         batch = batches[0] if isinstance(batches[0], tuple) else (batches[0],)

@@ -128,6 +128,8 @@ class Pix2Pix(GeneratingRecipe):
         names = [file.relative_to(path if path.is_dir() else path.parent) for file in files]
         stems = Counter(name.with_suffix("") for name in names)
         names = [x.with_suffix("") if stems[x.with_suffix("")] == 1 else x for x in names]
+        self.schema.peak(files)
+        self.model.schema = self.schema  # by which `translate_image` reads images of floats
         readable = ka.data.store_images(files, (1, 1, 1), on_unreadable=self.skip_photo).origins
         return {files[row]: names[row] for row in readable}
 
@@ -176,7 +178,8 @@ class Pix2Pix(GeneratingRecipe):
         return {"mean_absolute_error": float(np.abs(fake - real).mean()), **distances}
 
     def predict(self, inputs: dict[Path, Path]) -> None:
-        shape, results = (*self.model.sample_shape[:2], 3), []
+        shape = (*self.model.sample_shape[:2], 3)
+        results: list[np.ndarray] = []
         for file, name in inputs.items():
             result = self.model.translate_image(file, self.options.seed)
             self.write_images([result], [name])

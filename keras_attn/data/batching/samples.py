@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from keras_attn.data.io.image_store import Images
 from keras_attn.data.preprocessing.image_tiles import resize
 from keras_attn.errors import InputError, check_positive, check_rate
-from keras_attn.image_tasks import ImageTask
 
 
 class SampleBatches(keras.utils.PyDataset):
@@ -27,7 +26,7 @@ class SampleBatches(keras.utils.PyDataset):
             it.
         mirror: Flip half of the images left to right.
         jitter: Stretch each image by up to this fraction and crop it at random.
-        task: Makes the conditions from each batch of images, in place of `conditions`.
+        task: One of `image_tasks`, which makes each batch's conditions from its images.
         seed: With `epoch`, it fixes the shuffling and the augmentation.
 
     Attributes:
@@ -48,7 +47,7 @@ class SampleBatches(keras.utils.PyDataset):
         least_batches: int = 1,
         mirror: bool = False,
         jitter: float = 0.0,
-        task: ImageTask | None = None,
+        task: Any = None,
         seed: int = 0,
     ) -> None:
         super().__init__()

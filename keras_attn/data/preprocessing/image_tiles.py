@@ -48,7 +48,7 @@ class Tiler(NamedTuple):
             if sums is None:
                 sums = np.zeros((*image.shape[:2], results.shape[-1]), "float32")
             for place, result in zip(batch, results, strict=True):
-                sums[place] += fade * resize(result, tile)
+                sums[place] += fade * resize(result, tile.tolist())
                 weights[place] += fade
         return (sums / weights)[: size[0], : size[1]]
 

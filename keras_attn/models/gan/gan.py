@@ -191,8 +191,9 @@ class CGAN(BaseGAN):
             raise InputError("`matching_weight` must be 0 or more, and needs a `matcher`.")
         self.mismatch_weight, self.matching_weight = mismatch_weight, matching_weight
         self.matcher = None if matcher is None else registry.get("layer", matcher)
-        is_saved = type(image_task) is dict
-        self.image_task = registry.restore("image_task", image_task) if is_saved else image_task
+        if isinstance(image_task, dict):  # from a saved file
+            image_task = registry.restore("image task", image_task)
+        self.image_task = image_task
         self._sampler = ConditionalSampler(
             self._sampler, self._build_networks, tokenizer, classes, unit_images
         )
@@ -245,9 +246,8 @@ class CGAN(BaseGAN):
         shapes = getattr(self, "condition_shape", ()), getattr(self, "sample_shape", ())
         if {*map(len, shapes)} != {3}:
             raise InputError("`translate_image` needs a model from images to images.")
-        latent = self.latent_dim and self.sample_latents(
-            1, seed
-        )  # one for all, or tiles would clash
+        # All tiles get the same latent, or their styles would clash.
+        latent = None if self.latent_dim is None else self.sample_latents(1, seed)
 
         def generate(tiles: np.ndarray) -> np.ndarray:
             latents = None if latent is None else latent.repeat(len(tiles), axis=0)

@@ -18,7 +18,7 @@ from keras import ops, tree
 from keras_attn import backend
 from keras_attn._core.batch import roll_rows, run_if
 from keras_attn._core.random import draw_normal
-from keras_attn._core.types import Logs, Tensor
+from keras_attn._core.types import Logs, Nest, Tensor
 from keras_attn.backend.keras_internals import sublayers
 from keras_attn.gan_losses import GANLoss
 from keras_attn.models.gan.matching import contrastive_loss, feature_matching_loss
@@ -218,6 +218,7 @@ def _score(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Scored:
 
 def _discriminate(gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool) -> Scored:
     inputs = join(samples, conditions)
+    outputs: tuple[Nest, Nest]
     if gan.feature_network is None:
         outputs = gan.discriminator(inputs, training=training), []
     else:
