@@ -29,7 +29,7 @@ FLAGS = {
     "gan": f"--data digits {FEW}",
     "cgan": f"--data digits {FEW}",
     "vae": f"--data digits {FEW}",
-    "pix2pix": f"--data pairs {FEW}",
+    "pix2pix": f"--data pairs {FEW} --discriminator plain --features none",
     "text-to-image": f"--data digits {FEW}",
     "glimpse": "--data digits --task cluttered",
     "caption": "--data captions.csv --backbone backbone.keras --cache cache",
