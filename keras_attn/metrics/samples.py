@@ -129,8 +129,9 @@ def precision_recall(
         radii = np.concatenate([np.partition(d, k)[:, k] for d in _distances(members, members)])
         inside, is_held = [], np.zeros(len(members), bool)
         for distances in _distances(points, members):
-            inside.append((distances <= radii).any(axis=1))
-            is_held |= (distances <= radii).any(axis=0)
+            is_within = distances <= radii
+            inside.append(is_within.any(axis=1))
+            is_held |= is_within.any(axis=0)
         return float(np.concatenate(inside).mean()), float(is_held.mean())
 
     (precision, real_balls), (recall, fake_balls) = balls(x, y), balls(y, x)

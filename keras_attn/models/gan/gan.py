@@ -48,7 +48,7 @@ class GAN(BaseGAN):
         seed: For the noise of training.
         packing: The discriminator sees this many samples at once, joined along their last axis,
             so that it notices a lack of variety (PacGAN; Lin et al. 2018).
-        **kwargs: `simultaneous=True` takes both gradients from one pass, in nearly half the time.
+        **kwargs: `simultaneous=True` takes both gradients from one pass, and then updates both.
             `average_decay=0.999` makes `generate` use a moving average of the generator's weights.
             `augmentation=` is a differentiable layer for all that the discriminator sees.
             `table_encoder=`, a `TableEncoder`, lets `fit` take a DataFrame of any types.

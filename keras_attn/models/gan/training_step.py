@@ -86,7 +86,7 @@ def _update_in_turn(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
 
 
 def _update_together(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
-    """Take both gradients from one pass through each network, which nearly halves the work."""
+    """Take both gradients from one pass through each network, where turns need two."""
 
     def scaled_losses() -> tuple[list[Tensor], list[Logs]]:
         found = _both_losses(gan, batch, penalty_scale)
