@@ -24,7 +24,7 @@ from harness import apart
 from recipe_speed import FLAGS, write_files
 
 PRECISIONS = ("float32", "mixed_bfloat16")
-SHORTER = {"memory": "--steps 3 --length 4", "pix2pix": "--limit 6"}
+SHORTER = {"memory": "--steps 3 --length 4", "pix2pix": "--limit 6", "forecast": "--steps 3"}
 
 
 class Trained(BaseException):

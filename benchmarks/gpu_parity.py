@@ -29,6 +29,10 @@ RUNS = {
     "classify": ("--data DATA/trec/train_5500.label --limit 800", "--input texts.txt"),
     "tag": ("--data DATA/ud_english/en_ewt-ud-dev.conllu.gz --limit 800", "--input texts.txt"),
     "memory": ("--steps 20", ""),
+    "forecast": (
+        "--data DATA/series/pollution.csv --horizon 24 --target pm2.5 --steps 20",
+        "--input DATA/series/pollution.csv",
+    ),
     "som": (f"--data {_WINE}", "--input DATA/tables/wine.csv"),
     # Of a table, since the random shifts of the encoder for images keep XLA off on a GPU too.
     "som --autoencoder": (f"--data {_WINE}", f"--test {_WINE}"),

@@ -25,6 +25,7 @@ FLAGS = {
     "classify": "--data classes.txt",
     "tag": "--data tags.tsv",
     "memory": "--steps 30",
+    "forecast": "--steps 30",
     "som": "--data table.csv --shape 20x20",
     "gan": f"--data digits {FEW}",
     "cgan": f"--data digits {FEW}",

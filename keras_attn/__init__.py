@@ -45,6 +45,7 @@ from keras_attn.layers.text.crf import CRF
 from keras_attn.layers.transformer.stacks import TransformerDecoder, TransformerEncoder
 from keras_attn.layers.vision.augmentation import DiffAugment
 from keras_attn.layers.vision.glimpse import GlimpseNetwork, GlimpseSensor
+from keras_attn.models.forecasting.forecaster import Forecaster
 from keras_attn.models.gan import GAN
 from keras_attn.models.gan.gan import CGAN
 from keras_attn.models.gan.tabular import TabularGAN
@@ -84,6 +85,7 @@ __all__ = [
     "DiffAugment",
     "Embedder",
     "Entity",
+    "Forecaster",
     "GatedAttention",
     "GlimpseNetwork",
     "GlimpseSensor",

@@ -8,6 +8,7 @@ from keras import ops
 from keras_attn._core.plugin import Part
 from keras_attn._core.sliced_concat import concat_in_slices
 from keras_attn._core.types import Config, Shape, Tensor
+from keras_attn._core.vectors import unit_length
 from keras_attn.errors import InputError, check_positive
 from keras_attn.registry import contract, register
 
@@ -128,17 +129,13 @@ class Cosine(Dot):
         self.scale = scale
 
     def project_keys(self, key: Tensor) -> Tensor:
-        return _unit_length(key)
+        return unit_length(key)
 
     def call(self, query: Tensor, key: Tensor) -> Tensor:
-        return _inner_products(self.scale * _unit_length(query), key)
+        return _inner_products(self.scale * unit_length(query), key)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "scale": self.scale}
-
-
-def _unit_length(x: Tensor) -> Tensor:
-    return x * ops.rsqrt(ops.maximum(ops.sum(x * x, axis=-1, keepdims=True), 1e-12))
 
 
 @register("score", "general")

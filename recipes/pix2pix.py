@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from keras_attn_recipes import _onednn  # noqa: F401
 from keras_attn_recipes._runner import flags, say
@@ -77,8 +77,9 @@ class Options(GANOptions):
 class Pix2Pix(GeneratingRecipe):
     name, model_class, outputs = "pix2pix", ka.CGAN, (*GeneratingRecipe.outputs, "inputs.png")
     inference_size, most_held_out = 16, 100
-    projected_defaults = GeneratingRecipe.projected_defaults | {"batch_size": 2, "epochs": 10}
+    projected_defaults: ClassVar[Config] = {"loss": "hinge", "epochs": 10, "average_decay": 0.99}
     projected_defaults |= {"l1_weight": 5.0, "feature_weight": 2.0}
+    projection: ClassVar[Config] = {}
     options: Options
 
     @property

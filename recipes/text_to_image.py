@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from keras_attn_recipes import _onednn  # noqa: F401
-from keras_attn_recipes._runner import flags, say
+from keras_attn_recipes._runner import flags, say, schedule
 from keras_attn_recipes._runner.generating import GeneratingRecipe
 from keras_attn_recipes._runner.generating_options import LatentGANOptions
 from keras_attn_recipes._runner.splits import rows_in_memory
 
+import keras
 import numpy as np
 
 import keras_attn as ka
 from keras_attn.data.readers.captions import Captioned
 from keras_attn.errors import InputError, check_positive, check_rate
+
+_MATCHER_STEPS, _MATCHER_BATCH, _MATCHER_RATE = 800, 64, 0.004
 
 
 @dataclass(frozen=True)
@@ -130,9 +133,27 @@ class TextToImage(GeneratingRecipe):
     def train(self, training: Captioned, validation: Captioned | None) -> None:
         ids = self.model.encode_conditions(training.captions)[:, : self.options.max_length]
         batches = self.make_batches(training.images, ids, owners=training.owners)
+        if self.model.matcher is not None and not (self.options.init or self.folder.resumed):
+            self.pretrain_matcher(training, ids, len(batches))
         self.compile_gan(batches, penalty_weight=0.05)
         held = validation and in_memory(validation, self.options.seed)
         self.fit_samples(batches, held, first_captions(validation or training)[:8])
+
+    def pretrain_matcher(self, training: Captioned, ids: np.ndarray, epoch_steps: int) -> None:
+        steps, options = min(_MATCHER_STEPS, 2 * epoch_steps), self.options.pick("mirror", "seed")
+        say(f"matching images with their captions, for {steps:,} batches")
+        batches = ka.data.SampleBatches(
+            training.images,
+            ids,
+            _MATCHER_BATCH,
+            owners=training.owners,
+            least_batches=steps,
+            **options,
+        )
+        optimizer = keras.optimizers.Adam(schedule(_MATCHER_RATE, steps, warmup=0.05))
+        self.model.fit_matcher(
+            batches, optimizer=optimizer, steps_per_epoch=steps, shuffle=False, verbose=0
+        )
 
     def evaluate(self, data: Captioned) -> dict[str, Any]:
         captions, images = in_memory(data, self.options.seed)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 
+import keras_attn as ka
 from tiny_runs import write_files
 
 _TEXT = "--epochs 1 --units 8"
@@ -18,6 +19,7 @@ SMALL = {
     "tag": _TEXT,
     "language-model": f"{_TEXT} --limit 20",
     "memory": f"{_TEXT} --length 2 --steps 1 --batch-size 2",
+    "forecast": f"{_TEXT} --steps 1",
     "som": "--epochs 1 --shape 2x2",
     "glimpse": f"{_TEXT} --glimpses 2",
     "caption": f"{_TEXT} --backbone backbone.keras --cache cache",
@@ -78,6 +80,9 @@ def write_manual_files():
         for name in names.split():
             Path(name).write_text(text)
 
+    sales = ka.data.generate_sales(150)
+    sales[:136].to_csv("sales.csv", index=False)
+    sales[136:].to_csv("planned.csv", index=False)
     np.save("reviews.npy", np.random.default_rng(0).random((len(texts), 3)))
     Path("mnist").mkdir()
     pixels = np.random.default_rng(0).bytes(20 * 28 * 28)

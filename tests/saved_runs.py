@@ -176,6 +176,15 @@ def save_stepping(file):
     save_outputs(model, file.with_suffix(".npz"))
 
 
+def save_roll_out(file):
+    keras.utils.set_random_seed(0)
+    decoder, past = ka.AttentionDecoder(keras.layers.GRUCell(4), "luong"), keras.Input((3, 2))
+    _, state = decoder(past[:, :-1], past, return_state=True)
+    model = keras.Model(past, decoder.roll_out(past[:, -1], past, 2, keras.layers.Dense(2), state))
+    model.save(file)
+    save_outputs(model, file.with_suffix(".npz"))
+
+
 def save_image_task(task, file):
     keras.utils.set_random_seed(0)
     images = np.random.default_rng(0).random((4, 8, 8, 3), "float32")
@@ -200,6 +209,7 @@ if __name__ == "__main__":
         "penalized-gan.keras": save_penalized_gan,
         "perplexity.keras": save_perplexity,
         "stepping.keras": save_stepping,
+        "roll-out.keras": save_roll_out,
         "mixed-table.keras": save_mixed_table,
     }
     for task in (ka.image_tasks.Colorize(), ka.image_tasks.Inpaint(), ka.image_tasks.Upscale(3)):

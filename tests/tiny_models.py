@@ -16,6 +16,7 @@ WORDS = ka.Tokenizer.from_texts(TEXTS)
 IMAGES = np.random.default_rng(0).random((16, 8, 8, 2), "float32")
 ROWS, CLASSES = IMAGES[:, 0, :, 0], np.arange(16) % 2
 FRAME = pd.DataFrame({"size": ROWS[:, 0], "kind": [*"abcd"] * 4})
+SERIES = ka.data.generate_sales(21).assign(rain=lambda x: x["rain"].mask(x.index == 4))
 CONDITION = networks.Classes(2)
 
 LAYER_ARGUMENTS = {
@@ -102,6 +103,11 @@ CASES = {
         lambda: ka.RecurrentAttentionModel(2, 2, 3, units=8, expected_reward=True),
         lambda model: (IMAGES, CLASSES),
         lambda model: model.glimpse_path(IMAGES),
+    ),
+    "forecaster": Case(
+        lambda: ka.Forecaster.from_frame(SERIES, 3, known="promotion", context=6, units=4),
+        lambda model: model.batches(SERIES, 16, shuffle=False)[0],
+        lambda model: model.forecast(SERIES[:-3], SERIES[-3:]).iloc[:, 1:].to_numpy(),
     ),
     "gan": Case(
         lambda: ka.GAN(*images(), 4, average_decay=0.9, augmentation=ka.DiffAugment()),

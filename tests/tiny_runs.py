@@ -17,6 +17,7 @@ RUNS = {
     "tag": f"tag --data tags.tsv {_TEXT} --character-units 4",
     "language-model": f"language-model --data a.txt {_TEXT} --tokens subword --min-count 1",
     "memory": "memory --length 2 --units 8 --memory-shape 4 3 --steps 2 --batch-size 2",
+    "forecast": "forecast --data table.csv --horizon 2 --units 4 --steps 2 --batch-size 4",
     "som": "som --data table.csv --shape 2x2",
     "online som": "som --data table.csv --shape 2x2 --algorithm online --batch-size 8",
     "deep som": "som --data pets --shape 2x2 --autoencoder --units 2 --batch-size 4",

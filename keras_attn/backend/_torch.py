@@ -4,6 +4,7 @@ from contextlib import contextmanager, nullcontext
 import keras
 import torch
 from keras import tree
+from keras.src.backend.torch import nn as keras_nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
@@ -67,7 +68,8 @@ def differentiate_each(
     groups: Sequence[Variables],
     state: Variables = (),
 ) -> tuple[Nest, list[list[Tensor]]]:
-    losses, extras = function()
+    with _images_in_place():
+        losses, extras = function()
 
     def gradients(index: int) -> list[Tensor]:
         if not (sources := [variable.value for variable in groups[index]]):
@@ -86,8 +88,27 @@ def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def without_gradients(function: Callable[[], Tensor]) -> Tensor:
-    with torch.no_grad():
+    with torch.no_grad(), _images_in_place():
         return function()
+
+
+@contextmanager
+def _images_in_place() -> Iterator[None]:
+    """Give convolutions a view of each image, since their kernels read channels last anyway.
+
+    Keras copies every image to channels first and back, for the sake of exporting.
+    """
+    usual = keras_nn._transpose_spatial_inputs
+    keras_nn._transpose_spatial_inputs = _channels_first_view
+    try:
+        yield
+    finally:
+        if usual is not _channels_first_view:  # or another thread is about to put Keras' back
+            keras_nn._transpose_spatial_inputs = usual
+
+
+def _channels_first_view(x: Tensor) -> Tensor:
+    return x.movedim(-1, 1) if x.ndim == 4 else x.movedim(-1, 1).contiguous()
 
 
 def apply_gradients(

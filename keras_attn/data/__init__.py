@@ -21,8 +21,11 @@ from keras_attn.data.readers.schema import Schema
 from keras_attn.data.readers.table import Table
 from keras_attn.data.readers.tagged import read_tagged
 from keras_attn.data.readers.vectors import read_vectors
+from keras_attn.data.series.encoder import SeriesEncoder
+from keras_attn.data.series.timeline import split_by_time
 from keras_attn.data.synthetic.clusters import generate_clusters
 from keras_attn.data.synthetic.memory_tasks import EpisodeBatches, Episodes, generate_episodes
+from keras_attn.data.synthetic.series import generate_sales
 from keras_attn.data.synthetic.texts import generate_arithmetic, generate_dates, generate_reviews
 
 __all__ = [
@@ -38,6 +41,7 @@ __all__ = [
     "SampleBatches",
     "SceneBatches",
     "Schema",
+    "SeriesEncoder",
     "StoredImages",
     "Table",
     "TableEncoder",
@@ -51,6 +55,7 @@ __all__ = [
     "generate_dates",
     "generate_episodes",
     "generate_reviews",
+    "generate_sales",
     "hold_out",
     "pad",
     "read_captioned",
@@ -68,5 +73,6 @@ __all__ = [
     "read_tagged",
     "read_vectors",
     "scatter",
+    "split_by_time",
     "store_images",
 ]

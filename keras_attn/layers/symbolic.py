@@ -13,6 +13,11 @@ def is_symbolic(*nests: Nest) -> bool:
     return any(isinstance(x, keras.KerasTensor) for x in tree.flatten(nests))
 
 
+def as_shared(layer: keras.Layer) -> Config:
+    """Keras loses the mark of a shared layer on its first, nested use, and would load copies."""
+    return {**keras.saving.serialize_keras_object(layer), "shared_object_id": id(layer)}
+
+
 @keras.saving.register_keras_serializable("keras_attn")
 class MethodCall(keras.Layer):
     """Wraps one call of a layer's method for a functional model, whose nodes must be layers.
@@ -46,7 +51,4 @@ class MethodCall(keras.Layer):
         return None
 
     def get_config(self) -> Config:
-        # Keras loses the mark of a shared layer on its first, nested use, and would load copies.
-        saved = keras.saving.serialize_keras_object(self.layer)
-        layer = {**saved, "shared_object_id": id(self.layer)}
-        return {**super().get_config(), "layer": layer, "method": self.method}
+        return {**super().get_config(), "layer": as_shared(self.layer), "method": self.method}

@@ -18,7 +18,6 @@ from keras_attn.networks.generative import EMBEDDING, latent_inputs
 
 BACKBONE = "hf://timm/resnet18.a1_in1k"
 _ATTENDED_SIDE = _MATCHED_SIDE = 16
-_LEAST_SIDE = 64  # at which a backbone that halves five times still has a map at the end
 
 
 def fastgan_generator(
@@ -90,6 +89,8 @@ def projected_discriminator(
     condition: Condition | None = None,
     *,
     filters: int = 32,
+    least_size: int = 64,
+    separate_stages: bool = False,
 ) -> keras.Model:
     """Add a discriminator of a frozen network's features to one of pixels (Sauer et al. 2021).
 
@@ -103,20 +104,25 @@ def projected_discriminator(
             images to a feature map, or to a list of them. It is frozen.
         condition: If given, the features are scored together with the second input.
         filters: Half the channels of the first stage's convolutions.
+        least_size: Smaller images are enlarged to this for a preset, which recognizes little in
+            them otherwise. At twice their size, its first stage is left to the pixels' network.
+        separate_stages: Give each stage an output, so that the pixels weigh as much as one stage
+            and not as much as all.
 
     Returns:
-        A model with the same inputs and two outputs, which weigh the same in a GAN's loss: the
-            logits of the features, and those of the pixels.
+        A model with the same inputs, whose outputs weigh the same in a GAN's loss: the logits of
+            the features, and then those of the pixels.
 
     Raises:
         InputError: If the preset cannot be loaded, or the images have neither 1 nor 3 channels.
     """
-    check_positive(filters=filters)
-    x, *given = pixel_discriminator.inputs
+    check_positive(filters=filters, least_size=least_size)
+    (x, *given), skipped = pixel_discriminator.inputs, 0
     if isinstance(backbone, str):
         if x.shape[-1] not in (1, 3):
             raise InputError(f"{backbone} takes images of 1 or 3 channels, not {x.shape[-1]}.")
-        backbone = pretrained_stages(backbone, max(_LEAST_SIDE, *x.shape[1:3]))
+        backbone = pretrained_stages(backbone, max(least_size, *x.shape[1:3]))
+        skipped = least_size >= 2 * max(x.shape[1:3]) and len(backbone.outputs) > 1
         if x.shape[1:3] != backbone.input_shape[1:3]:
             x = layers.Resizing(*backbone.input_shape[1:3])(x)
         x = layers.Concatenate()([x] * 3) if x.shape[-1] == 1 else x
@@ -129,9 +135,11 @@ def projected_discriminator(
     logits = [
         _score_stage(features, 2 * filters * min(2**index, 2), embedded)
         for index, features in enumerate(keras.tree.flatten(backbone(x)))
+        if index >= skipped
     ]
-    joined = layers.Concatenate()(logits) if len(logits) > 1 else logits[0]
-    outputs = [joined, *pixel_discriminator.outputs]
+    if len(logits) > 1 and not separate_stages:
+        logits = [layers.Concatenate()(logits)]
+    outputs = [*logits, *pixel_discriminator.outputs]
     return keras.Model(pixel_discriminator.input, outputs, name="discriminator")
 
 

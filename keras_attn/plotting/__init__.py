@@ -4,6 +4,7 @@ Given `ax` or `axes`, a function draws there, in the style of that figure, which
 """
 
 from keras_attn.plotting.curves import learning_curves
+from keras_attn.plotting.forecasts import errors_by_horizon, forecast, forecast_weights
 from keras_attn.plotting.gaze import glimpse_paths, word_attention
 from keras_attn.plotting.heat_maps import heat_map, memory_heads
 from keras_attn.plotting.map_images import nearest_images, prototype_images
@@ -28,7 +29,10 @@ __all__ = [
     "column_distributions",
     "component_planes",
     "entity_page",
+    "errors_by_horizon",
     "explorer",
+    "forecast",
+    "forecast_weights",
     "glimpse_paths",
     "heat_map",
     "hit_map",

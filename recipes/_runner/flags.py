@@ -19,6 +19,7 @@ PATHS = (
     "validation",
     "test",
     "input",
+    "future",
     "score_pairs",
     "images",
     "model",
@@ -51,7 +52,7 @@ ANSWERS = {"auto": None, "yes": True, "no": False}
 DECIMALS = {"auto": None, "point": ".", "comma": ","}
 # Where a flag and its values have other names than the library's argument.
 _ARGUMENTS = {"num_layers": "layers", "num_heads": "heads", "column": "label", "folder": "out"}
-_ARGUMENTS |= {"types": "type", "text": "columns"}
+_ARGUMENTS |= {"types": "type", "text": "columns", "targets": "target"}
 _VALUES = {"True": "yes", "False": "no", '"."': "point", '","': "comma"}
 _VALUES |= {'"multi"': "multi", '"regression"': "regression"}
 

@@ -45,11 +45,10 @@ class EpochGrids(ka.callbacks.SampleGrid):
 class GeneratingRecipe(Recipe):
     options: Any
     outputs, inference_size, keeps_objective = _OUTPUTS, 256, True
-    projected_defaults: ClassVar[Config] = {
-        "loss": "hinge",
-        "batch_size": 16,
-        "average_decay": 0.99,
-    }
+    projected_defaults: ClassVar[Config] = {"loss": "hinge", "batch_size": 8, "learning_rate": 7e-4}
+    projected_defaults |= {"epochs": 8}
+    # From noise, objects take shape only if the backbone can recognize them and has its say.
+    projection: ClassVar[Config] = {"least_size": 128, "separate_stages": True}
 
     def held_count(self, distinct: int) -> int:
         return 0
@@ -95,7 +94,7 @@ class GeneratingRecipe(Recipe):
             backbone = program.load_model(Path(backbone), keras.Model)
         try:
             found = ka.networks.projected_discriminator(
-                plain, backbone, condition, filters=options.filters
+                plain, backbone, condition, filters=options.filters, **self.projection
             )
         except InputError as error:
             if is_asked:

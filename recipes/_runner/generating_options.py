@@ -134,7 +134,7 @@ class LatentGANOptions(GANOptions):
             raise InputError(f"--attention {self.attention} is for text-to-image.")
         return ka.networks.fastgan_generator(
             *sizes,
-            filters=self.filters,
+            filters=2 * self.filters,  # which costs little beside a backbone
             self_attention=self.attention in ("self", "both"),
             word_attention=has_words,
         )

@@ -28,6 +28,7 @@ _FREE |= {
     "tensorboard",
     "probabilities",
     "count",
+    "future",
     "where",
     "truncation",
     "features",

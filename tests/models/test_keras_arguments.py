@@ -22,7 +22,7 @@ REFUSED = {
     ],
     "metrics": [(GANS, "no targets"), (MAPS | {"deep_som"}, "no targets")],
     "class_weight": [
-        (WRITERS | {"deep_som"}, "does not predict classes"),
+        (WRITERS | {"deep_som", "forecaster"}, "does not predict classes"),
         (GANS | VAES, "repeat them"),
         (MAPS, "learns without classes"),
     ],
@@ -51,6 +51,7 @@ def rows_of(name):
 
 def loss(name):
     given = "mae" if name in VAES | {"deep_som"} else "categorical_hinge"
+    given = "mse" if name == "forecaster" else given
     found = first_loss(name, lambda model: model.compile(loss=given))
     assert np.isfinite(found) and abs(found - first_loss(name)) > 1e-3
 

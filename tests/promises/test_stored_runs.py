@@ -112,9 +112,10 @@ def test_a_model_keeps_its_perplexity():
     close(model.evaluate(ids, ids, verbose=0, return_dict=True)["perplexity"], expected)
 
 
-def test_a_functional_model_keeps_its_one_decoder():
-    model = keras.saving.load_model(STORED / "stepping.keras")
-    saved_runs.check_outputs(model, STORED / "stepping.npz")
+@pytest.mark.parametrize("name", ["stepping", "roll-out"])
+def test_a_functional_model_keeps_its_one_decoder(name):
+    model = keras.saving.load_model(STORED / f"{name}.keras")
+    saved_runs.check_outputs(model, STORED / f"{name}.npz")
 
 
 def test_a_map_keeps_its_encoder_and_its_schema():

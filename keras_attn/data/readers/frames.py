@@ -45,7 +45,10 @@ def read_frame(
         InputError: If the file cannot be read or is empty, a row has the wrong number of cells, or
             the decimal mark cannot be inferred.
     """
-    table = open_table(path, header, encoding, decimal=decimal, keep_empty=True)
+    return as_frame(open_table(path, header, encoding, decimal=decimal, keep_empty=True))
+
+
+def as_frame(table: Table) -> pd.DataFrame:
     columns = map_columns(table, partial(_values, table), range(table.width))
     frame = pd.DataFrame({index: x.array for index, x in enumerate(columns)}, copy=False)
     frame = frame.set_axis(table.columns, axis=1)

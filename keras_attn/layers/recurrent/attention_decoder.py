@@ -18,6 +18,7 @@ from keras_attn.layers.attention.inspection import is_recording, record, recordi
 from keras_attn.layers.attention.masks import carried_mask, combine_masks, masked_fill
 from keras_attn.layers.recurrent import cells
 from keras_attn.layers.recurrent.cells import Advance
+from keras_attn.layers.recurrent.roll_out import RollOut, roll_out
 from keras_attn.layers.symbolic import MethodCall, is_symbolic
 
 
@@ -127,6 +128,7 @@ class AttentionDecoder(keras.Layer):
         memory_mask: Tensor = None,
         return_attention_scores: bool = False,
         return_probabilities: bool = False,
+        return_state: bool = False,
         training: bool | None = None,
     ) -> Tensor:
         """Decode a whole sequence, as in teacher forcing.
@@ -135,7 +137,7 @@ class AttentionDecoder(keras.Layer):
             inputs: The input of each step, (B, T, D).
             memory: The encoder's outputs, (B, Tv, Dv) or a grid (B, H, W, Dv).
             initial_state: The cell's first states, each (B, size). By default they are the cell's
-                own initial states, or zeros.
+                own initial states, or zeros. A whole `DecoderState` goes on where it left off.
             mask: True at real steps, (B, T). A masked step outputs zeros and keeps the state.
             inputs_mask: (B, T). It is combined with `mask`.
             memory_mask: True at the memory's real positions, (B, Tv) or (B, H, W). By default it is
@@ -144,11 +146,12 @@ class AttentionDecoder(keras.Layer):
                 (B, heads, T, Tv) from a multi-head layer.
             return_probabilities: Also return the distribution that the weights were sampled from,
                 in the same shape.
+            return_state: Also return the `DecoderState` after each row's last real step.
             training: Whether to sample and to apply dropout.
 
         Returns:
             The outputs, (B, T, output_width). If more is asked for, a tuple of the outputs, then
-                any weights, then any probabilities.
+                any weights, then any probabilities, then any state.
 
         Raises:
             InputError: If weights are asked of a decoder without attention, or a shape is wrong.
@@ -175,18 +178,18 @@ class AttentionDecoder(keras.Layer):
                 )
             else:
                 output, states = run_cell(step["inputs"], None, old.cell)
-                new, maps = old._replace(cell=states), ()
+                new, maps = old._replace(cell=states, position=old.position + 1), ()
             kept = new[:3] if mask is None else cells.select(step["mask"], new[:3], old[:3])
             return kept, ((output, *maps) if need_weights else (output,))
 
         with recording(None):
             with cells.dropout_masks(self.cell, batch, self._cell_input_width, training):
-                stacked = backend.scan(advance, state[:3], steps)[1]
+                last, stacked = backend.scan(advance, state[:3], steps)
             output = ops.swapaxes(stacked[0], 0, 1)
             maps = [ops.moveaxis(x, 0, x.ndim - memory.ndim + 1) for x in stacked[1:]]
             if self.attention is not None and not self._feeds_back:
                 real = ops.ones((batch, length), "int32") if mask is None else mask
-                positions = ops.cumsum(ops.cast(real, "int32"), axis=1) - 1
+                positions = state.position[:, None] + ops.cumsum(ops.cast(real, "int32"), 1) - 1
                 attended, *maps = self._attend(output, state.memory, positions, None, training)
                 output = self._join(output, attended)
 
@@ -195,8 +198,9 @@ class AttentionDecoder(keras.Layer):
             real = mask[:, None] if has_heads and mask is not None else mask
             maps = [masked_fill(x, real) for x in maps]
             record(self.attention, maps[0])
-        output = masked_fill(output, mask)
-        return (output, *compress(maps, asked)) if any(asked) else output
+        found = (masked_fill(output, mask), *compress(maps, asked))
+        found += (DecoderState._make((*last, state.memory)),) * return_state
+        return found if found[1:] else found[0]
 
     def start(
         self, memory: Tensor, memory_mask: Tensor = None, initial_state: Nest = None
@@ -230,6 +234,9 @@ class AttentionDecoder(keras.Layer):
     def _start(self, memory: Tensor, memory_mask: Tensor, initial_state: Nest) -> DecoderState:
         batch = ops.shape(memory)[0]
         states = cells.initial_states(self.cell, batch)
+        if self._is_whole_state(initial_state):
+            whole = self._unflatten(tree.flatten(initial_state))
+            return whole._replace(memory=self._prepare(memory, memory_mask))
         if initial_state is not None:
             given = [ops.cast(x, self.compute_dtype) for x in tree.flatten(initial_state)]
             shapes = [[tuple(x.shape[1:]) for x in xs] for xs in (tree.flatten(states), given)]
@@ -274,6 +281,62 @@ class AttentionDecoder(keras.Layer):
             run_cell = cells.stepper(self.cell, training)
             output, state, maps = self._step(run_cell, inputs, state, seed, training)
         return output, state, maps[0] if maps else None
+
+    def roll_out(
+        self,
+        first: Tensor,
+        memory: Tensor,
+        steps: int,
+        head: keras.Layer,
+        initial_state: Nest = None,
+        *,
+        known: Tensor = None,
+        memory_mask: Tensor = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        """Decode numbers, feeding each output back as the next input.
+
+        It takes tensors, or the Functional API's symbolic ones. Gradients pass through every step.
+
+        ```python
+        past = keras.Input((20, 1))
+        memory, state = keras.layers.GRU(8, return_sequences=True, return_state=True)(past)
+        decoder = ka.AttentionDecoder(keras.layers.GRUCell(8), "luong")
+        future = decoder.roll_out(past[:, -1], memory, 5, keras.layers.Dense(1), state)
+        assert keras.Model(past, future)(np.zeros((2, 20, 1))).shape == (2, 5, 1)
+        ```
+
+        Args:
+            first: The input of the first step, (B, D), such as the last observed value.
+            memory: As for `call`.
+            steps: How many steps to decode.
+            head: A layer from the decoder's output to the next input, of width D.
+            initial_state: As for `call`.
+            known: What is known of each step ahead, (B, steps, Dk). It follows the fed-back input.
+            memory_mask: As for `call`.
+            training: Whether to sample and to apply dropout.
+
+        Returns:
+            The head's outputs, (B, steps, D).
+
+        Raises:
+            InputError: If `steps` is not positive, or a shape does not fit.
+        """
+        if not is_symbolic(first, memory):
+            return roll_out(
+                self, head, steps, first, memory, initial_state, known, memory_mask, training
+            )
+        given = {"first": first, "memory": memory, "known": known, "memory_mask": memory_mask}
+        given["initial_state"] = None if initial_state is None else tree.flatten(initial_state)
+        inputs = {name: x for name, x in given.items() if x is not None}
+        return RollOut(self, head, steps)(
+            inputs, **({} if training is None else {"training": training})
+        )
+
+    def _is_whole_state(self, state: Nest) -> bool:
+        """Tell a `DecoderState` by its position, since a saved model gives it as a plain tuple."""
+        tensors, count = tree.flatten(state), len(tree.flatten(self.cell.state_size))
+        return len(tensors) >= count + 2 and len(tensors[count + 1].shape) == 1
 
     def _unflatten(self, tensors: list[Tensor]) -> DecoderState:
         """Rebuild a state from the flat list of its tensors."""
@@ -344,6 +407,8 @@ class AttentionDecoder(keras.Layer):
     def compute_output_spec(
         self, inputs: Tensor, memory: Tensor, initial_state: Nest = None, **options: Any
     ) -> Tensor:
+        if options.get("return_state"):  # whose parts depend on the cell and on the attention
+            return super().compute_output_spec(inputs, memory, initial_state, **options)
         output = keras.KerasTensor((*inputs.shape[:2], self.output_width), self.compute_dtype)
         asked = [x for x in ("return_attention_scores", "return_probabilities") if options.get(x)]
         if not asked:

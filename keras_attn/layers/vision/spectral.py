@@ -4,6 +4,7 @@ import keras
 from keras import ops
 
 from keras_attn._core.types import Shape, Tensor
+from keras_attn._core.vectors import unit_length
 
 
 @keras.saving.register_keras_serializable("keras_attn")
@@ -27,14 +28,10 @@ class SpectralConv2D(keras.layers.Conv2D):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         matrix = ops.reshape(ops.cast(self.kernel, "float32"), (-1, self.filters))
         fixed = ops.stop_gradient(matrix)
-        left = _unit_length(ops.matmul(fixed, self.direction))  # one step of power iteration
-        right = _unit_length(ops.matmul(ops.transpose(fixed), left))
+        left = unit_length(ops.matmul(fixed, self.direction), axis=0)  # one step of power iteration
+        right = unit_length(ops.matmul(ops.transpose(fixed), left), axis=0)
         if training:
             self.direction.assign(right)
         largest = ops.sum(left * ops.matmul(matrix, right))
         outputs = self.convolution_op(inputs, self.kernel) / ops.cast(largest, inputs.dtype)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
-
-
-def _unit_length(x: Tensor) -> Tensor:
-    return x * ops.rsqrt(ops.sum(x * x) + 1e-12)

@@ -183,7 +183,7 @@ class BaseGAN(Model):
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
         self.reconstruction_weight, self.feature_weight = reconstruction_weight, feature_weight
         self.feature_network = FeatureNetwork(self.discriminator) if feature_weight else None
-        scale_loss = any(map(_uses_float16, (self.generator, self.discriminator)))
+        scale_loss = any(map(_uses_float16, self.layers))
         first, second = get_optimizers(generator_optimizer, discriminator_optimizer, scale_loss)
         pair = OptimizerPair(
             first,

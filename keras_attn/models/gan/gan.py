@@ -19,6 +19,7 @@ from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.image_tasks import ImageTask
 from keras_attn.models.gan import projection
 from keras_attn.models.gan.base import BaseGAN
+from keras_attn.models.gan.matching import MatcherTraining
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.sampler import ConditionalSampler
 from keras_attn.registry import register
@@ -225,6 +226,32 @@ class CGAN(BaseGAN):
             InputError: If the model does not know a condition, or the shapes do not fit.
         """
         return self._sampler.generate(self, conditions, seed, latents, batch_size, truncation)
+
+    def fit_matcher(
+        self, x: Any, y: Any = None, optimizer: Any = "adam", **kwargs: Any
+    ) -> keras.callbacks.History:
+        """Train the matcher alone before `fit`, so that the generator has a teacher from the start.
+
+        Its steps take a small part of the time of the GAN's (Xu et al. 2018).
+
+        Args:
+            x: The conditions, or a data set of `(conditions, samples)`, as for `fit`.
+            y: The samples, if `x` is the conditions.
+            optimizer: A name or an instance, which `fit` does not use.
+            **kwargs: Keras' arguments of `fit`, such as `epochs`.
+
+        Returns:
+            The `History` of the contrastive loss.
+
+        Raises:
+            InputError: If the model has no matcher, or the data do not suit it.
+        """
+        if self.matcher is None:
+            raise InputError("This CGAN has no `matcher` to train.")
+        data = self._prepare_data(x, y, kwargs.pop("sample_weight", None))
+        training = MatcherTraining(self.matcher, self.augmentation)
+        training.compile(optimizer)
+        return training.fit(data.x, data.y, **kwargs)
 
     def translate_image(self, image: Any, seed: int | None = None) -> np.ndarray:
         """Apply an image-to-image model to an image of any size.

@@ -5,7 +5,10 @@ from keras import layers, ops
 
 from keras_attn._core.batch import all_rows, batch_mean
 from keras_attn._core.types import Nest, Tensor
+from keras_attn._core.vectors import unit_length
 from keras_attn.errors import InputError
+from keras_attn.models.base import Model
+from keras_attn.models.objective import sum_losses
 
 _ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
 _TEMPERATURE = 0.1
@@ -45,7 +48,7 @@ def contrastive_loss(samples: Tensor, conditions: Tensor) -> Tensor:
 
     Both are embeddings, (B, units), and the logits are their cosines over a temperature.
     """
-    x, y = (_unit_length(ops.cast(rows, "float32")) for rows in (samples, conditions))
+    x, y = (unit_length(ops.cast(rows, "float32")) for rows in (samples, conditions))
     log_sums = [
         ops.logsumexp(ops.matmul(rows, ops.transpose(all_rows(others))) / _TEMPERATURE, axis=1)
         for rows, others in ((x, y), (y, x))
@@ -53,5 +56,24 @@ def contrastive_loss(samples: Tensor, conditions: Tensor) -> Tensor:
     return ops.mean(sum(log_sums) / 2 - ops.sum(x * y, axis=1) / _TEMPERATURE)
 
 
-def _unit_length(rows: Tensor) -> Tensor:
-    return rows * ops.rsqrt(ops.sum(rows * rows, axis=1, keepdims=True) + 1e-8)
+class MatcherTraining(Model):
+    """Trains a matcher alone, on `(conditions, samples)`, as a GAN's step would."""
+
+    def __init__(self, matcher: keras.Layer, augmentation: keras.Layer | None) -> None:
+        super().__init__(dtype="float32")
+        self.matcher, self.augmentation, self.built = matcher, augmentation, True
+
+    def call(self, conditions: Tensor) -> Tensor:
+        return conditions  # the loss needs the samples too, which Keras takes for the targets
+
+    def compute_loss(
+        self,
+        x: Tensor = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        samples = y if self.augmentation is None else self.augmentation(y, training=training)
+        loss = contrastive_loss(*self.matcher([samples, x], training=training))
+        return loss + sum_losses(self.matcher.losses)

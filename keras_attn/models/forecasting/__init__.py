@@ -1,0 +1,1 @@
+"""`Forecaster`: its network, its loss, its baselines and its backtest."""
