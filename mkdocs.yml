@@ -8,6 +8,7 @@ nav:
   - Moving from another package: moving.md
   - Attention: attention.md
   - Transformers: transformers.md
+  - Forecasting: forecasting.md
   - Texts and sequences:
       - Translation: translation.md
       - Copying: copying.md
@@ -42,6 +43,7 @@ nav:
   - The command: command.md
   - API reference:
       - Attention: api/attention.md
+      - Forecasting: api/forecasting.md
       - Translation: api/translation.md
       - Texts and memory: api/texts.md
       - Maps: api/maps.md

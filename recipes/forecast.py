@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from keras_attn_recipes._runner import Recipe, flags, say, schedule
+from keras_attn_recipes._runner import Recipe, flags, say
 from keras_attn_recipes._runner.options import Run
 from keras_attn_recipes._runner.tables import parse_types
 
@@ -24,7 +24,7 @@ from keras_attn.models.forecasting.origins import MissingFuture
 _DEMO: Config = {"horizon": 14, "target": ("sales",), "known": ("promotion",)}
 _OF_COLUMNS = ("time", "target", "known", "series", "drop")
 _VALIDATION_SHARE, _TEST_SHARE = 0.1, 0.2
-_LEAST_STEPS, _MOST_STEPS, _VALIDATION_BATCHES = 10, 150, 40
+_LEAST_STEPS, _MOST_STEPS, _VALIDATION_BATCHES = 20, 150, 40
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,12 @@ class Options(Run):
     dropout: float = 0.1
     """The rate before the network's last layer."""
     steps: int | None = None
-    """Batches in an epoch. By default enough for every window, but from 10 to 150."""
+    """Batches in an epoch. By default each window three times, but from 20 to 150."""
     batch_size: int | None = None  # type: ignore[assignment]
     """Windows in a batch. By default 64, divided by the number of targets."""
+    epochs: int = 6
     learning_rate: float = LEARNING_RATE
+    """Adam's peak learning rate. It falls to 0 in each epoch, and each peak is a tenth lower."""
 
     with_model = ("future", "header", "decimal")
     for_new_model = (*Run.for_new_model, *_OF_COLUMNS, "horizon", "type", "time_zone", "context")
@@ -280,7 +282,7 @@ class Forecast(Recipe):
     def train(self, training: Span, validation: Span) -> None:
         options, model = self.options, self.model
         batches = model.batches(training.frame, options.batch_size)
-        batches.steps = options.steps or int(np.clip(len(batches), _LEAST_STEPS, _MOST_STEPS))
+        batches.steps = options.steps or int(np.clip(3 * len(batches), _LEAST_STEPS, _MOST_STEPS))
         size = batches.batch_size
         held = model.batches(
             validation.frame,
@@ -289,7 +291,10 @@ class Forecast(Recipe):
             shuffle=False,
             limit=size * _VALIDATION_BATCHES,
         )
-        rate = schedule(options.learning_rate, options.epochs * len(batches), warmup=0.03)
+        # The best epoch may be the first, so each one ends with its weights settled.
+        rate = keras.optimizers.schedules.CosineDecayRestarts(
+            options.learning_rate, len(batches), t_mul=1.0, m_mul=0.9
+        )
         model.compile(keras.optimizers.Adam(rate, global_clipnorm=1.0))
         say(f"{len(batches.windows):,} windows, in epochs of {len(batches):,} batches of {size:,}")
         data = {"data": [x.windows.grid.values for x in (batches, held)]}

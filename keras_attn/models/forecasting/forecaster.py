@@ -55,7 +55,8 @@ class Forecaster(Model):
         encoder: The roles of the table's columns, and their scaling.
         horizon: How many steps to forecast.
         context: How many past steps a forecast sees.
-        season: The steps in a season, which the seasonal naive baseline repeats.
+        season: The steps in a season. The seasonal naive baseline repeats one, and its error in
+            the context scales the interval.
         quantiles: Those to forecast beside the median. They never cross.
         minimum: No forecast or quantile lies below this, such as 0 for sales.
         units: Width of the network, an even number.
@@ -112,7 +113,7 @@ class Forecaster(Model):
             CORRECTIONS + len(self.quantiles) - 1,
         )
         network = ForecastNetwork(*sizes, heads if attention else None, dropout, **options)
-        self.window = WindowForecast(network, self.quantiles)
+        self.window = WindowForecast(network, self.quantiles, season)
         self.window.build(*(spec.shape for spec in self._input_specs()))
         self.built = True
 

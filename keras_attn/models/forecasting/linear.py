@@ -13,7 +13,7 @@ from keras_attn.models.forecasting.network import without_gaps
 _LEAST_VARIANCE = 0.01  # of a window, as a share of its series'
 _PENALTIES = 10.0 ** np.arange(-2, 5.5, 0.5)
 _MOST_SEQUENCES, _AT_ONCE = 60_000, 4096
-_MOST_BLOCKS, _MOST_KNOWN = 24, 1000
+_MOST_BLOCKS, _MOST_KNOWN, _FOLDS = 24, 1000, 5
 
 
 class Normalized(NamedTuple):
@@ -57,9 +57,9 @@ class LinearPath(keras.Layer):
         """Fit ridge regression twice: on the past alone, and as a baseline with what is known."""
         windows = windows.at_most_sequences(_MOST_SEQUENCES)
         by_time = windows.origins[np.argsort(windows.positions, kind="stable")]
-        early, late = (_moments(windows.at(x)) for x in np.split(by_time, [len(by_time) * 3 // 4]))
-        self.kernel.assign(_solve(early, late, windows.context) / self._gain)
-        self.ridge.assign(_solve(early, late, self.ridge.shape[0]))
+        folds = [_moments(windows.at(x)) for x in np.array_split(by_time, _FOLDS) if len(x)]
+        self.kernel.assign(_solve(folds, windows.context) / self._gain)
+        self.ridge.assign(_solve(folds, self.ridge.shape[0]))
 
     def ridge_forecast(self, windows: Windows) -> np.ndarray:
         """Return the baseline's forecast, (B, horizon, targets)."""
@@ -106,16 +106,15 @@ def _moments(windows: Windows) -> tuple[Any, Any]:
     return gram, cross
 
 
-def _solve(early: Any, late: Any, width: int) -> np.ndarray:
-    """Choose the penalty on the late windows, then fit the first `width` regressors on all."""
-    late = late[0][:width, :width], late[1][:width]
-    early = (early[0][:width, :width], early[1][:width]) if np.ndim(early[0]) else late
-    values, vectors = np.linalg.eigh(early[0])
-    rotated = vectors.T @ early[1]
-
-    def late_error(penalty: float) -> float:
-        kernel = vectors @ (rotated / (values.clip(0) + penalty)[:, None])
-        return float(np.sum(kernel * (late[0] @ kernel - 2 * late[1])))
-
-    penalty = min(_PENALTIES, key=late_error)
-    return np.linalg.solve(early[0] + late[0] + penalty * np.eye(width), early[1] + late[1])
+def _solve(folds: list[tuple[Any, Any]], width: int) -> np.ndarray:
+    """Fit the first `width` regressors, with the penalty that cross-validation finds best."""
+    folds = [(gram[:width, :width], cross[:width]) for gram, cross in folds]
+    gram, cross = map(sum, zip(*folds, strict=True))
+    errors = np.zeros(len(_PENALTIES))
+    for held_gram, held_cross in folds:
+        values, vectors = np.linalg.eigh(gram - held_gram)
+        rotated = vectors.T @ (cross - held_cross)
+        for index, penalty in enumerate(_PENALTIES):
+            kernel = vectors @ (rotated / (values.clip(0) + penalty)[:, None])
+            errors[index] += np.sum(kernel * (held_gram @ kernel - 2 * held_cross))
+    return np.linalg.solve(gram + _PENALTIES[errors.argmin()] * np.eye(width), cross)

@@ -10,6 +10,7 @@ from keras_attn.models.forecasting.linear import LinearPath, normalize
 from keras_attn.models.forecasting.network import Attended, ForecastNetwork
 from keras_attn.models.forecasting.quantiles import quantile_offsets
 
+_LEAST_VOLATILITY = 0.1
 CORRECTIONS = 3
 """How many of the network's outputs move the median. The others space the quantiles."""
 
@@ -17,9 +18,12 @@ CORRECTIONS = 3
 class WindowForecast(keras.Layer):
     """It computes in float32 whatever the network does, since 16 bits would round the values."""
 
-    def __init__(self, network: ForecastNetwork, levels: list[float], **kwargs: Any) -> None:
+    def __init__(
+        self, network: ForecastNetwork, levels: list[float], season: int, **kwargs: Any
+    ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.network, self.levels, self.targets = network, levels, network.columns.targets
+        self.season = season
 
     def build(self, past_shape: Shape, future_shape: Shape) -> None:
         self.linear = LinearPath(*future_shape[1:], dtype="float32")
@@ -54,7 +58,17 @@ class WindowForecast(keras.Layer):
         correction = scale * outputs[..., 0] + outputs[..., 1] + start * outputs[..., 2]
         median = start + self.trust * correction
         spread = quantile_offsets(outputs[..., CORRECTIONS:], self.levels, self.widening)
-        return ops.swapaxes(median[..., None] + scale[..., None] * spread, 1, 2), found
+        spread = spread * (scale * self._volatility(values))[..., None]
+        return ops.swapaxes(median[..., None] + spread, 1, 2), found
+
+    def _volatility(self, values: Tensor) -> Tensor:
+        """Return the seasonal naive forecast's error within each window, which scales the interval.
+
+        A window's deviation is mostly its seasons, and says less of how hard it is to forecast.
+        """
+        lag = self.season if 2 * self.season <= values.shape[-1] else 1
+        errors = ops.abs(values[..., lag:] - values[..., :-lag])
+        return _LEAST_VOLATILITY + ops.sum(errors, -1, keepdims=True) / max(1, errors.shape[-1])
 
     def linear_forecast(self, past: Tensor) -> Tensor:
         """Return the linear path's alone, (B, horizon, targets)."""
