@@ -1,6 +1,7 @@
 """Learn to draw what a sentence describes, or do so with a saved model."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 from keras_attn_recipes import _onednn  # noqa: F401
@@ -17,6 +18,7 @@ from keras_attn.data.readers.captions import Captioned
 from keras_attn.errors import InputError, check_positive, check_rate
 
 _MATCHER_STEPS, _MATCHER_BATCH, _MATCHER_RATE = 800, 64, 0.004
+_PROJECTED_STEPS = 3000
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Options(LatentGANOptions):
     """The share of the discriminator's fakes that are real images with the wrong caption."""
     matching_weight: float | None = None
     """Multiplies the contrastive loss by which a second network matches images with captions. By
-    default 1 beside a projected discriminator, which then has no --mismatch-weight, and else 0."""
+    default 2 beside a projected discriminator, which then has no --mismatch-weight, and else 0."""
     size: int = 64
     mirror: bool = True
     epochs: int = 15
@@ -63,8 +65,8 @@ class Options(LatentGANOptions):
 
 class TextToImage(GeneratingRecipe):
     name, model_class = "text-to-image", ka.CGAN
-    projected_defaults = GeneratingRecipe.projected_defaults | {"epochs": 3}
-    projected_defaults |= {"mismatch_weight": 0.0, "matching_weight": 1.0}
+    projected_defaults = GeneratingRecipe.projected_defaults | {"mismatch_weight": 0.0}
+    projected_defaults |= {"matching_weight": 2.0}
     options: Options
 
     def check_model(self) -> None:
@@ -133,6 +135,8 @@ class TextToImage(GeneratingRecipe):
     def train(self, training: Captioned, validation: Captioned | None) -> None:
         ids = self.model.encode_conditions(training.captions)[:, : self.options.max_length]
         batches = self.make_batches(training.images, ids, owners=training.owners)
+        if self.options.discriminator == "projected":  # an image is in an epoch once a caption
+            self.take_defaults({"epochs": ceil(_PROJECTED_STEPS / len(batches))})
         if self.model.matcher is not None and not (self.options.init or self.folder.resumed):
             self.pretrain_matcher(training, ids, len(batches))
         self.compile_gan(batches, penalty_weight=0.05)

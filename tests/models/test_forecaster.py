@@ -153,8 +153,8 @@ def test_calibration_gives_the_interval_its_share_and_drops_a_useless_correction
     frame = ka.data.generate_sales(600)
     model = tiny(frame[:300], quantiles=(0.05, 0.25, 0.8))
     model.calibrate(frame[300:], frame[:300])
-    _, y, found = whole(model, frame[300:], frame[:300])
-    close(np.mean((found[..., 0] <= y) & (y <= found[..., -1])), 0.75, 0.005)
+    spans = model.backtest(frame[300:], frame[:300]), model.backtest(frame[:300])
+    close(np.mean([span.metrics["coverage"] for span in spans]), 0.75, 0.005)
     assert model.trust < 0.3
     model.compile()
     model.fit(model.batches(frame, steps=1), verbose=0)

@@ -1,6 +1,7 @@
 """A forecaster of time series, with attention over past steps and over columns."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import keras
@@ -25,15 +26,21 @@ from keras_attn.models.fit_arguments import Data, refuse
 from keras_attn.models.forecasting import backtest, explanation
 from keras_attn.models.forecasting.network import ForecastNetwork
 from keras_attn.models.forecasting.objective import Targets, as_targets, pinball_loss
-from keras_attn.models.forecasting.origins import Windowing
-from keras_attn.models.forecasting.quantiles import as_columns, calibration, with_median
+from keras_attn.models.forecasting.origins import TooShort, Windowing
+from keras_attn.models.forecasting.quantiles import (
+    Scored,
+    as_columns,
+    best_trust,
+    widening,
+    with_median,
+)
 from keras_attn.models.forecasting.window import CORRECTIONS, WindowForecast
 from keras_attn.models.objective import gradient_only, sum_losses
 from keras_attn.scores import Score
 
 LEARNING_RATE = 0.003
 _SEQUENCES = 64  # in a batch: each target of each window is one
-_MOST_CONTEXT, _MOST_EXPLAINED, _MOST_CALIBRATED = 512, 1024, 4096
+_MOST_CONTEXT, _MOST_EXPLAINED, _MOST_CALIBRATED = 512, 1024, 2048
 
 
 @registry.register("model", "forecaster")
@@ -384,8 +391,8 @@ class Forecaster(Model):
 
         The network's correction of the linear path is scaled by the `trust`, from 0 to 1, that has
         the least absolute error. Then the interval between the outer quantiles is scaled until it
-        holds its share of the values. Both are saved with the model, and the next `fit` undoes
-        them.
+        holds its share of the values. There `history` counts as much as `frame`, since one span may
+        be unusually calm or wild. Both are saved with the model, and the next `fit` undoes them.
 
         Args:
             frame: Rows that training has not seen.
@@ -394,15 +401,21 @@ class Forecaster(Model):
         Raises:
             InputError: As for `batches`.
         """
-        windows = self._windowing.within(frame, history).at_most_sequences(_MOST_CALIBRATED)
-        chunks = windows.chunks(self._batch_size)
-        y = np.concatenate([chunk[:][1] for chunk in chunks])
+        spans = [self._windowing.within(frame, history)]
+        if history is not None:
+            with suppress(TooShort):  # a history need only be long enough to be context
+                spans.append(self._windowing.within(history))
+        spans = [windows.at_most_sequences(_MOST_CALIBRATED) for windows in spans]
 
-        def run(trust: float) -> np.ndarray:
+        def run(windows: Windows, trust: float) -> Scored:
             self.window.calibrate(trust)
-            return np.concatenate([*map(self._call_on, chunks)])[~np.isnan(y)]
+            chunks = windows.chunks(self._batch_size)
+            y = np.concatenate([chunk[:][1] for chunk in chunks])
+            found = np.concatenate([*map(self._call_on, chunks)])
+            return Scored(y[~np.isnan(y)], found[~np.isnan(y)], self.quantiles)
 
-        self.window.calibrate(*calibration(y[~np.isnan(y)], run(0.0), run(1.0), self.quantiles))
+        trust = best_trust(run(spans[0], 0.0), run(spans[0], 1.0))
+        self.window.calibrate(trust, widening([run(windows, trust) for windows in spans]))
 
     @property
     def trust(self) -> float:

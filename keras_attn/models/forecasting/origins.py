@@ -138,6 +138,10 @@ class Windowing:
                 )
 
 
+class TooShort(InputError):
+    """No series has enough steps."""
+
+
 class MissingFuture(InputError):
     """A known column lacks its future values."""
 
@@ -152,7 +156,7 @@ def _check_lengths(
     if is_fatal:
         rows = max(((track.rows >= first_row).sum() for track in short), default=0)
         which = "longest series" if len(short) > 1 else "series"
-        raise InputError(
+        raise TooShort(
             f"The {which} is too short: it has {rows:,} rows, but {need}, with values of a target."
         )
     if short:

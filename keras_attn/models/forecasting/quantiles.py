@@ -1,6 +1,7 @@
 """Quantiles that do not cross, and their calibration."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,25 +41,35 @@ def quantile_offsets(raw: Tensor, levels: Sequence[float], widening: Tensor) -> 
     return ops.sum(gaps[..., None] * ops.convert_to_tensor(signs), axis=-2)
 
 
-def calibration(
-    y: np.ndarray, linear: np.ndarray, corrected: np.ndarray, levels: list[float]
-) -> tuple[float, float]:
-    """Return the trust and the widening for (n,) values, from forecasts at a trust of 0 and 1."""
-    median = levels.index(0.5)
-    errors, correction = y - linear[:, median], (corrected - linear)[:, median]
-    trust = min(np.linspace(1, 0, 21), key=lambda x: np.abs(errors - x * correction).mean())
-    return trust, _widening(y, linear + trust * correction[:, None], levels)
+class Scored(NamedTuple):
+    values: np.ndarray  # (n,)
+    quantiles: np.ndarray  # (n, levels)
+    levels: list[float]
+
+    @property
+    def median(self) -> np.ndarray:
+        return self.quantiles[:, self.levels.index(0.5)]
 
 
-def _widening(y: np.ndarray, quantiles: np.ndarray, levels: list[float]) -> float:
-    """Return the factor under which the outer quantiles hold their share of the values.
+def best_trust(linear: Scored, corrected: Scored) -> float:
+    """Return the share of the correction that has the least absolute error."""
+    errors, correction = linear.values - linear.median, corrected.median - linear.median
+    return min(np.linspace(1, 0, 21), key=lambda x: np.abs(errors - x * correction).mean())
 
-    This is split conformal prediction. A factor for each side would follow the median's bias in
-    these few rows, which seldom lasts.
+
+def widening(spans: list[Scored]) -> float:
+    """Return the factor under which the outer quantiles hold their share, on average over spans.
+
+    This is conformal prediction with one factor. One for each side would follow the median's bias
+    in these few rows, which seldom lasts.
     """
-    median, ends = quantiles[:, levels.index(0.5)], [n for n in (0, -1) if levels[n] != 0.5]
-    if not ends:
+    levels = spans[0].levels
+    if not (ends := [n for n in (0, -1) if levels[n] != 0.5]):
         return 1.0
-    needed = np.max([(y - median) / (quantiles[:, n] - median) for n in ends], axis=0)
+    needed = [
+        np.max([(x.values - x.median) / (x.quantiles[:, n] - x.median) for n in ends], axis=0)
+        for x in spans
+    ]
+    evenly = [np.nanquantile(own, np.linspace(0, 1, 1001)) for own in needed]
     outside = sum(min(levels[n], 1 - levels[n]) for n in ends)
-    return max(_LEAST_WIDENING, float(np.nanquantile(needed, 1 - outside, method="higher")))
+    return max(_LEAST_WIDENING, float(np.quantile(evenly, 1 - outside)))
