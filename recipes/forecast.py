@@ -223,7 +223,7 @@ class Forecast(Recipe):
 
     def build(self, training: Span) -> ka.Forecaster:
         options = self.options
-        columns = {flag: self.columns(getattr(options, flag)) for flag in _OF_COLUMNS}
+        columns: Config = {flag: self.columns(getattr(options, flag)) for flag in _OF_COLUMNS}
         columns["targets"], columns["time"] = columns.pop("target"), self.timeline.time
         types = self.types
         if (day_first := self.timeline.day_first) is not None:  # which only later rows may show
@@ -272,7 +272,8 @@ class Forecast(Recipe):
                 f"warning: {flags.name_flags(error, options)} Without them, forecast.csv is for "
                 f"the table's last {model.horizon:,} steps."
             )
-            return Request(*model._windowing.hold_back(past), past)
+            earlier, last = model._windowing.hold_back(past)
+            return Request(earlier, last, past)
         return Request(past, future, past)
 
     @property

@@ -108,8 +108,8 @@ class SeriesEncoder:
             free = [name for name in free if name not in counters or not is_other]
         targets = targets or [name for name in free if kinds[name] == "number"]
         if not targets:
-            found = listed(f"{name} ({kind})" for name, kind in kinds.items())
-            raise InputError(f"The table has no column of numbers to forecast, only: {found}.")
+            present = listed(f"{name} ({kind})" for name, kind in kinds.items())
+            raise InputError(f"The table has no column of numbers to forecast, only: {present}.")
         for name in (*targets, *known):
             if kinds[name] not in (_USABLE if name in known else ("number", "id")):
                 raise InputError(
