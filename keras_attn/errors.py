@@ -14,7 +14,8 @@ class InputError(ValueError):
 def check_positive(**values: int | None) -> None:
     """Raise `InputError` for any value that is neither `None` nor a positive integer."""
     for name, value in values.items():
-        if value is not None and not (hasattr(value, "__index__") and value > 0):
+        is_integer = hasattr(value, "__index__") and not getattr(value, "ndim", 0)
+        if value is not None and not (is_integer and value > 0):
             raise InputError(f"`{name}` must be a positive integer. Received: {value!r}")
 
 

@@ -210,7 +210,7 @@ class Forecast(Recipe):
             )
         training, validation, test = (table.iloc[rows] for rows in timeline.split(table, sizes))
         self.held_test = Span(test, pd.concat([training, validation])) if len(test) else None
-        self.sizes = sizes
+        self.sizes, self.unused = sizes, count - sum(sizes)
         return Span(training), Span(validation, training)
 
     def source(self, split: str) -> Any:
@@ -249,6 +249,7 @@ class Forecast(Recipe):
             ],
         }
         what = "{:,} to train on, {:,} to validate on and {:,} to test on".format(*self.sizes)
+        what += f", which leaves {self.unused:,} only to forecast from" * (self.unused > 0)
         self.schema.report += [
             f"read {self.options.data or 'a generated series'}: steps of {encoder.step}, {what}",
             *(f"  {group}: {listed(names, 12)}" for group, names in groups.items() if names),
@@ -310,6 +311,11 @@ class Forecast(Recipe):
         result = self.model.backtest(*span)
         if not self.source("test"):
             say("there is no test set, so these figures are of the rows that chose the epoch")
+        if span.history is None:
+            say(
+                "--test has no earlier rows, so its first steps are only context, and windows "
+                f"before step {self.model.context:,} see less of it than in training"
+            )
         metrics = result.metrics
         say(f"errors over {metrics['windows']:,} windows, in standard deviations:")
         for name, own in {"model": metrics, **metrics["baselines"]}.items():
@@ -330,10 +336,8 @@ class Forecast(Recipe):
     def predict(self, request: Request) -> None:
         model, folder = self.model, self.folder
         forecast = model.forecast(request.past, request.future)
-        folder.write_text(
-            "forecast.csv",
-            text := forecast.to_csv(index=False, float_format="%.7g", lineterminator="\n"),
-        )
+        text = forecast.to_csv(index=False, float_format="%.7g", lineterminator="\n")
+        folder.write_text("forecast.csv", text)
         print(text if self.prints_results else "", end="")
         folder.draw(
             "forecast.png", ka.plotting.forecast, model.observed(request.observed), forecast

@@ -41,7 +41,7 @@ class Options(SampleGANOptions):
     packing: int | None = None
     """How many samples the discriminator sees at once. By default 1."""
     where: tuple[str, ...] = ()
-    """COLUMN=VALUE, to generate only rows with that category."""
+    """COLUMN=VALUE, to generate only rows with that category. COLUMN= asks for gaps."""
 
     with_model = (*SampleGANOptions.with_model, "where")
 
@@ -82,7 +82,10 @@ class GAN(SampleRecipe):
             return nothing
         names = {fold(str(name)): name for name in self.model.table_encoder.used_types}
         pairs = (pair.partition("=") for pair in self.options.where)
-        conditions = {names.get(fold(name), name): value for name, _, value in pairs}
+        conditions: dict[Any, str] = {}
+        for name, _, value in pairs:
+            if conditions.setdefault(names.get(fold(name), name), value) != value:
+                raise InputError(f"--where gives {name!r} two values, and a row has only one.")
         self.model._wanted_modes(conditions)
         return conditions
 

@@ -16,7 +16,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn._core.types import Config
-from keras_attn.data.io.images import find_images
+from keras_attn.data.io.images import find_images, read_opacity
 from keras_attn.data.io.splits import split_folder
 from keras_attn.data.io.tfds import is_tfds
 from keras_attn.data.readers.image_pairs import ImagePairs
@@ -106,7 +106,7 @@ class Pix2Pix(GeneratingRecipe):
             return read(split=split, longest=max(shapes[1][:2]), shapes=shapes)
         data = read(longest=self.options.size)
         if len(sources) == 1 and not is_tfds(sources[0]):
-            say(f"taking each picture of {sources[0]} as two halves, side by side")
+            say(f"taking each picture of {sources[0]} as two halves; photos need a --task")
         return data
 
     def read_photos(self, sources: tuple[str, ...], split: str) -> ImagePairs:
@@ -132,7 +132,18 @@ class Pix2Pix(GeneratingRecipe):
         self.schema.peak(files)
         self.model.schema = self.schema  # by which `translate_image` reads images of floats
         readable = ka.data.store_images(files, (1, 1, 1), on_unreadable=self.skip_photo).origins
-        return {files[row]: names[row] for row in readable}
+        found = {files[row]: names[row] for row in readable}
+        return self.with_holes(found) if isinstance(self.task, Inpaint) else found
+
+    def with_holes(self, inputs: dict[Path, Path]) -> dict[Path, Path]:
+        """Skip the images that have nothing to fill in."""
+        found = {file: name for file, name in inputs.items() if read_opacity(file).min() < 1}
+        if not found:
+            where = self.options.input
+            raise InputError(f"{where} has no transparent pixels. Erase the part to fill in.")
+        for file in (file for file in inputs if file not in found):
+            say(f"skipping {file}, which has no transparent pixels to fill in")
+        return found
 
     def held_count(self, distinct: int) -> int:
         return min(self.most_held_out, distinct // 10) if self.task else 0

@@ -1,6 +1,7 @@
 """Each of Keras' private attributes that `backend/` touches still does what it is relied on for."""
 
 import ast
+from functools import partial
 from pathlib import Path
 from unittest.mock import Mock, patch
 
@@ -122,6 +123,18 @@ def test_jax_state_synced(model):
     note.on_train_batch_begin = lambda *_, **__: seen.append(model._jax_state_synced)
     model.fit(X, X, batch_size=2, callbacks=[note], verbose=0)
     assert seen == [True, False] and model._jax_state_synced
+
+
+@only_on("torch")
+def test_transpose_spatial_inputs():
+    from keras.src.backend.torch import nn
+
+    images, usual = keras.random.normal((2, 5, 6, 3)), nn._transpose_spatial_inputs
+    assert usual(images).data_ptr() != images.data_ptr()  # or Keras copies no longer
+    for layer in (keras.layers.Conv2D(2, 4, 2, "same"), keras.layers.Conv2DTranspose(2, 3, 2)):
+        close(ka.backend.without_gradients(partial(layer, images)), layer(images))
+    view = ka.backend.without_gradients(lambda: nn._transpose_spatial_inputs(images))
+    assert view.data_ptr() == images.data_ptr() and nn._transpose_spatial_inputs is usual
 
 
 def private_names(path):

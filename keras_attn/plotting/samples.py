@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from math import ceil, sqrt
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -176,10 +177,12 @@ def latent_animation(
         frames_per_second: The speed.
 
     Raises:
-        InputError: If there are not two latents for each tile, or a conditional model is given no
-            `conditions`.
+        InputError: If there are not two latents for each tile, a conditional model is given no
+            `conditions`, or the file is of another kind.
     """
     check_positive(steps=steps, frames_per_second=frames_per_second)
+    if Path(path).suffix.lower() not in (".gif", ".webp", ".png"):
+        raise InputError(f"An animation must be a .gif, .webp or .png file. Received: {path}")
     points = np.asarray(keyframes)[None] if np.ndim(keyframes) == 2 else np.asarray(keyframes)
     if points.ndim != 3 or points.shape[1] < 2:
         raise InputError(f"Expected keyframes of (tiles, 2 or more, D). Received: {points.shape}")

@@ -32,6 +32,7 @@ PATHS = (
 )
 """The options that may name files or folders to read."""
 _SOURCES = ("data", "validation", "test", "input", "score_pairs")
+_LISTS = {"drop", "type", "where", "weight", "banned", "stop", "target", "known", "series"}
 # --data and --resume are here because they have an error of their own.
 _EVERY_MODEL_RUN = {
     *_SOURCES,
@@ -69,6 +70,26 @@ def note_typed(arguments: Sequence[str]) -> set[str]:
     _typed.clear()
     _typed.update(names(arguments))
     return {*_typed}
+
+
+def join_repeats(arguments: Sequence[str]) -> list[str]:
+    """Read `--drop a --drop b` as `--drop a b`. The parser would keep only the last."""
+    groups: list[list[str]] = [[]]
+    lists: dict[str, list[str]] = {}
+    current = groups[0]
+    for word in arguments:
+        flag, is_joined, value = word.partition("=")
+        if not word.startswith("--"):
+            current.append(word)
+        elif flag in lists:
+            current = lists[flag]
+            if len(current) == 1:  # which may be --drop=a
+                current[:] = current[0].split("=", 1)
+            current += [value] if is_joined else []
+        else:
+            groups.append(current := [word])
+            lists |= {flag: current} if flag[2:] in _LISTS else {}
+    return [word for group in groups for word in group]
 
 
 def spell(name: str) -> str:

@@ -102,6 +102,7 @@ class GeneratingRecipe(Recipe):
             say(f"warning: using a plain discriminator, which gives worse photos. {error}")
             return plain
         self.suit_projection()
+        say(f"the discriminator also sees the frozen features of {options.backbone}")
         return found
 
     def suit_projection(self) -> None:

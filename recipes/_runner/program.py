@@ -28,7 +28,7 @@ def run(recipe: Callable[[Options], None], options: type[Options], name: str = "
     except InputError as error:
         say(f"error: {error}")
         sys.exit(2)
-    parsed = tyro.cli(options, args=arguments)
+    parsed = tyro.cli(options, args=flags.join_repeats(arguments))
     for note in notes:
         say(f"warning: {note}.")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -268,7 +268,7 @@ class SampleRecipe(GeneratingRecipe):
         elif features is not None or real.kind != "images":  # distances between pixels favour blur
             metrics |= compare_sets(x, fake, floor, features)
         else:
-            say("these images are compared with real ones only under --features")
+            say("these images are compared with real ones only if --features names a network")
         if real.kind == "images" and self.training:
             known = in_memory(training, seed).values
             shown = fake[:8], known, features, min(4, len(known))

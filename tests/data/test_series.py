@@ -66,7 +66,9 @@ def test_every_form_of_time():
     months = pd.period_range("2001-01", periods=63, freq="M")
     assert next_times(pd.Series(Y, months[:60])) == months[60:].to_timestamp().tolist()
     digits = pd.date_range("2020-01-01", periods=60).strftime("%Y%m%d").astype(int)
-    assert next_times(table(digits), time="when")[0] == pd.Timestamp("2020-03-01")
+    assert next_times(table(digits))[0] == pd.Timestamp("2020-03-01")
+    quarters = pd.period_range("2005Q1", periods=60, freq="Q").astype(str)
+    assert next_times(table(quarters))[1] == pd.Timestamp("2020-04-01")
     assert next_times(table(1900 + np.arange(60), "year")) == [1960, 1961, 1962]
     assert next_times(pd.DataFrame({"y": Y})) == [61, 62, 63]
     close(next_times(table((1949 + np.arange(60) / 12).round(3)), time="when")[0], 1954, 1e-5)

@@ -111,7 +111,7 @@ def test_a_known_column_needs_its_future():
 def test_each_series_has_its_own_scale_and_its_own_end(tmp_path):
     large = EARLY[:80].assign(sales=1e6 * EARLY["sales"], shop=7)
     frame = pd.concat([EARLY.assign(shop=3), large, EARLY[:3].assign(shop=9)])
-    with pytest.warns(UserWarning, match="series '9' are too short"):
+    with pytest.warns(UserWarning, match="series are too short.*: '9'"):
         model = tiny(frame, series="shop", known=None, minimum=190)
         found = model.forecast(frame)
     shops = found.groupby("shop")
@@ -185,3 +185,21 @@ def test_misuse_is_refused():
         model.fit(model.batches(EARLY), validation_split=0.2)
     with pytest.raises(ka.InputError, match="between 0 and 1"):
         tiny(quantiles=(10, 90))
+
+
+@pytest.mark.once
+def test_a_constant_series_does_not_take_the_scale_of_a_large_one():
+    levels = {"large": 1e6 * SALES["sales"], "none": 0.0, "few": 3.0}
+    frame = pd.concat(SALES[["date"]].assign(shop=name, sales=x) for name, x in levels.items())
+    found = tiny(frame, False, known=None, series="shop", minimum=0).forecast(frame)
+    found = found.set_index("shop")
+    assert found.loc["none", "sales_q90"].max() < 0.1 and not found.loc["none", "sales_q10"].any()
+    close(found.loc["few", ["sales_q10", "sales_q90"]].to_numpy(), np.full((4, 2), 3), 0.1)
+
+
+@pytest.mark.once
+def test_a_gap_in_the_known_future_and_too_few_rows_to_calibrate_on_are_named():
+    with pytest.warns(UserWarning, match="'promotion' lacks 1 of its 4 future values"):
+        tiny().forecast(EARLY, LATE[:4].drop(LATE.index[1]))
+    with pytest.raises(ka.InputError, match=r"it has 6 rows.*as `history`"):
+        tiny().calibrate(LATE[:6])

@@ -175,6 +175,19 @@ def test_a_matcher_learns_from_real_pairs_and_teaches_the_generator(simultaneous
         linear_game(matching_weight=2)
 
 
+def test_a_matcher_trains_alone():
+    x, c, first, second = keras.Input((2,)), keras.Input((3,)), normal(2, 4), normal(3, 4, seed=7)
+    matcher = keras.Model([x, c], [layers.Dense(4, use_bias=False)(own) for own in (x, c)])
+    matcher.set_weights([first, second])
+    game = linear_game(matcher=matcher)
+    game.fit_matcher(CONDITIONS, REAL, keras.optimizers.SGD(0.03), verbose=0)
+    push = slope(lambda w: contrastive(REAL @ w, CONDITIONS.astype(float) @ second), first)
+    close(matcher.get_weights()[0], first - 0.03 * push, 1e-4)
+    close(game.generator.get_weights()[0], A, 0)
+    with pytest.raises(ka.InputError, match="no `matcher`"):
+        linear_game().fit_matcher(CONDITIONS, REAL)
+
+
 @pytest.mark.parametrize(
     ("augmentation", "simultaneous"), [(None, False), ("identity", False), (None, True)]
 )

@@ -44,6 +44,27 @@ def test_a_projected_gan_trains_all_but_its_backbone_and_its_projections():
     assert padded.shape == (1, 18, 20, 3) and np.abs(other - bare).max() > 1e-4
 
 
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "options, side, widths",
+    [
+        ({"least_size": 8}, 16, [32, 1]),
+        ({"least_size": 24, "separate_stages": True}, 24, [9, 9, 1]),
+        ({"least_size": 32, "separate_stages": True}, 32, [16, 1]),
+    ],
+)
+def test_a_preset_sees_enlarged_images(options, side, widths, monkeypatch):
+    def stages(preset, size):
+        assert size == side
+        x = keras.Input((size, size, 3))
+        return keras.Model(x, [layers.Conv2D(2, 1, strides)(x) for strides in (2, 4)])
+
+    monkeypatch.setattr("keras_attn.networks.photos.pretrained_stages", stages)
+    plain = networks.dcgan_discriminator((16, 16, 3), filters=1)
+    found = networks.projected_discriminator(plain, "preset", filters=1, **options)
+    assert [x.shape[1] for x in found.outputs] == widths
+
+
 def linear_gan():
     generator = keras.Sequential([keras.Input((3,)), layers.Dense(12), layers.Reshape((2, 2, 3))])
     generator.set_weights([A, np.zeros(12)])
@@ -59,6 +80,23 @@ def test_projecting_finds_the_least_squares_latent():
     found = gan.project(wanted.reshape(3, 2, 2, 3), features=first, steps=100)
     errors = [((z @ A - wanted) @ first.get_weights()[0]) ** 2 for z in (found, expected)]
     assert (errors[0] < errors[1]).all()
+
+
+@pytest.mark.once
+def test_projecting_takes_files_and_refuses_what_a_generator_cannot_make(tmp_path):
+    gan, pixels = linear_gan(), (255 * IMAGES[:1, :2, :2]).astype("uint8")
+    Image.fromarray(pixels[0]).save(tmp_path / "a.png")
+    close(gan.project([tmp_path / "a.png"], steps=2), gan.project(pixels / 255, steps=2))
+    with pytest.raises(ka.InputError, match="`features` must be a Keras model"):
+        gan.project(pixels / 255, features="none")
+    with pytest.raises(ka.InputError, match="`count` must be a positive integer"):
+        gan.generate(np.ones((2, 3)))
+    with pytest.raises(ka.InputError, match=r"must be a \.gif"):
+        ka.plotting.latent_animation(gan, np.ones((2, 3)), tmp_path / "walk.mp4")
+    bounded = keras.Sequential([*gan.generator.layers, layers.Activation("sigmoid")])
+    bounded = ka.GAN(bounded, gan.discriminator, 3)
+    with pytest.raises(ka.InputError, match="divided by 255"):
+        bounded.project(pixels)
 
 
 @pytest.mark.once

@@ -107,6 +107,7 @@ def test_conditions_hold_and_a_saved_model_gives_the_same_rows(untrained, tmp_pa
         ({"spend": 12.5}, "there are: '0.0'"),
         ({"plan": None}, "cannot be fixed at None"),
         ({"city": "Oslo"}, "no column 'city'"),
+        ({"plan": ["pro", "free"]}, "is one value of 'plan'"),
         (["pro"], "must be a dict"),
     ],
 )
@@ -171,3 +172,13 @@ def test_the_pictures_show_the_shares_and_the_associations():
     close(np.array([bar.get_width() for bar in plan.patches]), np.concatenate(shares))
     left, *_ = ka.plotting.pair_associations(FRAME, other, columns=["age", "is_retired"]).axes
     assert left.images[0].get_array()[0, 0] > 0.9
+
+
+@pytest.mark.once
+def test_whole_days_stay_whole_in_a_time_zone_and_as_durations():
+    days = np.random.default_rng(0).integers(0, 700, 300)
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
+    frame = pd.DataFrame({"on": dates.tz_localize("Europe/Paris"), "for": dates - dates.min()})
+    rows = ka.TabularGAN.from_frame(frame, units=8, seed=0).generate(50, seed=0)
+    assert rows.dtypes.equals(frame.dtypes) and rows.nunique().min() > 10
+    assert not rows["on"].dt.hour.any() and not rows["for"].dt.seconds.any()

@@ -75,10 +75,13 @@ def test_a_gan_of_a_table_reports_on_its_rows_and_takes_conditions(keras_attn):
         x.name for x in Path("run").iterdir()
     }
     line = "gan --model run/model.keras --count 30 --where"
-    made = [*csv.DictReader(succeeded(keras_attn(f"{line} Kind=goose grams=3")).splitlines())]
+    made = [
+        *csv.DictReader(succeeded(keras_attn(f"{line} Kind=goose --where grams=3")).splitlines())
+    ]
     assert [*made[0]] == ["kind", "grams", "mark"] and len(made) == 30
     assert {(row["kind"], row["grams"]) for row in made} == {("goose", "3")}
     assert "there are: 'goose', 'hen'" in refused(keras_attn(f"{line} kind=duck"))
+    assert "two values" in refused(keras_attn(f"{line} kind=hen kind=goose"))
     scored = keras_attn("gan --model run/model.keras --test birds.csv")
     assert "column_similarity" in succeeded(scored) and "no held-out rows" in scored.stderr
 
@@ -187,13 +190,17 @@ def test_a_task_makes_its_pairs_from_one_folder_and_takes_any_size(keras_attn, p
     run = keras_attn("pix2pix --model run/model.keras --input new.png --test pets")
     assert Image.open(succeeded(run).strip()).size == (30 * scale, 13 * scale)
     assert "mean_absolute_error" in run.stderr
+    if task == "inpaint":
+        Path("new.png").rename("pets/new.png")
+        run = keras_attn("pix2pix --model run/model.keras --input pets")
+        assert succeeded(run).count("\n") == 1 and "no transparent pixels" in run.stderr
 
 
 def test_a_projected_model_of_sentences_learns_to_match_them(keras_attn, pets):
     two_stages().save("stages.keras")
     succeeded(keras_attn(f"text-to-image --data pets --backbone stages.keras {TINY} --out run"))
     gan = ka.load_model("run/model.keras")
-    assert gan.simultaneous and (gan.mismatch_weight, gan.matching_weight) == (0, 1)
+    assert gan.simultaneous and (gan.mismatch_weight, gan.matching_weight) == (0, 2)
     assert "real_matching_loss" in Path("run/history.csv").read_text()
     Path("more").mkdir()
     save("more/1.png")

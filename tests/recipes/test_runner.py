@@ -67,3 +67,14 @@ def test_the_schedule_warms_up_holds_and_decays():
 )
 def test_an_argument_in_a_message_becomes_the_recipes_flag(message, expected):
     assert flags.name_flags(message, som.Options()) == expected
+
+
+@pytest.mark.parametrize(
+    "typed, read",
+    [
+        ("--drop a --out x --drop b c --mirror", "--drop a b c --out x --mirror"),
+        ("--where=a=1 --seed 1 --where=b=2 --seed 2", "--where a=1 b=2 --seed 1 --seed 2"),
+    ],
+)
+def test_a_repeated_list_of_columns_is_joined(typed, read):
+    assert flags.join_repeats(typed.split()) == read.split()

@@ -32,9 +32,12 @@ class NumberColumn:
     name: Any
     dtype: str
     marks_missing: bool = False
+    unit: str = "ns"  # to which times and durations are rounded
 
     def fit(self, values: pd.Series) -> None:
         """Learn what the training column holds."""
+        if values.dtype.kind == "m":
+            self.unit = _coarsest_unit(values.dropna(), "ns")
 
     @property
     def feature_names(self) -> list[str]:
@@ -53,7 +56,7 @@ class NumberColumn:
         """Return the column, from features that are rounded as its numbers were."""
         values = pd.Series(features[:, 0])
         if self.dtype.startswith("timedelta"):
-            return pd.to_timedelta(values, "s").astype(self.dtype)
+            return pd.to_timedelta(values, "s").dt.round(self.unit).astype(self.dtype)
         return (
             self.with_dtype(values) if pd.Series(dtype=self.dtype).dtype.kind in "biuf" else values
         )
@@ -159,15 +162,15 @@ class DateColumn(NumberColumn):
     """The time as one number: the year, with a fraction."""
 
     day_first: bool | None = None
-    unit: str = "s"
     format: str | None = None
+    has_local_days: bool = False  # whether it holds midnights of its own time zone
 
     def fit(self, values: pd.Series) -> None:
         self.day_first = column_types.is_day_first(self.name, values, self.day_first)
         times = column_types.as_times(self.name, values, self.day_first).dropna()
-        self.unit = next(
-            (x for x in ("D", "h", "min", "s") if (times.dt.floor(x) == times).all()), "ms"
-        )
+        self.unit = _coarsest_unit(times, "ms")
+        if getattr(values.dtype, "tz", None):
+            self.has_local_days = _coarsest_unit(values.dropna().dt.tz_localize(None), "") == "D"
         if values.dtype.kind != "M" and len(times):
             first = str(values[times.index[:1]].iloc[0]).strip()
             with warnings.catch_warnings(action="ignore"):
@@ -187,7 +190,10 @@ class DateColumn(NumberColumn):
         steps = ((features[:, 0] - 1970) * _YEAR * 1000).round().astype("datetime64[ms]")
         times = pd.Series(steps).dt.round(self.unit)
         if self.dtype.startswith(("datetime", "timestamp")):
-            return (times.dt.tz_localize("UTC") if "," in self.dtype else times).astype(self.dtype)
+            times = (times.dt.tz_localize("UTC") if "," in self.dtype else times).astype(self.dtype)
+            if self.has_local_days:
+                return times.dt.round("D", np.ones(len(times), bool), "shift_forward")
+            return times
         usual = "%Y-%m-%d" if self.unit == "D" else "%Y-%m-%d %H:%M:%S"
         written = times.dt.tz_localize("UTC").dt.strftime(self.format or usual)
         return written.astype(self.dtype) if self.dtype in ("str", "string", "object") else written
@@ -223,6 +229,12 @@ ENCODERS: dict[str, type[NumberColumn]] = {
     "date": DateColumn,
     "text": TextColumn,
 }
+
+
+def _coarsest_unit(times: pd.Series, otherwise: str) -> str:
+    return next(
+        (x for x in ("D", "h", "min", "s") if (times.dt.floor(x) == times).all()), otherwise
+    )
 
 
 def _plain(value: Any) -> Any:

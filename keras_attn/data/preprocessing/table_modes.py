@@ -147,6 +147,8 @@ class TableModes:
         names = [str(column.name) for column in self.columns]
         if str(name) not in names:
             raise InputError(f"The model has no column {name!r}, only: {listed(names, 30)}.")
+        if np.ndim(value):
+            raise InputError(f"A condition is one value of {name!r}. Received: {value!r}")
         place = names.index(str(name))
         column, start = self.columns[place], self.starts[place]
         # Decoding a row for each mode spells the values as the user's table does.

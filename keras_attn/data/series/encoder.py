@@ -127,10 +127,12 @@ class SeriesEncoder:
         return found
 
     def _measure(self, values: np.ndarray) -> np.ndarray:
-        """Return the targets' means and deviations. Where a series shows none, the table's."""
+        """Return the targets' means and deviations. Where a series has no value, the table's."""
         scaling, own = self.table.scaling, pd.DataFrame(values)
         usual = np.array([scaling.means, scaling.scales])[:, : len(self.targets)]
-        found = np.array([own.mean(), own.std(ddof=0).where(own.max() > own.min())])
+        # The table's deviation may be that of far larger series, which would swamp a constant one.
+        if_constant = np.minimum(own.mean().abs().replace(0, 1), usual[1])
+        found = np.array([own.mean(), own.std(ddof=0).where(own.max() > own.min(), if_constant)])
         return np.where(np.isnan(found), usual, found)
 
     @property
@@ -230,7 +232,6 @@ class SeriesEncoder:
 
 
 def _fixed_zone(offset: np.timedelta64) -> Any:
-
     return timezone(pd.Timedelta(offset).to_pytimedelta())
 
 

@@ -99,7 +99,10 @@ class Timeline:
             repeated = pd.DatetimeIndex(times.local[1:][is_repeat])
             if (repeated.hour.isin([1, 2, 3]) & repeated.month.isin([3, 4, 10, 11])).all():
                 return "If the clocks went back then, give the `time_zone`, such as Europe/Paris."
-        return "Merge those rows, or name the columns that tell several series apart as `series`."
+        return (
+            "Merge those rows, or name the columns that tell several series apart as `series`. If "
+            "they are in two tables, the later must begin where the earlier ends."
+        )
 
     def _number_series(self, frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
         reading.check_columns(frame, self.series)

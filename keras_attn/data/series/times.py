@@ -13,6 +13,7 @@ from keras_attn.errors import InputError, listed
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _OFFSET = r"(?i)(:\d\d(?:\.\d+)?) ?(?:z|utc|[-+]\d\d(?::?\d\d)?)$"
+_QUARTER = r"\d{4}-?[Qq][1-4]"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?"
 
 
@@ -77,13 +78,13 @@ def find_time(frame: pd.DataFrame) -> list[str]:
     ]
     if len(dates) > 1:
         raise InputError(f"The columns {listed(dates)} all hold dates. Name one as the `time`.")
+    dates = dates or [name for name, values in frame.items() if _is_terse_date(values)][:1]
     parts = {_part(name): name for name in frame.columns}
     if dates:
-        clocks = [name for name in frame.columns if _is_clock(frame[name])]
+        clocks = [name for name in frame.columns if _all_match(frame[name], _CLOCK)]
         clocks += [parts["hour"]] if "hour" in parts else []
-        times = pd.to_datetime(
-            frame[dates[0]].head(200).astype(str), errors="coerce", utc=True, format="mixed"
-        )
+        cells = _without_periods(frame[dates[0]].head(200)).astype(str)
+        times = pd.to_datetime(cells, errors="coerce", utc=True, format="mixed")
         is_whole_days = (times.dropna().dt.normalize() == times.dropna()).all()
         return dates + clocks[:1] * bool(is_whole_days)
     count = next((n for n, part in enumerate(_PARTS) if part not in parts), len(_PARTS))
@@ -94,9 +95,24 @@ def _part(name: str) -> str:
     return name.strip().lower().removesuffix("s")
 
 
-def _is_clock(values: pd.Series) -> bool:
+def _is_terse_date(values: pd.Series) -> bool:
+    """Tell dates such as 20240131 and 2024Q1, which in other tables are numbers or categories."""
+    return len(values) > 0 and (_is_digit_date(values) or _all_match(values, _QUARTER))
+
+
+def _all_match(values: pd.Series, pattern: str) -> bool:
     cells = values.dropna().head(200).astype(str).str.strip()
-    return len(cells) > 0 and bool(cells.str.fullmatch(_CLOCK).all())
+    return len(cells) > 0 and bool(cells.str.fullmatch(pattern).all())
+
+
+def _without_periods(values: pd.Series) -> pd.Series:
+    """Turn periods, and quarters that are written as 2024Q1, into their first days."""
+    if _all_match(values, _QUARTER):
+        quarters = values.astype(str).str.strip().str.replace(r"-?[Qq]", "Q", regex=True)
+        for number in range(4):
+            quarters = quarters.str.replace(f"Q{number + 1}", f"-{3 * number + 1:02}-01")
+        return quarters
+    return values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values
 
 
 def zone_of(values: pd.Series) -> str | None:
@@ -130,7 +146,7 @@ def read_times(
     if (is_blank := frame[[*columns]].isna().any(axis=1)).any():
         raise InputError(
             f"{is_blank.sum():,} of the rows have no time in {listed(columns)}, such as row "
-            f"{is_blank.argmax() + 1:,}. Fill them in, or leave them out."
+            f"{is_blank.argmax() + 1:,}. Fill them in, or leave them out, as for a row of totals."
         )
     first = frame[columns[0]]
     if len(columns) == 1 and first.dtype.kind in "iuf" and not _is_digit_date(first):
@@ -177,7 +193,7 @@ def _read_clock(
             "`time` takes a date, a date and a time of day, or a year, a month and so on. "
             f"Received: {listed(columns)}"
         )
-    values = values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values
+    values = _without_periods(values)
     instants = as_times(name, values, day_first)
     if instants.hasnans:
         raise InputError(f"Row {instants.isna().argmax() + 1:,} has no time in {name!r}.")

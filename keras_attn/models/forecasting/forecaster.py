@@ -256,7 +256,7 @@ class Forecaster(Model):
 
     def _prepare_data(self, x: Any, y: Any, sample_weight: Any) -> Data:
         if isinstance(x, pd.DataFrame | pd.Series):
-            raise InputError("A Forecaster learns from windows. Give `model.batches(frame)`.")
+            raise InputError("Give `model.batches(frame)`, or use `model.forecast(frame)`.")
         return super()._prepare_data(x, y, sample_weight)
 
     def _prepare_fit(self, options: Config) -> None:
@@ -328,7 +328,7 @@ class Forecaster(Model):
         """
         windows = self._windowing.after(frame, future)
         self._windowing.check_future(windows)
-        found = np.concatenate([*map(self._forecast_windows, windows.chunks(self._batch_size))])
+        found = np.concatenate([*map(self._call_on, windows.chunks(self._batch_size))])
         mean, deviation = windows.scaling
         values = (mean[..., None] + deviation[..., None] * found).reshape(-1, *found.shape[2:])
         columns = as_columns(values, self.encoder.targets, self.quantiles).clip(self.minimum)
@@ -373,17 +373,13 @@ class Forecaster(Model):
         Raises:
             InputError: As for `batches`.
         """
-        chunks, targets = (
-            self._windowing.within(frame, history).chunks(self._batch_size),
-            self.encoder.targets,
-        )
         return backtest.score(
-            chunks,
+            self._windowing.within(frame, history, advise=True).chunks(self._batch_size),
             self._forecast_windows,
             self.window.linear.ridge_forecast,
             self.quantiles,
             self.season,
-            targets,
+            self.encoder.targets,
         )
 
     def calibrate(self, frame: pd.DataFrame, history: pd.DataFrame | None = None) -> None:
@@ -401,7 +397,7 @@ class Forecaster(Model):
         Raises:
             InputError: As for `batches`.
         """
-        spans = [self._windowing.within(frame, history)]
+        spans = [self._windowing.within(frame, history, advise=True)]
         if history is not None:
             with suppress(TooShort):  # a history need only be long enough to be context
                 spans.append(self._windowing.within(history))
@@ -456,9 +452,8 @@ class Forecaster(Model):
             found = self.window(*inputs, return_weights=True, training=False)[1]
             steps = ops.mean(ops.cast(found.step_weights, "float32"), axis=1)
             steps = ops.reshape(steps, (-1, len(targets), self.horizon, self.context))
-            return ops.sum(ops.cast(found.column_weights, "float32"), axis=0), ops.sum(
-                steps, axis=0
-            )
+            columns = ops.cast(found.column_weights, "float32")
+            return ops.sum(columns, axis=0), ops.sum(steps, axis=0)
 
         run = self._compiled("explain", summed_weights)
         weights = (tree.map_structure(ops.convert_to_numpy, run(*chunk[:][0])) for chunk in chunks)

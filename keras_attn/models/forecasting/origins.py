@@ -29,8 +29,13 @@ class Windowing:
     def _encode(self, frame: pd.DataFrame, ahead: int = 0) -> Grid:
         return self.encoder._encode(frame, self.context, ahead)
 
-    def within(self, frame: pd.DataFrame, history: pd.DataFrame | None = None) -> Windows:
-        """Return every window that forecasts rows of `frame` alone, and has a value to score."""
+    def within(
+        self, frame: pd.DataFrame, history: pd.DataFrame | None = None, advise: bool = False
+    ) -> Windows:
+        """Return every window that forecasts rows of `frame` alone, and has a value to score.
+
+        With `advise`, the error for too few rows suggests a `history`.
+        """
         frame, first_row = with_named_columns(frame), 0
         if history is not None:
             check_columns(frame, self.encoder._needed_columns)
@@ -51,7 +56,13 @@ class Windowing:
             f"{self.least_context:,} steps of context and then the {self.horizon:,} of the horizon"
         )
         origins = np.concatenate(parts)
-        _check_lengths(short, not len(origins), f"a window needs {need}", "are left out", first_row)
+        if not len(origins):
+            rows = max(((track.rows >= first_row).sum() for track in short), default=0)
+            advice = " Earlier rows can lend the context, as `history`." * (
+                advise and not first_row
+            )
+            raise _too_short(len(short), rows, f"a window needs {need}", advice)
+        _warn_of_short(short, f"a window needs {need}", "They are neither trained nor scored on.")
         return self._windows(grid, origins)
 
     def after(self, frame: pd.DataFrame, future: pd.DataFrame | None) -> Windows:
@@ -62,7 +73,7 @@ class Windowing:
         if future is not None:
             future = self._known_part(future)
             is_past, frame = np.append(is_past, np.zeros(len(future), bool)), _joined(frame, future)
-        grid, origins, tracks = self._encode(frame, self.horizon), [], []
+        grid, origins, short, longest = self._encode(frame, self.horizon), [], [], 0
         for track, start in zip(grid.tracks, grid.starts, strict=False):
             positions = track.positions[is_past[track.rows]]
             if future is None and encoder.known:  # then the last rows may hold the future
@@ -70,11 +81,12 @@ class Windowing:
                 positions = positions[~np.isnan(targets).all(axis=1)]
             if len(positions):
                 origins.append(start + positions[-1] + 1)
-                tracks += [track] * int(positions[-1] + 1 < self.least_context)
+                short += [track] * int(positions[-1] + 1 < self.least_context)
+                longest = max(longest, len(positions))
         need = f"a forecast needs {self.least_context:,} steps, and is best from {self.context:,}"
-        _check_lengths(
-            tracks, len(tracks) == len(origins), need, "are forecast from what they have"
-        )
+        if len(short) == len(origins):
+            raise _too_short(len(short), longest, need)
+        _warn_of_short(short, need, "They are forecast from what they have.")
         return self._windows(grid, np.array(origins))
 
     def labels(self, windows: Windows) -> pd.DataFrame:
@@ -120,21 +132,29 @@ class Windowing:
         return future[[*timeline.time, *timeline.series, *known]]
 
     def check_future(self, windows: Windows) -> None:
-        """Refuse windows in which a known column ends before the horizon does."""
+        """Refuse a known column that ends before the horizon does, and warn of its gaps."""
         encoder, future = self.encoder, windows[:][0][1]
         firsts = np.cumsum([0, *encoder.column_widths[len(encoder.targets) + len(encoder.past) :]])
         for name, feature in zip(encoder.known, firsts, strict=False):
-            if len(rows := np.flatnonzero(np.isnan(future[:, -1, feature]))):
+            is_gap = np.isnan(future[..., feature])
+            if len(rows := np.flatnonzero(is_gap[:, -1])):
                 track = windows.grid.tracks[windows.series[row := rows[0]]]
                 times = encoder._times(
                     track, windows.positions[row] + np.array([0, self.horizon - 1])
                 )
-                given = (~np.isnan(future[row, :, feature])).sum()
+                given = (~is_gap[row]).sum()
                 raise MissingFuture(
                     f"The known column {name!r} has {given or 'no'} future values"
                     f"{track.name and f' in series {track.name!r}'}, and the forecast needs the "
                     f"{self.horizon:,} from {times.name(0)} to {times.name(1)}. Give them as "
-                    "`future`, or as last rows whose targets are empty."
+                    "`future`, or as last rows whose targets are empty. The last row given is of "
+                    f"{track.times.name(-1)}."
+                )
+            if is_gap.any():
+                warnings.warn(
+                    f"The known column {name!r} lacks {is_gap.sum():,} of its {is_gap.size:,} "
+                    "future values. They count as gaps.",
+                    stacklevel=3,
                 )
 
 
@@ -150,17 +170,15 @@ def _joined(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([earlier, later], ignore_index=True)
 
 
-def _check_lengths(
-    short: list[Track], is_fatal: bool, need: str, outcome: str, first_row: int = 0
-) -> None:
-    if is_fatal:
-        rows = max(((track.rows >= first_row).sum() for track in short), default=0)
-        which = "longest series" if len(short) > 1 else "series"
-        raise TooShort(
-            f"The {which} is too short: it has {rows:,} rows, but {need}, with values of a target."
-        )
+def _too_short(count: int, rows: int, need: str, advice: str = "") -> TooShort:
+    which = "longest series" if count > 1 else "series"
+    return TooShort(
+        f"The {which} is too short: it has {rows:,} rows, but {need}, with values of a "
+        f"target.{advice}"
+    )
+
+
+def _warn_of_short(short: list[Track], need: str, outcome: str) -> None:
     if short:
         names = listed((repr(track.name) for track in short), 5)
-        warnings.warn(
-            f"The series {names} are too short, since {need}. They {outcome}.", stacklevel=4
-        )
+        warnings.warn(f"Some series are too short, since {need}: {names}. {outcome}", stacklevel=4)

@@ -110,7 +110,7 @@ class GAN(BaseGAN):
         """Find the latents whose samples are most like some given ones.
 
         Args:
-            images: Samples as `fit` takes them, (n, *sample_shape).
+            images: Samples as `fit` takes them, (n, *sample_shape), or a list of image files.
             features: A network in whose outputs the two are compared as well, which gives a closer
                 likeness than pixels alone.
             steps: Of gradient descent, from the best of 32 random latents.
@@ -120,7 +120,7 @@ class GAN(BaseGAN):
             (n, latent_dim), to give to `generate` as `latents`.
 
         Raises:
-            InputError: If the samples do not have the generator's shape.
+            InputError: If the samples do not have the generator's shape or range.
         """
         return projection.project(self, images, None, features, steps, seed)
 
@@ -297,7 +297,7 @@ class CGAN(BaseGAN):
 
         Args:
             conditions: One for each sample, as `generate` takes them.
-            images: Samples as `fit` takes them, (n, *sample_shape).
+            images: Samples as `fit` takes them, (n, *sample_shape), or a list of image files.
             features: A network in whose outputs the two are compared as well, which gives a closer
                 likeness than pixels alone.
             steps: Of gradient descent, from the best of 32 random latents.
@@ -307,7 +307,7 @@ class CGAN(BaseGAN):
             (n, latent_dim), to give to `generate` as `latents`.
 
         Raises:
-            InputError: If the samples do not have the generator's shape.
+            InputError: If the samples do not have the generator's shape or range.
         """
         if len(given := self.encode_conditions(conditions)) != len(images):
             raise InputError(f"There are {len(given)} conditions and {len(images)} samples.")

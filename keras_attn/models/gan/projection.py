@@ -1,6 +1,7 @@
 """Finding the latent from which a generator makes a given sample, by gradient descent."""
 
 from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -9,7 +10,9 @@ from keras import ops
 
 from keras_attn import backend
 from keras_attn._core.types import Nest, Tensor
-from keras_attn.errors import check_positive
+from keras_attn.data.io.image_store import store_images
+from keras_attn.errors import InputError, check_positive
+from keras_attn.models.generative.checks import beyond_sigmoid
 from keras_attn.models.generative.sampler import join
 
 if TYPE_CHECKING:
@@ -27,8 +30,9 @@ def project(
     seed: int | None,
 ) -> np.ndarray:
     check_positive(steps=steps)
-    samples = np.asarray(gan._sampler.check_samples(ops.convert_to_numpy(samples)), "float32")
-    samples = samples.reshape(-1, *gan.sample_shape)
+    if not isinstance(features, keras.Layer | None):
+        raise InputError(f"`features` must be a Keras model, or None. Received: {features!r}")
+    samples = _as_samples(gan, samples)
     candidates = gan.sample_latents(_CANDIDATES, seed)
     holder = gan if features is None else _Both(gan, features)
     step = backend.compile_inference(partial(_errors_and_gradients, gan, features), holder)
@@ -38,6 +42,17 @@ def project(
         given = [samples[rows]] + ([] if conditions is None else [conditions[rows]])
         found.append(_descend(partial(_as_arrays, step, given), candidates, len(given[0]), steps))
     return np.concatenate(found)
+
+
+def _as_samples(gan: "BaseGAN", given: Any) -> np.ndarray:
+    if isinstance(given, str | PathLike):
+        raise InputError(f"Expected a list of images. For one, write [{str(given)!r}].")
+    if isinstance(given, list | tuple) and any(isinstance(x, str | PathLike) for x in given):
+        given = store_images(given, gan.sample_shape)[:]
+    samples = gan._sampler.check_samples(ops.convert_to_numpy(given))
+    if message := beyond_sigmoid("generator", gan.generator, samples):
+        raise InputError(message)
+    return np.asarray(samples, "float32").reshape(-1, *gan.sample_shape)
 
 
 class _Both(keras.Layer):
