@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests compare all three backends. These are the versions that they are run on.
-DEVELOPMENT := --use-pep517 -e '.[jax,onnx,pretrained,tensorboard,dev,docs]' jax==0.10.2 torch==2.13.0
+DEVELOPMENT := --use-pep517 -e '.[jax,onnx,ctranslate2,pretrained,tensorboard,dev,docs]' jax==0.10.2 torch==2.13.0
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 # Compiling makes tests slow on TensorFlow and JAX, so there all but these wait for test-all.
 CORE := tests/layers/test_formulas.py tests/layers/test_masks.py
-EXPORT := tests/test_export.py
+EXPORT := tests/test_export.py tests/test_exported_folders.py
 # The workers compile many of the same small programs, and so do later runs.
 JAX := KERAS_BACKEND=jax JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.venv/jax-cache \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
@@ -41,7 +41,7 @@ test-thorough: .venv/installed-dev
 	$(JAX) $(PYTEST) -m 'thorough and not once'
 
 test-jax: .venv/installed-dev
-	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) --ignore=$(EXPORT) $(SOME)
+	$(QUICK_JAX) $(PYTEST) -m 'not (once or thorough)' $(CORE:%=--ignore=%) $(EXPORT:%=--ignore=%) $(SOME)
 	$(JAX) $(PYTEST) -m 'not (once or thorough)' $(EXPORT)
 
 test-tensorflow: .venv/installed-dev

@@ -32,6 +32,7 @@ from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.distributing import distribute
 from keras_attn.errors import InputError
+from keras_attn.exporting import export
 from keras_attn.layers.attention.bahdanau import AttentionPooling, BahdanauAttention, GatedAttention
 from keras_attn.layers.attention.base import Attention
 from keras_attn.layers.attention.copy_attention import CopyAttention
@@ -115,6 +116,7 @@ __all__ = [
     "decoding",
     "distribute",
     "distributing",
+    "export",
     "gan_losses",
     "gan_penalties",
     "get",

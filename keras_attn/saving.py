@@ -83,6 +83,11 @@ def as_float32(model: keras.Model) -> Any:
     return copy
 
 
+def is_mixed(model: keras.Model) -> bool:
+    layers = (model, *keras_internals.sublayers(model))
+    return any("mixed" in layer.dtype_policy.name for layer in layers)
+
+
 def rebuild(model: keras.Model, config: Config) -> Any:
     """Make a model from a changed copy of its config, even if it has a user's own layers."""
     unregistered = {

@@ -14,6 +14,7 @@ from keras_attn_recipes._runner.generation import (
     architecture_of,
     n_best_lines,
 )
+from keras_attn_recipes._runner.program import CACHE
 from keras_attn_recipes._runner.splits import sample_rows
 from keras_attn_recipes._runner.texts import as_lines
 
@@ -46,7 +47,7 @@ class Options(GenerationOptions, Training):
     """Captioned photos like --test. Prints each photo, a natural log-probability and a caption."""
     backbone: str = "hf://timm/resnet50.a1_in1k"
     """A keras-hub preset, or a .keras file from images of a fixed size to a grid of features."""
-    cache: Path = Path("~/.cache/keras-attn")
+    cache: Path = CACHE
     """Where the photos' features are kept."""
     attention: Literal["soft", "hard", "none"] = "soft"
     """Weigh all places for each word, pick one, or see only their mean."""

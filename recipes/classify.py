@@ -285,6 +285,9 @@ class Classify(LabelingRecipe):
         self.write_page(texts, None)
         print(as_lines(lines), end="")
 
+    def reply(self, lines: list[str], done: int) -> None:
+        print(as_lines(next(iter(self.columns(lines, *self.answer(lines)).values()))), end="")
+
     def answer(self, texts: list[Any]) -> tuple[list[Any], Any]:
         """Return each text's class, labels or number, and any probabilities."""
         if self.model.task == "regression":

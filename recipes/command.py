@@ -7,24 +7,27 @@ from importlib.metadata import EntryPoint, entry_points, version
 from importlib.util import find_spec
 from pathlib import Path
 
+_EXPORT = EntryPoint("export", "keras_attn_recipes.export:main", "")
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     name, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     recipes = {point.name: point for point in entry_points(group="keras_attn.recipes")}
+    commands = {**recipes, "export": _EXPORT}
     if name in ("-h", "--help"):
-        print(_usage(recipes))
+        print(_usage(commands))
     elif name == "--version":
         print(version("keras-attn"))
     elif name == "list":
         _list_plugins(recipes)
-    elif name in recipes:
+    elif name in commands:
         sys.argv = [f"keras-attn {name}", *flags]
         try:
-            recipes[name].load()()
+            commands[name].load()()
         except KeyboardInterrupt:  # while Keras loads, before the recipe can say more
             sys.exit(130)
     else:
-        known = ", ".join(["list", *sorted(recipes)])
+        known = ", ".join(["export", "list", *sorted(recipes)])
         print(f"error: Unknown recipe {name!r}. Known: {known}.", file=sys.stderr)
         sys.exit(2)
 

@@ -249,7 +249,8 @@ class Forecast(Recipe):
             ],
         }
         what = "{:,} to train on, {:,} to validate on and {:,} to test on".format(*self.sizes)
-        what += f", which leaves {self.unused:,} only to forecast from" * (self.unused > 0)
+        if self.unused > 0:
+            what += f", which leaves {self.unused:,} only to forecast from"
         self.schema.report += [
             f"read {self.options.data or 'a generated series'}: steps of {encoder.step}, {what}",
             *(f"  {group}: {listed(names, 12)}" for group, names in groups.items() if names),

@@ -296,19 +296,29 @@ class LanguageModeling(TextRecipe):
         return scores
 
     def predict(self, inputs: ka.data.Examples) -> None:
-        options, prompts = self.options, inputs.values.tolist()
-        if options.n_best:
-            given = self.decoding(options.max_length) | options.pick("beam_size", "length_penalty")
-            hypotheses = self.model.n_best(self.prompts(prompts), **given)
-            found, lines = [x[0].text for x in hypotheses], n_best_lines(hypotheses, options.n_best)
-        else:
-            lines = found = self.generate(prompts, options.max_length)
+        found, lines = self.continuations(inputs.values.tolist())
         print(as_lines(lines), end="")
         self.write_joined("samples.csv", inputs, {"sample": found})
         if self.writes_files:
             self.folder.write_text("samples.txt", as_lines(found))
-            if options.n_best:
+            if self.options.n_best:
                 self.folder.write_text("n-best.tsv", as_lines(lines))
+
+    @property
+    def answers_lines(self) -> bool:
+        return not self.writes_files  # which would get other samples than those that were printed
+
+    def reply(self, lines: list[str], done: int) -> None:
+        print(as_lines(self.continuations(lines, done)[1]), end="")
+
+    def continuations(self, prompts: list[str], done: int = 0) -> tuple[list[str], list[str]]:
+        """Return each prompt's best continuation, and the lines to print."""
+        options = self.options
+        if not options.n_best:
+            return (found := self.generate(prompts, options.max_length, done)), found
+        given = self.decoding(options.max_length) | options.pick("beam_size", "length_penalty")
+        hypotheses = self.model.n_best(self.prompts(prompts), **given)
+        return [x[0].text for x in hypotheses], n_best_lines(hypotheses, options.n_best, done)
 
     def score(self, pairs: Examples) -> Iterable[str]:
         prompts, texts = columns_of(pairs)
@@ -333,10 +343,11 @@ class LanguageModeling(TextRecipe):
     def prompts(self, texts: list[str]) -> list[str]:
         return [f"{x.strip().removesuffix(self.separator).strip()} {self.separator}" for x in texts]
 
-    def generate(self, prompts: list[str], max_length: int) -> list[str]:
+    def generate(self, prompts: list[str], max_length: int, done: int = 0) -> list[str]:
         """Return the answer to each prompt or, from a model of plain text, the whole text."""
         options, answers = self.options, bool(self.separator)
-        given = self.decoding(max_length) | options.pick("top_k", "top_p", "seed")
+        given = self.decoding(max_length) | options.pick("top_k", "top_p")
+        given["seed"] = (options.seed + done) % 2**30  # or a worker would repeat its samples
         given |= options.pick("beam_size", "length_penalty")
         temperature = float(not answers) if options.temperature is None else options.temperature
         found = self.model.generate(self.prompts(prompts), temperature=temperature, **given)

@@ -121,7 +121,8 @@ class Memory(Recipe):
             weighted_metrics=[keras.metrics.BinaryAccuracy("accuracy", threshold=0)],
             jit_compile=ka.backend.HAS_XLA,
         )
-        self.fit(batches, tuple(validation), {}, validation_batch_size=options.batch_size)
+        with ka.backend.prompt_epochs():  # which the package's own models enter by themselves
+            self.fit(batches, tuple(validation), {}, validation_batch_size=options.batch_size)
 
     def evaluate(self, tests: dict[str, ka.data.Episodes]) -> dict[str, float]:
         predict = partial(self.model.predict, batch_size=self.inference_size, verbose=0)

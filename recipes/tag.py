@@ -1,6 +1,7 @@
 """Train a tagger of words, or tag with a saved one."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -166,9 +167,7 @@ class Tag(LabelingRecipe):
         if isinstance(inputs, Words):
             sentences = inputs.sentences("word")
         else:
-            sentences = [
-                *map(str.split if self.options.pretokenized else self.model.split, inputs.values)
-            ]
+            sentences = self.words_of(inputs.values)
         tags = self.model.tag(sentences, batch_size=self.inference_size)
         print(text := as_columns(sentences, tags), end="")
         if not self.writes_files:
@@ -185,6 +184,14 @@ class Tag(LabelingRecipe):
         else:
             joined = {"words": [*map(" ".join, sentences)], "tags": [*map(" ".join, tags)]}
             self.write_joined("tags.csv", inputs, joined)
+
+    def reply(self, lines: list[str], done: int) -> None:
+        sentences = self.words_of(lines)
+        tags = self.model.tag(sentences, batch_size=self.inference_size)
+        print(as_columns(sentences, tags), end="")
+
+    def words_of(self, texts: Iterable[str]) -> list[list[str]]:
+        return [*map(str.split if self.options.pretokenized else self.model.split, texts)]
 
     def write_entities(self, texts: list[str], pretokenized: bool) -> None:
         """If the tags spell spans, write each text's entities, and mark the first 300 texts."""

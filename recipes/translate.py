@@ -320,6 +320,11 @@ class Translate(TextRecipe):
         self.write_joined("translations.csv", inputs, {"translation": found})
         self.write(texts, found)
 
+    def reply(self, lines: list[str], done: int) -> None:
+        found, count = self.n_best(lines), self.options.n_best
+        shown = n_best_lines(found, count, done) if count else [best.text for best, *_ in found]
+        print(as_lines(shown), end="")
+
     def score(self, pairs: Examples) -> Iterable[str]:
         scores = self.model.log_likelihood(*columns_of(pairs), batch_size=self.inference_size)
         return (f"{score:.4f}" for score in scores)

@@ -137,6 +137,16 @@ def test_transpose_spatial_inputs():
     assert view.data_ptr() == images.data_ptr() and nn._transpose_spatial_inputs is usual
 
 
+@only_on("tensorflow")
+def test_get_tf_dataset():
+    from keras.src.trainers.data_adapters import get_data_adapter
+
+    adapter = get_data_adapter(ka.data.SampleBatches(np.zeros((4, 2), "float32"), None, 2))
+    with ka.backend.prompt_epochs():
+        assert adapter.get_tf_dataset().options().autotune.enabled is False
+    assert adapter.get_tf_dataset().options().autotune.enabled is None
+
+
 def private_names(path):
     """Find the names with one underscore that a file uses as attributes, or in strings."""
     for node in ast.walk(ast.parse(path.read_text())):

@@ -37,6 +37,8 @@ Each backend's module gives the same names:
 - `is_out_of_memory(error)`: whether an exception says that the device's memory ran out.
 - `gpu_conditions()`: a context in which a CPU imposes what a GPU would. See `testing`.
 - `comparable_noise()`: a context in which a seed gives the same numbers with XLA as without.
+- `keep_compilations(folder)`: lets later processes reuse compiled programs, if the backend can.
+- `prompt_epochs()`: a context for `fit`, in which no epoch ends by waiting for its input pipeline.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
 
@@ -45,6 +47,7 @@ These are the same on every backend:
 - `differentiate(function, variables, state=())`: `differentiate_each` for one loss and one group.
 - `without_cudnn()`: a context for what cuDNN cannot do: second derivatives, and exporting.
 - `cudnn_is_allowed()`: whether the program is outside that context.
+- `call_on_tensorflow(function, model, *arguments)`: calls a function there, in order to export.
 - `hide_gpus_from_tensorflow()`: leaves the card to JAX or PyTorch while TensorFlow reads data.
 """
 
@@ -55,6 +58,7 @@ from typing import Any
 import keras
 
 from keras_attn._core.types import Nest, Tensor, Variables
+from keras_attn.backend._handing_over import call_on_tensorflow as call_on_tensorflow
 from keras_attn.backend._shared import cudnn_is_allowed as cudnn_is_allowed
 from keras_attn.backend._shared import hide_gpus_from_tensorflow as hide_gpus_from_tensorflow
 from keras_attn.backend._shared import without_cudnn as without_cudnn

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
+from pathlib import Path
 
 import jax
 import keras
@@ -18,9 +19,10 @@ from keras_attn.backend._shared import barrier as barrier
 SEED_DTYPE = "uint32"
 HAS_XLA = True
 EXPORTS_ANY_LENGTH = True
+_CACHE_BYTES = 2**29
 
 scan = scan_in_turn = jax.lax.scan
-comparable_noise = nullcontext
+comparable_noise = prompt_epochs = nullcontext
 
 
 def map_recomputing(function: Callable[[Nest, Nest], Tensor], blocks: Nest, shared: Nest) -> Tensor:
@@ -195,6 +197,13 @@ def gpu_conditions() -> AbstractContextManager[None]:
         return jax.lax.reduce_precision(x, 8, 23 - DROPPED_BITS)
 
     return rounded_products(jax.numpy, ("matmul", "einsum", "tensordot"), rounded)
+
+
+def keep_compilations(folder: Path) -> None:
+    if jax.config.jax_compilation_cache_dir is None:  # or the user has settings of their own
+        jax.config.update("jax_compilation_cache_dir", str(folder / "jax"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def device_name() -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -84,3 +85,7 @@ def rounded_products(
         for name in names:
             stack.enter_context(patch.object(module, name, coarse(getattr(module, name))))
         yield
+
+
+def keep_compilations(folder: Path) -> None:
+    """Do nothing, since only JAX can."""

@@ -1,14 +1,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import tree
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 
 from keras_attn._core.types import Nest, Tensor, Variables
 from keras_attn.backend._shared import cudnn_is_allowed, taking_arrays, without_cudnn
+from keras_attn.backend._shared import keep_compilations as keep_compilations
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
 from keras_attn.backend._tensorflow_gpu import comparable_noise as comparable_noise
@@ -207,6 +211,16 @@ def can_use_cudnn() -> bool:
 
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, tf.errors.ResourceExhaustedError)
+
+
+def prompt_epochs() -> AbstractContextManager[Any]:
+    # The thread that tunes a pipeline sleeps for ever longer, and closing the pipeline may have to
+    # wait for it: up to as long again as the epoch took. One generator leaves nothing to tune.
+    usual, options = PyDatasetAdapter.get_tf_dataset, tf.data.Options()
+    options.autotune.enabled = False
+    return patch.object(
+        PyDatasetAdapter, "get_tf_dataset", lambda self: usual(self).with_options(options)
+    )
 
 
 def device_name() -> str:

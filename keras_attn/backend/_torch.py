@@ -17,6 +17,7 @@ from keras_attn.backend._shared import (
     without_cudnn,
 )
 from keras_attn.backend._shared import barrier as barrier
+from keras_attn.backend._shared import keep_compilations as keep_compilations
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
 
@@ -24,7 +25,7 @@ SEED_DTYPE = "int32"
 HAS_XLA = False
 EXPORTS_ANY_LENGTH = False  # Keras traces one step, and the loop is gone
 
-comparable_noise = nullcontext
+comparable_noise = prompt_epochs = nullcontext
 _is_imitating_gpu = False
 
 

@@ -119,7 +119,9 @@ def search(
 
     `propose` takes (N, V) log-probabilities and the time, and returns the (N, C) tokens to try.
     """
-    check_positive(max_length=max_length, beam_size=beam_size, at_once=at_once)
+    check_positive(beam_size=beam_size, at_once=at_once)
+    if not ops.is_tensor(max_length):  # an exported search takes it from its inputs
+        check_positive(max_length=max_length)
     beams = _initial_beams(state, start_id, beam_size)
     prune = partial(_prune, end_id=end_id, max_length=max_length, length_penalty=length_penalty)
 

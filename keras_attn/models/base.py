@@ -33,7 +33,7 @@ from keras_attn.models.fit_arguments import (
     weights_by_class,
 )
 from keras_attn.models.objective import CrossEntropyObjective
-from keras_attn.saving import as_float32, portable
+from keras_attn.saving import as_float32, is_mixed, portable
 
 
 class Model(keras.Model):
@@ -123,7 +123,7 @@ class Model(keras.Model):
         self._prepare_fit(options)
         set_monitor_modes(options["callbacks"])
         self._warn_of_zero_learning_rate()
-        with self._using_class_weights(class_weights):
+        with self._using_class_weights(class_weights), backend.prompt_epochs():
             return super().fit(**options)
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -161,10 +161,11 @@ class Model(keras.Model):
             InputError: If a model that takes token ids is given strings.
         """
         refuse_strings(x, self._text_hint)
-        if not isinstance(x, LengthBatches):
-            return super().predict(x, *args, **kwargs)
-        inputs = InputBatches(x, same_lengths=self._predicts_each_token)
-        return inputs.in_order(super().predict(inputs, *args, **kwargs))
+        with self._compile_cache.lock:  # JAX's `predict` empties the variables while it runs
+            if not isinstance(x, LengthBatches):
+                return super().predict(x, *args, **kwargs)
+            inputs = InputBatches(x, same_lengths=self._predicts_each_token)
+            return inputs.in_order(super().predict(inputs, *args, **kwargs))
 
     def compute_loss(
         self,
@@ -271,9 +272,7 @@ class Model(keras.Model):
         Raises:
             InputError: On PyTorch, for a model that takes sequences of any length.
         """
-        layers = (self, *keras_internals.sublayers(self))
-        is_mixed = any("mixed" in layer.dtype_policy.name for layer in layers)
-        model = as_float32(self) if format == "onnx" and is_mixed and self.built else self
+        model = as_float32(self) if format == "onnx" and is_mixed(self) and self.built else self
         if input_signature is None and self.built:
             inputs = self._input_specs()
             if not backend.EXPORTS_ANY_LENGTH and any(None in x.shape[1:] for x in inputs):

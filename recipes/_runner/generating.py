@@ -50,6 +50,8 @@ class GeneratingRecipe(Recipe):
     # From noise, objects take shape only if the backbone can recognize them and has its say.
     projection: ClassVar[Config] = {"least_size": 128, "separate_stages": True}
 
+    images_written = 0  # by `reply`
+
     def held_count(self, distinct: int) -> int:
         return 0
 
@@ -127,6 +129,27 @@ class GeneratingRecipe(Recipe):
             raise InputError(f"{source} is empty.")
         self.model.encode_conditions(lines)
         return lines
+
+    @property
+    def answers_lines(self) -> bool:
+        """A model that makes images for classes or sentences does."""
+        return isinstance(self.model, ka.CGAN) and len(self.model.sample_shape) == 3
+
+    def are_lines(self, inputs: Any) -> bool:
+        return isinstance(inputs, list)
+
+    def reply(self, lines: list[str], done: int) -> None:
+        model, wanted = self.model, [line.strip() for line in lines if line.strip()]
+        if not len(request := np.repeat(wanted, self.options.count or 1)):
+            return
+        model.encode_conditions(wanted)
+        first = self.images_written
+        # A longer draw begins as a shorter one does, so these are the latents of the whole run.
+        latents = model.sample_latents(first + len(request), self.options.seed)[first:]
+        latents *= self.options.truncation
+        images = model.generate(request, latents=latents, batch_size=self.inference_size)
+        self.write_images(images, [f"{first + number + 1:05}" for number in range(len(images))])
+        self.images_written += len(images)
 
     def make_batches(self, samples: Any, conditions: Any, **kwargs: Any) -> ka.data.SampleBatches:
         sizes = self.options.pick("batch_size", "least_batches", "mirror", "seed")

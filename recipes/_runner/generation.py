@@ -95,10 +95,10 @@ def architecture_of(model: Any) -> str:
     return model.get_config().get("architecture", "recurrent")
 
 
-def n_best_lines(found: Iterable[Sequence[Any]], count: int) -> list[str]:
+def n_best_lines(found: Iterable[Sequence[Any]], count: int, done: int = 0) -> list[str]:
     """Return a line for each hypothesis: its input's number from 1, its score and its text."""
     return [
         f"{number}\t{hypothesis.score:.4f}\t{hypothesis.text}"
-        for number, hypotheses in enumerate(found, 1)
+        for number, hypotheses in enumerate(found, done + 1)
         for hypothesis in hypotheses[:count]
     ]

@@ -19,6 +19,7 @@ import keras_attn as ka
 from keras_attn.errors import InputError
 
 Options = TypeVar("Options")
+CACHE = Path("~/.cache/keras-attn")
 
 
 def run(recipe: Callable[[Options], None], options: type[Options], name: str = "") -> None:
@@ -41,6 +42,7 @@ def run(recipe: Callable[[Options], None], options: type[Options], name: str = "
     if getattr(parsed, "model", None) and (ignored := typed & flags.WARNED_UNDER_MODEL):
         names = ", ".join(map(flags.spell, sorted(ignored)))
         say(f"warning: --model skips training, so it ignores {names}.")
+    ka.backend.keep_compilations(CACHE.expanduser())
     try:
         with cluster.joined(parsed):
             recipe(parsed)

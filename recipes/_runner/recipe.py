@@ -13,6 +13,7 @@ from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.record import describe_run
 from keras_attn_recipes._runner.splits import FIRST_SPLITS, split_rows
 from keras_attn_recipes._runner.training import Progress, RunCheckpoint, TensorBoard, settings_of
+from keras_attn_recipes._runner.worker import Worker
 
 import keras
 import numpy as np
@@ -62,6 +63,7 @@ class Recipe:
             raise InputError("--init needs --data to train the model further on.")
         self.model: Any = None
         self.training: Any = None
+        self.worker: Worker | None = None
         self.skipped: set[str] = set()
         if options.model and flags.is_given(options, "batch_size"):
             self.inference_size = options.batch_size
@@ -91,7 +93,9 @@ class Recipe:
         for split in ("validation", "test"):
             if source := self.source(split):
                 sets[split] = self.read(source, split)
-        sets["input"] = self.read_inputs()
+        if options.model and getattr(options, "input", None) == "-" and self.answers_lines:
+            self.worker = Worker.for_open_pipe(self)
+        sets["input"] = None if self.worker else self.read_inputs()
         if files := getattr(options, "score_pairs", None):
             sets["score_pairs"] = self.read_pairs(files)
         return {name: self.prepare(x, name) for name, x in sets.items() if x is not None}
@@ -112,6 +116,8 @@ class Recipe:
             (say if self.prints_results else print)(json.dumps(metrics))
         if "input" in sets:
             self.predict(sets["input"])
+        if self.worker:
+            self.worker.serve()
         if "score_pairs" in sets:
             print(text := "".join(f"{x}\n" for x in self.score(sets["score_pairs"])), end="")
             if folder:
@@ -150,6 +156,19 @@ class Recipe:
     def additions(self, training: Any) -> Config:
         """Return the arguments of `warm_start` that fit the model of --init to the new data."""
         return {}
+
+    @property
+    def answers_lines(self) -> bool:
+        """Whether it has `reply`, so that `--model ... --input -` need not wait for the end."""
+        return False
+
+    def are_lines(self, inputs: Any) -> bool:
+        """Tell whether `read_inputs` found an input on each line, and not a table."""
+        return True
+
+    def reply(self, lines: list[str], done: int) -> None:
+        """Print the results for some lines of `--input`, which follow `done` others."""
+        raise NotImplementedError
 
     def read_pairs(self, files: Any) -> Any:
         return self.read(files, "test")

@@ -96,6 +96,13 @@ class TextRecipe(Recipe):
             options.input, self.schema, role, column, header=header, encoding=options.encoding
         )
 
+    @property
+    def answers_lines(self) -> bool:
+        return True
+
+    def are_lines(self, inputs: Any) -> bool:
+        return isinstance(inputs, ka.data.Examples) and not inputs.columns
+
     def tokenizer(self, texts: Sequence[Any], tokens: str, *reserved: str) -> ka.Tokenizer:
         options, version = self.options, self.schema.version
         subwords = 4000 if version == 1 else 4000 + 256

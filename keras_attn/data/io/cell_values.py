@@ -7,7 +7,7 @@ NO_VALUE = {"", "na", "n/a", "n.a.", "#n/a", "#na", "nan", "-nan", "null", "<na>
 NO_VALUE |= {"#div/0!", "#value!", "#num!", "#ref!", "#nv", "#wert!"}
 """What stands for a missing value in a column of any kind, in lower case."""
 # Among numbers these do too. Elsewhere they may well be categories.
-_MISSING = NO_VALUE | {"none", "nil", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
+MISSING = NO_VALUE | {"none", "nil", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
 _DIGITS = r"\d++[.,]?+\d*+|[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d{1,3}(?:\.\d{3})+(?:,\d*)?"
 _NUMBER = re.compile(rf"[-+]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _GROUP_SPACE = re.compile(r"(?<=\d)[ \u00a0\u2009\u202f'\u2019](?=\d{3}(?!\d))")
@@ -18,7 +18,7 @@ _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    return cell.lower() in MISSING
 
 
 def is_number(cell: str) -> bool:

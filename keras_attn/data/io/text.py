@@ -59,17 +59,17 @@ def read_some_lines(path: FilePath, encoding: str | None) -> list[str]:
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """Read a whole text file, in Unicode's NFC form. Arguments are as for `read_lines`."""
-    return _as_text(path, read_bytes(path), encoding)
+    return as_text(path, read_bytes(path), encoding)
 
 
 def read_utf8(path: FilePath, encoding: str | None) -> bytes:
     """Read a whole text file as UTF-8. ASCII is that already, so a large table is not copied."""
     data = read_bytes(path)
     is_plain = not encoding and data.isascii() and b"\0" not in data
-    return data if is_plain else _as_text(path, data, encoding).encode()
+    return data if is_plain else as_text(path, data, encoding).encode()
 
 
-def _as_text(path: FilePath, data: bytes, encoding: str | None) -> str:
+def as_text(path: FilePath, data: bytes, encoding: str | None) -> str:
     try:
         text = data.decode(encoding or "utf-8") if encoding or not data else _decode(path, data)
     except (LookupError, UnicodeError) as error:

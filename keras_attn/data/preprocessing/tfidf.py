@@ -17,6 +17,7 @@ from keras_attn.errors import InputError
 _SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]"
 _LETTER = rf"[\p{{L}}\p{{M}}--{_SPACELESS}]"
 _WORD = regex.compile(rf"(?V1)(?<![\w--{_SPACELESS}]){_LETTER}{{2,}}(?![\w--{_SPACELESS}])")
+_FIRST_WORD = r"(?u)\b[^\W\d_]{2,}\b"  # of version 1
 _GRAMS = (
     regex.compile(rf"(?=\p{{L}})(?={_SPACELESS})\X(?={_SPACELESS})\X"),
     regex.compile(r"\p{Han}"),
@@ -31,7 +32,7 @@ def _split(text: str) -> list[str]:
 def _vectorizer(version: int, **options: Any) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    pattern = r"(?u)\b[^\W\d_]{2,}\b" if version == 1 else None
+    pattern = _FIRST_WORD if version == 1 else None
     options |= {"token_pattern": pattern, "tokenizer": None if pattern else _split}
     return TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options)
 
@@ -57,6 +58,11 @@ class TfIdf(Plain):
 
     def __init__(self, words: Sequence[str], idf: Sequence[float], version: int = 2) -> None:
         self.words, self.idf, self.version = list(words), list(idf), version
+
+    @property
+    def _patterns(self) -> list[str]:
+        """That of a word, and then any whose matches may overlap."""
+        return [_FIRST_WORD] if self.version == 1 else [x.pattern for x in (_WORD, *_GRAMS)]
 
     @classmethod
     def from_config(cls, config: Config) -> Self:

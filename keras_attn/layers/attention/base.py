@@ -298,7 +298,8 @@ class Attention(keras.Layer):
                 f"{self.name} is not built for self-attention. Call it once on one sequence, "
                 "or call `build(query_shape)`, before `init_cache`."
             )
-        slots = min(max_length, self.sliding_window) if self.sliding_window else max_length
+        slots = self.sliding_window or max_length
+        slots = slots if ops.is_tensor(max_length) else min(slots, max_length)
         token = self._prepare(ops.zeros((1, 1, self._input_widths[0])), None, None)
         keys, values = (
             ops.zeros((batch_size, *x.shape[1:-2], slots, x.shape[-1]), x.dtype) for x in token[:2]

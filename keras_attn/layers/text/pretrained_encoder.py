@@ -50,7 +50,7 @@ class PretrainedEncoder(keras.Layer):
         rows, length = ops.shape(ids)
         least = min if isinstance(length, int) else ops.minimum
         window = least(length, self.window)
-        extra = -length % window
+        extra = (window - length % window) % window  # ONNX has another sign for `-length % window`
         padded = ops.pad(ids, [[0, 0], [0, extra]], constant_values=self.tokenizer.pad_id)
         states = self._encode(ops.reshape(padded, (-1, window)), training)
         states = ops.reshape(states, (rows, length + extra, self.output_width))[:, :length]

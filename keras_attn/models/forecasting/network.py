@@ -84,7 +84,8 @@ class ColumnAttention(keras.Layer):
             return ops.cast(is_offered, dtype) / (len(self._membership) - 1)
         # A column's key knows how far from its mean the column has been in this window.
         squares = ops.pad(ops.mean(ops.square(without_gaps(past)), axis=1), ((0, 0), (1, 0)))
-        activity = ops.log1p(ops.matmul(squares, ops.cast(self._membership.T, dtype)))
+        squares = ops.matmul(squares, ops.cast(self._membership.T, dtype))
+        activity = ops.log(1 + squares)  # `log1p` has no ONNX form
         keys = _COLUMN_GAIN * self.keys + activity[..., None] * self.activity
         queries = ops.repeat(self.queries[None], batch, axis=0)
         options = {"attention_mask": is_offered, "return_attention_scores": True}

@@ -276,11 +276,14 @@ class Captioner(EncoderDecoder):
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
         if is_one_array or isinstance(images, str | PathLike):
             raise InputError(_ONE_IMAGE)
-        shape = self.backbone.input.shape[1:]
-        shape = (shape[0] or 224, shape[1] or 224, shape[2])
         parts = (images[start : start + batch_size] for start in range(0, len(images), batch_size))
-        pixels = (as_floats(read_stretched(part, shape)) for part in parts)
+        pixels = (as_floats(read_stretched(part, self._backbone_shape)) for part in parts)
         return np.concatenate([self.backbone.predict_on_batch(batch) for batch in pixels])
+
+    @property
+    def _backbone_shape(self) -> Shape:
+        height, width, channels = self.backbone.input.shape[1:]  # type: ignore[union-attr]
+        return height or 224, width or 224, channels
 
     def caption(
         self,

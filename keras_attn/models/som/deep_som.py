@@ -133,6 +133,7 @@ class DeepSOM(PrototypeModel):
         Returns:
             (B, 2), as from `predict`.
         """
+        training = bool(training)  # Keras' augmentation layers take `None` to mean training
         rows, seen = split_missing(self._scale_tensor(x))
         codes = self.encoder(rows, training=training)
         decoded = ops.cast(self.decoder(codes, training=training), "float32")

@@ -65,7 +65,7 @@ def continue_prompts(
         limits=[max_length] * len(ids),
         longest=lambda _: max_length,
         batch=batch,
-        start=partial(_start, model),
+        start=partial(start, model),
         tokenizer=tokenizer,
         steering=prepare_steering(
             controls, len(ids), tokenizer, max_length, stop=stop, encode_prefix=encode_prefix
@@ -83,9 +83,9 @@ def continue_prompts(
     return found
 
 
-def _start(model: "LanguageModel", prompts: Tensor, steps: int) -> tuple[RowStep, Nest, Tensor]:
+def start(model: "LanguageModel", prompts: Tensor, steps: int) -> tuple[RowStep, Nest, Tensor]:
     """Read all but each prompt's last token, which is the input of the first step."""
-    (rows, length), pad_id = prompts.shape, model.tokenizer.pad_id
+    (rows, length), pad_id = ops.shape(prompts), model.tokenizer.pad_id
     is_real = ops.not_equal(prompts, pad_id)
     last = ops.maximum(ops.sum(ops.cast(is_real, "int32"), axis=1, keepdims=True) - 1, 0)
     earlier = ops.where(is_real[:, 1:], prompts[:, :-1], pad_id)

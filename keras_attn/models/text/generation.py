@@ -109,9 +109,9 @@ def generate(
             given["columns"] = pad([steering.columns[row] for row in rows], length, count)
         if job.is_prompt:
             given["prompt"] = np.where(inputs == job.tokenizer.pad_id, -1, inputs)[:, 1:]
-        search = partial(_search, *decoder, steps, return_extras, static)
+        bound = partial(search, *decoder, steps, return_extras, static)
         key = (*static.items(), *traced, *given, steering.rules, steps, return_extras)
-        run = model._compiled(key, search, loops=job.has_cache and steps > _LONG_SEARCH)
+        run = model._compiled(key, bound, loops=job.has_cache and steps > _LONG_SEARCH)
         batch_seed = np.random.default_rng([seed, rows[0]]).integers(2**30, size=2, dtype="int32")
         found = run(traced, inputs, given, batch_seed)
         found = tree.map_structure(ops.convert_to_numpy, found)
@@ -124,7 +124,7 @@ def until_end(ids: np.ndarray, tokenizer: Tokenizer) -> list[int]:
     return ids[: np.argmax(np.append(ids, tokenizer.end_id) == tokenizer.end_id) + 1].tolist()
 
 
-def _search(
+def search(
     start: Start,
     tokenizer: Tokenizer,
     rules: Rules,
@@ -136,6 +136,7 @@ def _search(
     given: Config,
     seed: Tensor,
 ) -> decoding.Decoded:
+    """Decode one batch, in a way that can be compiled. `given` is as for `steer`."""
     model_step, model_state, first_ids = start(inputs, steps)
 
     def row_step(ids: Tensor, state: Nest, rows: Tensor) -> tuple[Tensor, Nest, Nest]:

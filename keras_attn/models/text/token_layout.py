@@ -32,7 +32,7 @@ def lay_out(
     if isinstance(texts, str):
         as_texts(texts)  # which refuses it
     rows = texts.to_numpy() if hasattr(texts, "columns") else texts  # type: ignore[attr-defined]
-    found, limit = [], max_length
+    found, limit, cut_at = [], max_length, 0
     for number, text in enumerate(rows):
         parts: list[Any] = [*text] if isinstance(text, list | tuple | np.ndarray) else [text]
         if len(parts) != (1 if isinstance(text, str) else 2) or not all(
@@ -46,8 +46,9 @@ def lay_out(
             found.append(_for_pretrained(parts, tokenizer, limit, window))
         else:
             found.append(_for_recurrent(parts, tokenizer, limit, spells))
-    if any(own.is_cut for own in found):
-        warnings.warn(f"Only the first {limit:,} tokens of a longer text are read.", stacklevel=1)
+        cut_at = limit if found[-1].is_cut else cut_at
+    if cut_at:
+        warnings.warn(f"Only the first {cut_at:,} tokens of a longer text are read.", stacklevel=1)
     return found
 
 

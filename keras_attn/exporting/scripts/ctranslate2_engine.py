@@ -1,0 +1,29 @@
+"""Beam search with CTranslate2."""
+
+import ctranslate2
+import numpy as np
+from description import DESCRIPTION, FOLDER
+
+TRANSLATES = "source" in DESCRIPTION
+MODEL = (ctranslate2.Translator if TRANSLATES else ctranslate2.Generator)(str(FOLDER), "auto")
+READ = DESCRIPTION["source" if TRANSLATES else "target"]["vocabulary"]
+IDS = {token: index for index, token in enumerate(DESCRIPTION["target"]["vocabulary"])}
+
+
+def search(inputs: np.ndarray, limits: list[int], temperature: float = 0) -> list[list[int]]:
+    """Return each row's best tokens, at most its limit. Above a temperature of 0, sample them."""
+    rows = [[READ[index] for index in row if index] for row in inputs.tolist()]
+    options = {name: DESCRIPTION[name] for name in ("beam_size", "length_penalty")}
+    if temperature:
+        options = {"beam_size": 1, "sampling_topk": 0, "sampling_temperature": temperature}
+    options["suppress_sequences"] = [["<pad>"], ["<unk>"], ["<s>"]]
+    if TRANSLATES:
+        lengths = {"max_input_length": 0, "min_decoding_length": 0}
+        results = MODEL.translate_batch(
+            rows, max_decoding_length=max(limits) + 1, **lengths, **options
+        )
+        found = [[IDS[token] for token in result.hypotheses[0]] for result in results]
+    else:  # one at a time, since a batch would count the longer prompts' ends as generated
+        options |= {"max_length": max(limits), "include_prompt_in_result": False}
+        found = [MODEL.generate_batch([row], **options)[0].sequences_ids[0] for row in rows]
+    return [row[:limit] for row, limit in zip(found, limits, strict=True)]
