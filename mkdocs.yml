@@ -34,7 +34,7 @@ nav:
       - Tables: tables.md
       - Compile, fit and callbacks: fit.md
       - Runs and saved models: runs.md
-      - Exporting: exporting.md
+      - Serving and exporting: exporting.md
       - On a GPU: gpu.md
       - Several devices and machines: distributing.md
   - Writing a plugin: plugins.md

@@ -17,13 +17,13 @@ from keras.layers import Dense, Rescaling
 import keras_attn as ka
 
 MODES = 2.0 * np.indices((5, 5)).reshape(2, -1).T - 4
-SIGMA, BATCH, LATENT = 0.05, 256, 8
+SIGMA, BATCH, LATENT = 0.05, 256, 2
 
 
 @dataclass
 class Options:
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
-    """The settings were chosen on seed 0."""
+    """The settings were chosen on seeds 0, 6 and 7."""
     packings: tuple[int, ...] = (3, 1)
     steps: int = 30_000
 
@@ -37,7 +37,7 @@ def train(packing: int, steps: int, seed: int) -> ka.GAN:
     generator = keras.Sequential([*hidden, Dense(2)])
     judge = keras.Sequential([Rescaling(2.0), ka.networks.mlp([128, 128, 128, 1], "leaky_relu")])
     gan = ka.GAN(generator, judge, LATENT, packing=packing, simultaneous=True, average_decay=0.99)
-    falling = keras.optimizers.schedules.CosineDecay(4e-3, steps)
+    falling = keras.optimizers.schedules.CosineDecay(2e-3, steps)
     gan.compile(*(keras.optimizers.Adam(falling, 0.5, 0.99) for _ in range(2)))
     gan.fit(points, batch_size=BATCH, shuffle=False, verbose=0)
     return gan

@@ -17,6 +17,7 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
         return markdown
     points = entry_points(group="keras_attn.recipes")
     names = sorted(point.name for point in points if point.module.startswith("keras_attn_recipes."))
+    names.append("export")
     return markdown.replace(_MARK, "\n".join(f"## {x}\n\n```text\n{_help(x)}```\n" for x in names))
 
 

@@ -40,6 +40,8 @@ def test_examples_run(name, tmp_path, monkeypatch):
     for block in BLOCKS[name]:
         if "from_pretrained(" in block:
             block = re.sub(r'hf://[^"]+', str(hugging_face_folder(tmp_path / "bert")), block)
+        if "keras_hub" in block:
+            pytest.importorskip("keras_hub")
         exec(compile(textwrap.dedent(block), name, "exec"), vars(page))
 
 

@@ -231,7 +231,9 @@ def test_an_image_of_any_size_is_translated(script, format, name, tmp_path):
 @pytest.mark.parametrize("format", formats())
 def test_glimpses_and_the_turing_machine(script, format, tmp_path):
     model = opinionated(stored("glimpse-by-default"))
-    best = model.predict(ka.data.read_images(PHOTOS, model.image_shape), verbose=0).argmax(axis=1)
+    best = model.predict(ka.data.read_images(PHOTOS, model.image_shape) / 255, verbose=0).argmax(
+        axis=1
+    )
     assert script(model, format)["classify"](PHOTOS) == [model.classes[x] for x in best]
     ka.export(model := stored("memory"), tmp_path / "memory", format)
     np.save(tmp_path / "x.npy", x := normal(2, 5, model.input_shape[-1]))
@@ -254,7 +256,7 @@ def map_of_embeddings(folder):
 
 def map_of_photos(folder):
     model = stored("deep-som")
-    return model, PHOTOS, ka.data.read_images(PHOTOS, model.row_shape)
+    return model, PHOTOS, ka.data.read_images(PHOTOS, model.row_shape) / 255
 
 
 @pytest.mark.parametrize("format", formats())

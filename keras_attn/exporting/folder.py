@@ -36,12 +36,6 @@ def export(
     It has the model, its vocabulary or schema as `description.json`, a `run.py` that uses them,
     and that script's `requirements.txt`. It works on every backend.
 
-    ```python
-    texts = ["a fine film", "a dull film"]
-    classifier = ka.TextClassifier(ka.Tokenizer.from_texts(texts), ["bad", "good"], units=8)
-    ka.export(classifier, "served", "saved_model")
-    ```
-
     Args:
         model: A model, a `.keras` file, or a run's folder.
         path: A folder that is new or empty.

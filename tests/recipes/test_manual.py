@@ -33,10 +33,10 @@ def test_the_commands_of_a_page_run(page, keras_attn, monkeypatch):
             line = re.sub(r"hf://\S+", str(hugging_face_folder(Path("bert"))), line)
         if re.search("--(encoder|init|config) ", line):  # which bring their own sizes
             line += " --epochs 1"
-        elif "--model" not in line:
+        elif "--model" not in line and not line.startswith("export"):
             line += f" {SMALL[line.split()[0]]}"
         if "--resume" in line:
             keras_attn(line.replace("--resume", ""))
         done = keras_attn(line)
         assert done.status == 0, f"{line}\n{done.stderr}"
-        assert done.stdout
+        assert done.stdout or line.startswith("export")
