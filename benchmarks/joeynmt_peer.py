@@ -72,7 +72,8 @@ def transformer(model: Any) -> tuple[dict, dict[str, np.ndarray]]:
     """Give the settings and the weights of a Transformer `Seq2Seq` with the recipe's options."""
     from keras_attn.positions import sinusoids
 
-    config, found = {}, {"decoder.output_layer.weight": by_id(model.target_embedding.table.numpy())}
+    config: dict[str, Any] = {}
+    found = {"decoder.output_layer.weight": by_id(model.target_embedding.table.numpy())}
     for side, layer in zip(SIDES, (model.source_embedding, model.target_embedding), strict=True):
         found[f"{side}_embed.lut.weight"] = by_id(layer.table.numpy() * layer.scale)
     for name in ("encoder", "decoder"):

@@ -39,6 +39,7 @@ Each backend's module gives the same names:
 - `comparable_noise()`: a context in which a seed gives the same numbers with XLA as without.
 - `keep_compilations(folder)`: lets later processes reuse compiled programs, if the backend can.
 - `prompt_epochs()`: a context for `fit`, in which no epoch ends by waiting for its input pipeline.
+- `prepare_onnx()`: teaches the converter to ONNX the operations that it lacks.
 - `device_name()`: where the computation runs, in words.
 - `compiles_each_shape()`: whether every new batch shape costs a compilation.
 

@@ -15,6 +15,7 @@ from keras_attn.backend._shared import (
     without_cudnn,
 )
 from keras_attn.backend._shared import barrier as barrier
+from keras_attn.backend._shared import prepare_onnx as prepare_onnx
 
 SEED_DTYPE = "uint32"
 HAS_XLA = True

@@ -89,3 +89,7 @@ def rounded_products(
 
 def keep_compilations(folder: Path) -> None:
     """Do nothing, since only JAX can."""
+
+
+def prepare_onnx() -> None:
+    """Do nothing, since only TensorFlow's converter needs it."""

@@ -18,6 +18,7 @@ from keras_attn.backend._shared import train_step as train_step
 from keras_attn.backend._tensorflow_gpu import comparable_noise as comparable_noise
 from keras_attn.backend._tensorflow_gpu import gpu_conditions as gpu_conditions
 from keras_attn.backend._tensorflow_gpu import has_gpu, has_tf32, is_inside_xla, xla_is_allowed
+from keras_attn.backend._tensorflow_onnx import prepare_onnx as prepare_onnx
 
 SEED_DTYPE = "int32"
 HAS_XLA = True

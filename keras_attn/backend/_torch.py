@@ -18,6 +18,7 @@ from keras_attn.backend._shared import (
 )
 from keras_attn.backend._shared import barrier as barrier
 from keras_attn.backend._shared import keep_compilations as keep_compilations
+from keras_attn.backend._shared import prepare_onnx as prepare_onnx
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
 

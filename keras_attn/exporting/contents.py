@@ -57,7 +57,7 @@ class Contents:
         return self.use("tokens", "regex", **{name: own})
 
     def add_images(self, shape: Any) -> "Contents":
-        return self.use("images", "pillow", image_shape=[*shape])
+        return self.use("image_files", "pillow", image_shape=[*shape])
 
     def add_table(self, encoder: TableEncoder) -> "Contents":
         scaling, columns = encoder.scaling, []

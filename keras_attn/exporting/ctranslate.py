@@ -14,7 +14,6 @@ from keras_attn.backend import keras_internals
 from keras_attn.errors import InputError
 from keras_attn.layers.attention.multi_head import MultiHead
 from keras_attn.layers.text.token_embedding import TokenEmbedding
-from keras_attn.layers.transformer.stacks import TransformerStack
 from keras_attn.models.seq2seq.seq2seq import Seq2Seq
 from keras_attn.models.text.language_model import LanguageModel
 from keras_attn.positions import ALiBi, Rotary, sinusoids
@@ -36,6 +35,7 @@ def write(model: keras.Model, folder: Path, quantization: str) -> None:
     _refuse_if(getattr(model, "copier", None), "copy")
     layers = keras_internals.sublayers(model)
     _refuse_if(any(getattr(layer, "quantization_mode", None) for layer in layers), "quantize")
+    stack: Any
     if isinstance(model, Seq2Seq):
         encoder = specs.TransformerEncoderSpec(**_sizes(model.encoder, model))
         decoder = specs.TransformerDecoderSpec(**_sizes(model.decoder, model))
@@ -96,7 +96,7 @@ def _array(x: Any) -> np.ndarray:
     return np.array(ops.convert_to_numpy(x), "float32")
 
 
-def _fill_stack(spec: Any, table: Any, stack: TransformerStack, embedding: TokenEmbedding) -> None:
+def _fill_stack(spec: Any, table: Any, stack: Any, embedding: TokenEmbedding) -> None:
     # Scaling and projecting an embedding is the same as looking it up in another table.
     table.weight, spec.scale_embeddings = embedding.scale * _array(embedding.table), False
     if (dense := stack.input_projection) is not None:

@@ -58,7 +58,7 @@ def export(
     if (path := Path(path)).exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} is not a new or empty folder, and an export replaces nothing.")
     if format == "ctranslate2":
-        import_extra("ctranslate2", "ctranslate2", "This format")
+        import_extra("ctranslate2", "ctranslate2", "Exporting to CTranslate2")
     if isinstance(model, str | PathLike):
         model = Path(model)
         model = load_model(model / "model.keras" if model.is_dir() else model, compile=False)

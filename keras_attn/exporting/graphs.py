@@ -8,8 +8,8 @@ from keras import ops
 
 from keras_attn import backend
 from keras_attn._core.types import Config, Tensor
+from keras_attn.errors import InputError, import_extra
 from keras_attn.exporting.endpoint import Endpoint
-from keras_attn.exporting.onnx_file import write_onnx
 from keras_attn.exporting.search import cached_steps, whole_searches
 from keras_attn.models.base import Model, input_spec
 from keras_attn.models.forecasting.forecaster import Forecaster
@@ -29,7 +29,7 @@ def write(model: keras.Model, folder: Path, format: str, search: Config) -> None
         if format == "onnx":
             endpoints = cached_steps(model) if search else {"model": _prediction(model)}
             for name, own in endpoints.items():
-                write_onnx(own, folder / f"{name}.onnx")
+                _write_onnx(own, folder / f"{name}.onnx")
             return
         endpoints = whole_searches(model, **search) if search else {"serve": _prediction(model)}
         archive = keras.export.ExportArchive()
@@ -37,6 +37,17 @@ def write(model: keras.Model, folder: Path, format: str, search: Config) -> None
         for name, own in endpoints.items():
             archive.add_endpoint(name, own.function, own.specs)
         archive.write_out(str(folder), verbose=False)
+
+
+def _write_onnx(endpoint: Endpoint, file: Path) -> None:
+    runtime = import_extra("onnxruntime", "onnx", "Exporting to ONNX")
+    backend.prepare_onnx()
+    endpoint.export(str(file), "onnx", False, [endpoint.specs])
+    try:
+        runtime.InferenceSession(file)
+    except Exception as error:  # the converter writes what it does not know, and only logs that
+        cause = " ".join(str(error).rpartition(" Error ")[2].split())[-200:]
+        raise InputError(f"This model has no ONNX form, so use saved_model: {cause}") from error
 
 
 def _prediction(model: Any) -> Endpoint:

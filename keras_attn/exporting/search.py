@@ -58,7 +58,8 @@ def whole_searches(
     start = partial(continuation.start, model) if is_prompted else model._start_decoding
 
     def search(static: Config, inputs: Tensor, traced: Config, seed: Tensor) -> dict[str, Tensor]:
-        limits, longest = ops.zeros(ops.shape(inputs)[:1], "int32") + (max_length or 0), max_length
+        longest: Tensor = max_length or 0
+        limits = ops.zeros(ops.shape(inputs)[:1], "int32") + longest
         if isinstance(model, Seq2Seq):
             is_real = ops.not_equal(inputs, model.source_tokenizer.pad_id)
             lengths = ops.sum(ops.cast(is_real, "int32"), axis=1) - 1  # less the end token

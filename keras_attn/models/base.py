@@ -281,6 +281,8 @@ class Model(keras.Model):
                     "it, and export it where Keras runs on TensorFlow."
                 )
             input_signature = [inputs] if len(inputs) > 1 else inputs
+        if format == "onnx":
+            backend.prepare_onnx()
         with backend.without_cudnn():  # so that the file also runs without a GPU
             keras.Model.export(model, filepath, format, verbose, input_signature, **kwargs)
 

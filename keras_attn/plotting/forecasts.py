@@ -56,7 +56,7 @@ def forecast(
     size = 3 + 4 * across, 0.5 + (2.6 if len(shown) == 1 else 1.8) * ceil(len(shown) / across)
     with panels(axes, size, path, len(shown), across) as drawn:
         for panel, (key, rows, name) in zip(drawn, shown, strict=True):
-            past = history[(history[series] == key).all(axis=1)].sort_values(time)
+            past = history[(history[series] == [*key]).all(axis=1)].sort_values(time)
             times, later = _on_the_clock(past[time]), _on_the_clock(rows[time])
             is_near = (times < later.iloc[0]).iloc[::-1].cumsum() <= max(3 * len(rows), 36)
             is_near &= times <= later.iloc[-1]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from keras_attn_recipes._runner.recipe import Recipe
 
 _CHUNK, _CHUNKS_AHEAD = 2**16, 16
+_OF_TABLES = ("text", "pair", "columns")
 _FIRST_WAIT = 0.05  # seconds, for the end of a pipe that only passes a file on
 
 
@@ -72,7 +73,8 @@ class Worker:
         try:
             return b"\0" not in self._first and self.recipe.are_lines(self.recipe.read_inputs())
         except InputError:  # such as for a table's header alone
-            return not schema.columns
+            options = self.recipe.options
+            return not (schema.columns or any(getattr(options, x, None) for x in _OF_TABLES))
         finally:
             schema.report = report
 

@@ -15,9 +15,9 @@ TOKENS = Tokens("target")
 
 def caption(files: list[str]) -> list[str]:
     if "image_shape" in DESCRIPTION:
-        import images
+        import image_files
 
-        inputs = images.read(files, stretch=True)
+        inputs = image_files.read(files, stretch=True)
     else:
         inputs = np.array([*map(np.load, files)], "float32")
     return [*map(TOKENS.join, engine.search(inputs, [DESCRIPTION["max_length"]] * len(files)))]

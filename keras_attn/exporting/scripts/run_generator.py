@@ -38,10 +38,10 @@ if __name__ == "__main__":
     arguments = sys.argv[1:] or sys.exit(__doc__)
     samples = generate(arguments if "conditions" in DESCRIPTION else int(arguments[0]))
     if "image_shape" in DESCRIPTION:
-        import images
+        import image_files
 
         for number, image in enumerate(samples, 1):
-            images.write(image, f"{number:05}.png")
+            image_files.write(image, f"{number:05}.png")
     elif "table" in DESCRIPTION:
         import tables
 

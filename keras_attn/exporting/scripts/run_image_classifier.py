@@ -3,12 +3,12 @@
 import sys
 
 import engine
-import images
+import image_files
 from description import DESCRIPTION
 
 
 def classify(files: list[str]) -> list:
-    return [DESCRIPTION["classes"][x] for x in engine.run(images.read(files)).argmax(axis=1)]
+    return [DESCRIPTION["classes"][x] for x in engine.run(image_files.read(files)).argmax(axis=1)]
 
 
 if __name__ == "__main__":

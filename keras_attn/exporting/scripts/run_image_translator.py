@@ -3,7 +3,7 @@
 import sys
 
 import engine
-import images
+import image_files
 import numpy as np
 from description import DESCRIPTION
 from image_tiles import Tiler, resize
@@ -13,15 +13,15 @@ TASK = DESCRIPTION["task"] or {"name": None}
 
 
 def translate(file: str, seed: int | None = None) -> np.ndarray:
-    width, channels = DESCRIPTION["latent_dim"], images.SHAPE[2] - (TASK["name"] == "Inpaint")
+    width, channels = DESCRIPTION["latent_dim"], image_files.SHAPE[2] - (TASK["name"] == "Inpaint")
     latent = np.random.default_rng(seed).standard_normal((1, width or 0), "float32")
 
     def generate(tiles: np.ndarray) -> np.ndarray:
         latents = [latent.repeat(len(tiles), axis=0)] if width else []
         return engine.run(*latents, tiles.astype("float32"))
 
-    tiler = Tiler(generate, images.SHAPE)
-    image = np.atleast_3d(images.open_image(file, channels)).astype("float32") / 255
+    tiler = Tiler(generate, image_files.SHAPE)
+    image = np.atleast_3d(image_files.open_image(file, channels)).astype("float32") / 255
     if TASK["name"] == "Upscale":
         return tiler.apply(resize(image, [TASK["scale"] * x for x in image.shape[:2]]).clip(0, 1))
     if TASK["name"] == "Inpaint":  # the transparent pixels
@@ -37,4 +37,4 @@ def translate(file: str, seed: int | None = None) -> np.ndarray:
 
 if __name__ == "__main__":
     source, result = sys.argv[1:] if len(sys.argv) == 3 else sys.exit(__doc__)
-    images.write(translate(source), result)
+    image_files.write(translate(source), result)

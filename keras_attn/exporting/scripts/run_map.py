@@ -21,7 +21,7 @@ def inputs_of(examples: pd.DataFrame | list[str]) -> np.ndarray:
 
         return tf_idf(examples, DESCRIPTION["documents"])
     if "image_shape" in DESCRIPTION:
-        from images import read
+        from image_files import read
 
         return read(examples)
     if "table" in DESCRIPTION:
