@@ -70,6 +70,7 @@ def test_every_form_of_time():
     quarters = pd.period_range("2005Q1", periods=60, freq="Q").astype(str)
     assert next_times(table(quarters))[1] == pd.Timestamp("2020-04-01")
     assert next_times(table(1900 + np.arange(60), "year")) == [1960, 1961, 1962]
+    assert next_times(table(44_000 + np.arange(60), "Date")) == [44_060, 44_061, 44_062]
     assert next_times(pd.DataFrame({"y": Y})) == [61, 62, 63]
     close(next_times(table((1949 + np.arange(60) / 12).round(3)), time="when")[0], 1954, 1e-5)
 

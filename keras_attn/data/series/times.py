@@ -12,6 +12,7 @@ from keras_attn.data.preprocessing.column_types import as_times, infer_type
 from keras_attn.errors import InputError, listed
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
+_TIME_NAMES = ("date", "timestamp", "time")  # of numbers, such as a spreadsheet's serial dates
 _OFFSET = r"(?i)(:\d\d(?:\.\d+)?) ?(?:z|utc|[-+]\d\d(?::?\d\d)?)$"
 _QUARTER = r"\d{4}-?[Qq][1-4]"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?"
@@ -88,7 +89,9 @@ def find_time(frame: pd.DataFrame) -> list[str]:
         is_whole_days = (times.dropna().dt.normalize() == times.dropna()).all()
         return dates + clocks[:1] * bool(is_whole_days)
     count = next((n for n, part in enumerate(_PARTS) if part not in parts), len(_PARTS))
-    return [parts[part] for part in _PARTS[:count]]
+    numbers = [parts[x] for x in _TIME_NAMES if x in parts and frame[parts[x]].dtype.kind in "iuf"]
+    rising = [x for x in numbers if frame[x].is_monotonic_increasing]  # unlike a duration
+    return [parts[part] for part in _PARTS[:count]] or rising[:1]
 
 
 def _part(name: str) -> str:
