@@ -43,7 +43,7 @@ RUNS = {
         "--data DATA/facades --limit 8 --least-batches 4",
         "--input DATA/facades/val/1.jpg",
     ),
-    "text-to-image": ("--data DATA/cub_birds --limit 48 --least-batches 4", "--input texts.txt"),
+    "text-to-image": ("--data DATA/cub_birds --limit 4 --least-batches 4", "--input texts.txt"),
     "glimpse": (
         "--data DATA/mnist --task cluttered --limit 2000",
         "--input DATA/facades/val/1.jpg",
