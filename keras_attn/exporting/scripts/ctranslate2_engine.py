@@ -14,6 +14,8 @@ def search(inputs: np.ndarray, limits: list[int], temperature: float = 0) -> lis
     """Return each row's best tokens, at most its limit. Above a temperature of 0, sample them."""
     rows = [[READ[index] for index in row if index] for row in inputs.tolist()]
     options = {name: DESCRIPTION[name] for name in ("beam_size", "length_penalty")}
+    # It stops once so many beams' worth have ended, which the short ones do first.
+    options["patience"] = 3 if options["beam_size"] > 1 else 1
     if temperature:
         options = {"beam_size": 1, "sampling_topk": 0, "sampling_temperature": temperature}
     options["suppress_sequences"] = [["<pad>"], ["<unk>"], ["<s>"]]
