@@ -60,11 +60,11 @@ class Contents:
         return self.use("image_files", "pillow", image_shape=[*shape])
 
     def add_table(self, encoder: TableEncoder) -> "Contents":
-        scaling, columns = encoder.scaling, []
+        scaling, owners, columns = encoder.scaling, encoder.feature_columns, []
         for record in encoder.get_config()["columns"]:
-            if record["name"] not in encoder.used_types:
+            if record["name"] not in owners:
                 continue
-            first = encoder.feature_columns.index(record["name"])
+            first = owners.index(record["name"])
             record |= {"name": str(record["name"]), "first_feature": first}
             record |= {"range": scaling.ranges[first], "decimals": scaling.decimals[first]}
             if record["type"] == "category":

@@ -76,9 +76,10 @@ def export(
         else:
             backend.call_on_tensorflow(graphs.write, model, folder, format, search)
         _write_scripts(contents, folder, format, search)
-        for file in folder.iterdir() if path.exists() else ():  # it may be the working directory
-            file.rename(path / file.name)
-        if not path.exists():
+        if path.exists():  # it may be the working directory, so it is filled and not replaced
+            for file in folder.iterdir():
+                file.rename(path / file.name)
+        else:
             folder.rename(path)
 
 

@@ -65,8 +65,18 @@ def whole_searches(
             lengths = ops.sum(ops.cast(is_real, "int32"), axis=1) - 1  # less the end token
             limits = ops.where(lengths > 0, max_length or 3 * lengths + 10, 0)
             longest = max_length or ops.max(limits)
-        how = start, _tokenizer(model), Rules(None, ()), longest + 1, False, static, traced
-        found = generation.search(*how, _as_source(model, inputs), {"limit": limits}, seed)
+        found = generation.search(
+            start,
+            _tokenizer(model),
+            Rules(ngram_size=None, processors=()),
+            steps=longest + 1,
+            return_extras=False,
+            static=static,
+            traced=traced,
+            inputs=_as_source(model, inputs),
+            given={"limit": limits},
+            seed=seed,
+        )
         return {"tokens": found.ids[:, 0], "scores": found.scores[:, 0]}
 
     def serve(inputs: Tensor) -> dict[str, Tensor]:

@@ -135,14 +135,10 @@ class GeneratingRecipe(Recipe):
         """A model that makes images for classes or sentences does."""
         return isinstance(self.model, ka.CGAN) and len(self.model.sample_shape) == 3
 
-    def are_lines(self, inputs: Any) -> bool:
-        return isinstance(inputs, list)
-
     def reply(self, lines: list[str], done: int) -> None:
         model, wanted = self.model, [line.strip() for line in lines if line.strip()]
         if not len(request := np.repeat(wanted, self.options.count or 1)):
             return
-        model.encode_conditions(wanted)
         first = self.images_written
         # A longer draw begins as a shorter one does, so these are the latents of the whole run.
         latents = model.sample_latents(first + len(request), self.options.seed)[first:]

@@ -111,10 +111,10 @@ def _all_match(values: pd.Series, pattern: str) -> bool:
 def _without_periods(values: pd.Series) -> pd.Series:
     """Turn periods, and quarters that are written as 2024Q1, into their first days."""
     if _all_match(values, _QUARTER):
-        quarters = values.astype(str).str.strip().str.replace(r"-?[Qq]", "Q", regex=True)
-        for number in range(4):
-            quarters = quarters.str.replace(f"Q{number + 1}", f"-{3 * number + 1:02}-01")
-        return quarters
+        cells = values.astype(str).str.strip()
+        return cells.str.replace(
+            r"-?[Qq]([1-4])", lambda x: f"-{3 * int(x[1]) - 2:02}-01", regex=True
+        )
     return values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values
 
 
