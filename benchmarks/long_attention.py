@@ -37,7 +37,7 @@ def step_of(
 
 def times() -> dict[str, list[float]]:
     return {
-        case: in_turns(step_of(True, *mask), step_of(False, *mask), budget=1 if on_gpu() else 6)
+        case: in_turns(step_of(True, *mask), step_of(False, *mask), budget=1 if on_gpu() else 16)
         for case, mask in MASKS.items()
     }
 

@@ -137,6 +137,42 @@ def test_transpose_spatial_inputs():
     assert view.data_ptr() == images.data_ptr() and nn._transpose_spatial_inputs is usual
 
 
+@only_on("torch")
+@pytest.mark.parametrize("shape", [(2, 5, 6, 4), (2, 19, 20, 4)])
+@pytest.mark.parametrize(
+    "kind, arguments",
+    [
+        ("Conv2D", (3, 4, 2, "same")),
+        ("Conv2D", (3, (4, 1), (1, 3), "same")),
+        ("Conv2D", (3, (2, 3), 2, "valid")),
+        ("Conv2D", (3, 3, 1, "same", "channels_first")),
+        ("Conv2D", (3, 3, 1, "same", None, 2)),
+        ("Conv2D", (2, 3, 1, "same", None, 1, 2)),
+        ("Conv2DTranspose", (1, 4, 2, "same")),
+        ("Conv2DTranspose", (3, 4, 2, "same")),
+        ("Conv2DTranspose", (3, 4, 2, "valid")),
+    ],
+)
+def test_direct_convolutions_give_keras_outputs_and_gradients(shape, kind, arguments):
+    from keras.src.backend.torch import nn
+
+    images, layer = keras.random.normal(shape, seed=0), getattr(keras.layers, kind)(*arguments)
+    layer.build(shape)
+
+    def loss_and_extras():
+        slopes = ka.backend.input_gradient(lambda x: layer(x).sin().sum(), images)
+        return [(slopes**2).mean()], [layer(images), slopes, keras.ops.array(nn.conv is usual)]
+
+    usual = nn.conv
+    (loss,), expected = loss_and_extras()
+    loss.backward()
+    found, (gradients,) = ka.backend.differentiate_each(loss_and_extras, [layer.weights])
+    assert expected.pop() and not found.pop() and nn.conv is usual
+    expected += [weight.value.grad for weight in layer.weights]
+    for ours, theirs in zip(found + gradients, expected, strict=True):
+        close(ours, theirs, 1e-4)
+
+
 @only_on("tensorflow")
 def test_get_tf_dataset():
     from keras.src.trainers.data_adapters import get_data_adapter

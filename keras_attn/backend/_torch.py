@@ -4,7 +4,6 @@ from contextlib import contextmanager, nullcontext
 import keras
 import torch
 from keras import tree
-from keras.src.backend.torch import nn as keras_nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
@@ -21,6 +20,7 @@ from keras_attn.backend._shared import keep_compilations as keep_compilations
 from keras_attn.backend._shared import prepare_onnx as prepare_onnx
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
+from keras_attn.backend._torch_convolutions import direct_convolutions
 
 SEED_DTYPE = "int32"
 HAS_XLA = False
@@ -70,7 +70,7 @@ def differentiate_each(
     groups: Sequence[Variables],
     state: Variables = (),
 ) -> tuple[Nest, list[list[Tensor]]]:
-    with _images_in_place():
+    with direct_convolutions():
         losses, extras = function()
 
     def gradients(index: int) -> list[Tensor]:
@@ -90,27 +90,8 @@ def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def without_gradients(function: Callable[[], Tensor]) -> Tensor:
-    with torch.no_grad(), _images_in_place():
+    with torch.no_grad(), direct_convolutions():
         return function()
-
-
-@contextmanager
-def _images_in_place() -> Iterator[None]:
-    """Give convolutions a view of each image, since their kernels read channels last anyway.
-
-    Keras copies every image to channels first and back, for the sake of exporting.
-    """
-    usual = keras_nn._transpose_spatial_inputs
-    keras_nn._transpose_spatial_inputs = _channels_first_view
-    try:
-        yield
-    finally:
-        if usual is not _channels_first_view:  # or another thread is about to put Keras' back
-            keras_nn._transpose_spatial_inputs = usual
-
-
-def _channels_first_view(x: Tensor) -> Tensor:
-    return x.movedim(-1, 1) if x.ndim == 4 else x.movedim(-1, 1).contiguous()
 
 
 def apply_gradients(
