@@ -8,6 +8,8 @@ The first run has an empty compilation cache, and the second has what the first 
 import os
 import sys
 import time
+from collections.abc import Callable
+from importlib.metadata import EntryPoint
 from tempfile import TemporaryDirectory
 
 from harness import apart
@@ -15,14 +17,20 @@ from harness import apart
 
 def first_step(began: float, flags: list[str]) -> None:
     from keras_attn_recipes import command
-    from keras_attn_recipes._runner.training import Progress
 
     def stop(_: object, batch: int, logs: dict[str, float]) -> None:
         float(logs["loss"])
         print(time.time() - began, flush=True)
         os._exit(0)
 
-    Progress.on_train_batch_end = stop  # type: ignore[method-assign, assignment]
+    def load(recipe: EntryPoint) -> Callable[[], None]:
+        """Let the command import Keras, as it does for a user, and only then step in."""
+        main = usual(recipe)
+        training = sys.modules["keras_attn_recipes._runner.training"]
+        training.Progress.on_train_batch_end = stop
+        return main
+
+    usual, command._load = command._load, load  # type: ignore[assignment]
     command.main(["translate", *flags])
 
 

@@ -1,8 +1,9 @@
 """The `keras-attn` command: finds a recipe by name, and imports only that one."""
 
 import ast
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import EntryPoint, entry_points, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,13 +24,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
     elif name in commands:
         sys.argv = [f"keras-attn {name}", *flags]
         try:
-            commands[name].load()()
+            _load(commands[name])()
         except KeyboardInterrupt:  # while Keras loads, before the recipe can say more
             sys.exit(130)
     else:
         known = ", ".join(["export", "list", *sorted(recipes)])
         print(f"error: Unknown recipe {name!r}. Known: {known}.", file=sys.stderr)
         sys.exit(2)
+
+
+def _load(command: EntryPoint) -> Callable[[], None]:
+    """Import a recipe. Its modules live to the end, so looking for garbage in them wastes time."""
+    if "keras" in sys.modules:  # this is a caller's process, whose own objects may yet be garbage
+        return command.load()
+    gc.disable()
+    try:
+        return command.load()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _usage(recipes: dict[str, EntryPoint]) -> str:

@@ -1,6 +1,7 @@
 """Each of Keras' private attributes that `backend/` touches still does what it is relied on for."""
 
 import ast
+import sys
 from functools import partial
 from pathlib import Path
 from unittest.mock import Mock, patch
@@ -206,3 +207,20 @@ def test_only_the_backend_touches_them_and_each_has_a_test(model):
         for name in keras_own.intersection(private_names(path)):
             assert path.is_relative_to(package / "backend"), f"{path} touches {name}"
             assert f"test{name}" in globals(), f"{name} has no test"
+
+
+def test_set_random_seed_is_keras_own_but_imports_nothing(monkeypatch):
+    from keras.src.utils import module_utils
+
+    draws = []
+    for seed_all in (keras.utils.set_random_seed, keras_internals.set_random_seed):
+        seed_all(3)
+        draws.append([np.random.rand(), float(keras.random.normal(()))])
+    assert draws[0] == draws[1]
+    monkeypatch.delitem(sys.modules, "tensorflow", raising=False)
+    lazy = module_utils.tensorflow
+    monkeypatch.setitem(vars(lazy), "initialize", Mock(side_effect=AssertionError))
+    for name in ("module", "_available"):
+        monkeypatch.setitem(vars(lazy), name, None)
+    keras_internals.set_random_seed(3)
+    assert lazy._available is None

@@ -1,8 +1,10 @@
 """Keras' private attributes, on every backend. `tests/test_keras_internals.py` guards each one."""
 
+import sys
 from typing import Any
 
 import keras
+from keras.src.utils import module_utils
 
 from keras_attn._core.types import Config
 
@@ -42,3 +44,13 @@ def unwrap_metric(metric: Any) -> Any:
 def takes_logits(loss_or_metric: Any) -> bool:
     """Tell whether one of Keras' losses or metrics was made with `from_logits=True`."""
     return any(getattr(loss_or_metric, name, False) for name in ("from_logits", "_from_logits"))
+
+
+def set_random_seed(seed: int) -> None:
+    """Call Keras' function, which would spend seconds on importing TensorFlow only to seed it."""
+    lazy, known = module_utils.tensorflow, module_utils.tensorflow._available
+    lazy._available = "tensorflow" in sys.modules
+    try:
+        keras.utils.set_random_seed(seed)
+    finally:
+        lazy._available = known

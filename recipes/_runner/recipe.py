@@ -20,6 +20,7 @@ import numpy as np
 
 import keras_attn as ka
 from keras_attn._core.types import Config
+from keras_attn.backend import keras_internals
 from keras_attn.data.io.splits import find_split
 from keras_attn.distributing import check_same, is_first
 from keras_attn.errors import InputError, listed
@@ -76,7 +77,7 @@ class Recipe:
     def load(self) -> dict[str, Any]:
         """Build or load the model, and return the sets of examples that there are, by split."""
         options = self.options
-        keras.utils.set_random_seed(options.seed)
+        keras_internals.set_random_seed(options.seed)
         keras.config.set_dtype_policy(options.precision)
         sets: dict[str, Any] = {}
         if options.saved:

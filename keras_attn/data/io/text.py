@@ -3,8 +3,6 @@
 import unicodedata
 import warnings
 
-from bs4 import UnicodeDammit
-
 from keras_attn import limits
 from keras_attn._core.types import FilePath
 from keras_attn.data.io.files import read_bytes
@@ -82,6 +80,8 @@ def as_text(path: FilePath, data: bytes, encoding: str | None) -> str:
 
 
 def _decode(path: FilePath, data: bytes) -> str:
+    from bs4 import UnicodeDammit  # which takes longer to import than most files to read
+
     decoded = UnicodeDammit(data, user_encodings=list(_ENCODINGS))
     found = decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or not found.startswith(("utf", *_ENCODINGS)):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
 
 from keras_attn.errors import check_positive
 
@@ -25,6 +24,8 @@ def generate_sales(days: int = 1500, seed: int = 0) -> pd.DataFrame:
     Raises:
         InputError: If `days` is not positive.
     """
+    from scipy.signal import lfilter  # which is slow to import
+
     check_positive(days=days)
     random, day = np.random.default_rng(seed), np.arange(days)
     searches = lfilter([0.95], [1, -0.3], random.normal(size=days + _LEAD))
