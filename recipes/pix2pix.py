@@ -60,8 +60,8 @@ class Options(GANOptions):
     with_model = ("reverse", "features", "batch_size")
 
     def idle(self) -> flags.Idle:
-        idle = super().idle() | {"encoding": "pix2pix reads no text"}
-        idle |= flags.unless(self.task == "upscale", "--task is not upscale", "scale")
+        idle = flags.unless(self.task == "upscale", "--task is not upscale", "scale")
+        idle |= super().idle() | {"encoding": "pix2pix reads no text"}
         return idle | flags.unless(self.reads_examples, "no pairs are read", "reverse")
 
     def check(self) -> None:
