@@ -42,7 +42,7 @@ class Options(LatentGANOptions):
     """The share of the discriminator's fakes that are real images with the wrong caption."""
     matching_weight: float | None = None
     """Multiplies the contrastive loss by which a second network matches images with captions. By
-    default 2 beside a projected discriminator, which then has no --mismatch-weight, and else 0."""
+    default 1 beside a projected discriminator, which then has no --mismatch-weight, and else 0."""
     size: int = 64
     mirror: bool = True
     epochs: int = 15
@@ -66,7 +66,7 @@ class Options(LatentGANOptions):
 class TextToImage(GeneratingRecipe):
     name, model_class = "text-to-image", ka.CGAN
     projected_defaults = GeneratingRecipe.projected_defaults | {"mismatch_weight": 0.0}
-    projected_defaults |= {"matching_weight": 2.0}
+    projected_defaults |= {"matching_weight": 1.0}
     options: Options
 
     def check_model(self) -> None:
@@ -113,7 +113,8 @@ class TextToImage(GeneratingRecipe):
         )
         condition, shape = ka.networks.Sentence(len(tokenizer.vocabulary)), data.images.shape[1:]
         plain = ka.networks.dcgan_discriminator(shape, condition, filters=options.filters)
-        discriminator = self.choose_discriminator(plain, condition)
+        # Only the pixels are scored with the sentence. The features' job is the shapes.
+        discriminator = self.choose_discriminator(plain)
         options, matching = self.options, {}
         if options.matching_weight:
             matcher = ka.networks.matcher(shape, condition, filters=options.filters)

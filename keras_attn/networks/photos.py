@@ -17,6 +17,7 @@ from keras_attn.networks.features import pretrained_stages
 from keras_attn.networks.generative import EMBEDDING, latent_inputs
 
 BACKBONE = "hf://timm/resnet18.a1_in1k"
+CONDITION_ENCODER = "condition_encoder"
 _ATTENDED_SIDE = _MATCHED_SIDE = 16
 
 
@@ -33,6 +34,10 @@ def fastgan_generator(
 
     It leaves no checkerboard. By skip-layer excitation, each feature map's channels are gated by
     the map that is eight times smaller.
+
+    A `Sentence` scales and shifts the channels of each enlarged map (de Vries et al. 2017), so that
+    the latent alone makes the first one. Joined to the latent, as other conditions are, the wording
+    would stand in for the noise, and a sentence's samples would all be alike.
 
     Args:
         image_shape: (height, width, channels).
@@ -54,12 +59,16 @@ def fastgan_generator(
         raise InputError("`word_attention` needs a `Sentence` as the condition.")
     (size, channels), *levels = pyramid(check_image_shape(image_shape), filters, smallest=4)
     (first_size, width), *levels = [*reversed(levels), (size, max(1, filters // 2))]
-    inputs, x = latent_inputs(latent_dim, condition)
+    sentence = None
+    inputs, x = latent_inputs(latent_dim, None if isinstance(condition, Sentence) else condition)
+    if isinstance(condition, Sentence):
+        ids, sentence = _encode(condition)
+        inputs = [inputs, ids]
     x = layers.Dense(prod(first_size) * width, use_bias=False)(x)
     maps = [_activate(layers.Reshape((*first_size, width))(x))]
     attended = [size for size, _ in levels if max(size) <= _ATTENDED_SIDE][-1]
     for size, width in levels:
-        x = _activate(trim(UpsamplingBlock(width)(maps[-1]), size))
+        x = _activate(trim(UpsamplingBlock(width)(maps[-1]), size), sentence)
         if len(maps) >= 3:
             summary = layers.GlobalAveragePooling2D(keepdims=True)(maps[-3])
             x = x * layers.Dense(width, "sigmoid")(layers.Dense(width, "silu")(summary))
@@ -73,8 +82,23 @@ def fastgan_generator(
     return keras.Model(inputs, images, name="generator")
 
 
-def _activate(x: Tensor) -> Tensor:
-    return layers.LeakyReLU(0.2)(layers.BatchNormalization(momentum=0.9)(x))
+def _encode(condition: Condition) -> tuple[Tensor, Tensor]:
+    """Return a new input and its embedding, by a network that can be found by its name."""
+    encoder = keras.Model(*condition.embed(EMBEDDING), name=CONDITION_ENCODER)
+    given = keras.Input(encoder.input.shape[1:], dtype=encoder.input.dtype)
+    return given, encoder(given)
+
+
+def _activate(x: Tensor, embedded: Tensor = None) -> Tensor:
+    x = layers.BatchNormalization(momentum=0.9)(x)
+    if embedded is not None:
+        embedded = layers.Reshape((1, 1, -1))(embedded)
+        scale, shift = (
+            layers.Dense(x.shape[-1], use_bias=False, kernel_initializer="zeros")(embedded)
+            for _ in range(2)
+        )
+        x = x + x * scale + shift
+    return layers.LeakyReLU(0.2)(x)
 
 
 def _attend(x: Tensor, words: Tensor = None) -> Tensor:
@@ -181,6 +205,6 @@ def matcher(image_shape: Sequence[int], condition: Condition, *, filters: int = 
     x = layers.Conv2D(filters, 1, activation="leaky_relu", kernel_initializer="he_normal")(x)
     for _ in range(2):
         x = down(x, filters)
-    given, embedded = condition.embed(EMBEDDING)
+    given, embedded = _encode(condition)
     embeddings = [layers.Dense(EMBEDDING)(own) for own in (layers.Flatten()(x), embedded)]
     return keras.Model([images, given], embeddings, name="matcher")

@@ -188,6 +188,30 @@ def test_a_matcher_trains_alone():
         linear_game().fit_matcher(CONDITIONS, REAL)
 
 
+def test_a_sentence_styles_the_maps_through_the_matchers_encoder():
+    shape, words = (8, 8, 3), ka.networks.Sentence(4)
+    generator = ka.networks.fastgan_generator(shape, 2, words, filters=2)
+    matcher = ka.networks.matcher(shape, words, filters=1)
+    plain = ka.networks.dcgan_discriminator(shape, words, filters=1)
+    gan = ka.CGAN(generator, plain, 2, matcher=matcher)
+    ids, images = np.array([[1, 2], [3, 0]]), np.random.default_rng(0).random((2, *shape))
+
+    def encoder_gap():
+        pair = (x.get_layer("condition_encoder").get_weights() for x in (generator, matcher))
+        return max(np.abs(a - b).max() for a, b in zip(*pair, strict=True))
+
+    def sentence_effect():
+        return np.ptp(gan.generate(ids, latents=np.ones((2, 2))), axis=0).max()
+
+    assert encoder_gap() > 0.1
+    gan.fit_matcher(ids, images, verbose=0)
+    assert encoder_gap() == 0 and sentence_effect() < 1e-6
+    gan.compile()
+    gan.fit(ids, images, verbose=0)
+    gan.fit_matcher(ids, images, verbose=0)  # which must not undo the generator's own training
+    assert encoder_gap() > 0 and sentence_effect() > 1e-5
+
+
 @pytest.mark.parametrize(
     ("augmentation", "simultaneous"), [(None, False), ("identity", False), (None, True)]
 )

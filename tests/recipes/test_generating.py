@@ -200,7 +200,7 @@ def test_a_projected_model_of_sentences_learns_to_match_them(keras_attn, pets):
     two_stages().save("stages.keras")
     succeeded(keras_attn(f"text-to-image --data pets --backbone stages.keras {TINY} --out run"))
     gan = ka.load_model("run/model.keras")
-    assert gan.simultaneous and (gan.mismatch_weight, gan.matching_weight) == (0, 2)
+    assert gan.simultaneous and (gan.mismatch_weight, gan.matching_weight) == (0, 1)
     assert "real_matching_loss" in Path("run/history.csv").read_text()
     Path("more").mkdir()
     save("more/1.png")

@@ -19,7 +19,7 @@ from keras_attn.errors import InputError, check_positive, check_rate
 from keras_attn.image_tasks import ImageTask
 from keras_attn.models.gan import projection
 from keras_attn.models.gan.base import BaseGAN
-from keras_attn.models.gan.matching import MatcherTraining
+from keras_attn.models.gan.matching import MatcherTraining, copy_condition_encoder
 from keras_attn.models.generative import checks
 from keras_attn.models.generative.sampler import ConditionalSampler
 from keras_attn.registry import register
@@ -232,7 +232,8 @@ class CGAN(BaseGAN):
     ) -> keras.callbacks.History:
         """Train the matcher alone before `fit`, so that the generator has a teacher from the start.
 
-        Its steps take a small part of the time of the GAN's (Xu et al. 2018).
+        Its steps take a small part of the time of the GAN's (Xu et al. 2018). A `fastgan_generator`
+        that has not trained yet takes over the sentence encoder that a `networks.matcher` learns.
 
         Args:
             x: The conditions, or a data set of `(conditions, samples)`, as for `fit`.
@@ -251,7 +252,10 @@ class CGAN(BaseGAN):
         data = self._prepare_data(x, y, kwargs.pop("sample_weight", None))
         training = MatcherTraining(self.matcher, self.augmentation)
         training.compile(optimizer)
-        return training.fit(data.x, data.y, **kwargs)
+        history = training.fit(data.x, data.y, **kwargs)
+        if not self.step.numpy():
+            copy_condition_encoder(self.matcher, self.generator)
+        return history
 
     def translate_image(self, image: Any, seed: int | None = None) -> np.ndarray:
         """Apply an image-to-image model to an image of any size.

@@ -9,6 +9,7 @@ from keras_attn._core.vectors import unit_length
 from keras_attn.errors import InputError
 from keras_attn.models.base import Model
 from keras_attn.models.objective import sum_losses
+from keras_attn.networks.photos import CONDITION_ENCODER
 
 _ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
 _TEMPERATURE = 0.1
@@ -77,3 +78,11 @@ class MatcherTraining(Model):
         samples = y if self.augmentation is None else self.augmentation(y, training=training)
         loss = contrastive_loss(*self.matcher([samples, x], training=training))
         return loss + sum_losses(self.matcher.losses)
+
+
+def copy_condition_encoder(source: keras.Layer, target: keras.Layer) -> None:
+    """Copy the weights of one network's condition encoder to another's, if each has one."""
+    parts = [*getattr(source, "layers", ()), *getattr(target, "layers", ())]
+    encoders = [layer for layer in parts if layer.name == CONDITION_ENCODER]
+    if len(encoders) == 2:
+        encoders[1].set_weights(encoders[0].get_weights())
