@@ -149,7 +149,10 @@ def _label_times(panel: Any, times: pd.Series) -> None:
 
     if times.dtype.kind == "M":
         panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
-        panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        # The formatter's own label gives the last tick's month, which misdates the ticks before.
+        panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))
+        days = (f"{day:%Y-%m-%d}" for day in dates.num2date(panel.dataLim.intervalx))
+        panel.set_xlabel(" to ".join(dict.fromkeys(days)))
     else:
         panel.set_xlabel(times.name)
 
