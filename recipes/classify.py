@@ -260,7 +260,7 @@ class Classify(LabelingRecipe):
         if absent := sorted({*known} - present):
             say(f"no example that is scored has {listed(map(repr, absent), 5)}")
         is_balanced = self.options.class_weight == "balanced"
-        remedy = "more examples" if is_balanced else "--class-weight balanced if that class is rare"
+        remedy = "more examples" if is_balanced else "--class-weight balanced for rare classes"
         advice = f"Train with {remedy}, or for more --epochs."
         self.warn_of_unpredicted({*chain(*map(as_list, found))}, present & {*known}, advice)
         answers, truth = ([frozenset(as_list(x)) for x in side] for side in (found, right))
@@ -269,6 +269,8 @@ class Classify(LabelingRecipe):
             "macro_f1": float(scores.loc["macro average", "f1"]),
             "majority_baseline": max(Counter(truth).values()) / len(truth),
         }
+        if metrics["accuracy"] <= metrics["majority_baseline"] < 1:
+            say("warning: always giving the most frequent answer would be at least as accurate")
         if self.model.task == "multi":
             return metrics | {"micro_f1": float(scores.loc["micro average", "f1"])}, tables
         tables["confusion"] = ka.metrics.confusion_matrix(found, right)

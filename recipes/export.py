@@ -35,6 +35,7 @@ class Options:
 
 def export(options: Options) -> None:
     settings = asdict(options)
+    say(f"converting {options.model}, which takes minutes for a large model")
     ka.export(settings.pop("model"), settings.pop("out"), **settings)
     say(f"wrote {options.out}; its run.py says how to use it")
 

@@ -21,6 +21,7 @@ from keras_attn.errors import InputError, check_positive, listed
 from keras_attn.models.forecasting.forecaster import LEARNING_RATE
 from keras_attn.models.forecasting.origins import MissingFuture
 
+_COVERAGE_SLACK = 0.1
 _DEMO: Config = {"horizon": 14, "target": ("sales",), "known": ("promotion",)}
 _OF_COLUMNS = ("time", "target", "known", "series", "drop")
 _VALIDATION_SHARE, _TEST_SHARE = 0.1, 0.2
@@ -328,11 +329,19 @@ class Forecast(Recipe):
             if better:
                 names = listed(name.replace("_", " ") for name in better)
                 say(f"warning: by {measure.upper()}, the model loses to: {names}")
+        if "coverage" in metrics:
+            self.report_coverage(metrics["coverage"])
         self.folder.draw("errors.png", ka.plotting.errors_by_horizon, result.by_horizon)
         if self.model.has_attention:
             weights = self.model.explain(span.frame, history=span.history)
             self.folder.draw("weights.png", ka.plotting.forecast_weights, weights)
         return metrics
+
+    def report_coverage(self, coverage: float) -> None:
+        wanted = max(self.model.quantiles) - min(self.model.quantiles)
+        found = f"the {wanted:.0%} interval holds {coverage:.0%} of the values"
+        is_narrow = coverage < wanted - _COVERAGE_SLACK
+        say(f"warning: {found}, so it understates the uncertainty" if is_narrow else found)
 
     def predict(self, request: Request) -> None:
         model, folder = self.model, self.folder

@@ -179,7 +179,9 @@ def test_a_classifier_reads_texts_and_pairs(script, format, task, tmp_path):
     if task == "regression":
         return close(run["classify"](texts), model.classify(texts), 1e-4)
     close(run["predict"](texts), model.probabilities(texts), 1e-4)
-    assert run["classify"](texts) == model.classify(texts)
+    assert run["classify"](texts) == model.classify(texts) and run["classify"]([]) == []
+    with pytest.raises(TypeError, match="a list of strings"):
+        run["classify"](TEXTS[0])
 
 
 @pytest.mark.parametrize("format", formats())
@@ -308,8 +310,8 @@ def run_alone(folder, *arguments, text=""):
 def test_the_command_exports_from_any_backend_and_replaces_nothing(keras_attn):
     line = f"export {STORED / 'classify'} --format onnx --out served"
     assert keras_attn(line).status == 0
-    model, found = stored("classify"), run_alone(Path("served"), text="\n".join(TEXTS))
-    assert found.decode().split() == model.classify(TEXTS)
+    model, found = stored("classify"), run_alone(Path("served"), text="\n".join([" ", *TEXTS]))
+    assert found.decode().splitlines() == ["", *model.classify(TEXTS)]
     assert json.loads(Path("served/description.json").read_text())["labels"] == model.labels
     assert Path("served/requirements.txt").read_text().split() == ["onnxruntime", "numpy", "regex"]
     done = keras_attn(line)

@@ -1,5 +1,6 @@
 """The functions of tensors that an export holds, and writing them as a SavedModel or as ONNX."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,9 @@ def write(model: keras.Model, folder: Path, format: str, search: Config) -> None
 def _write_onnx(endpoint: Endpoint, file: Path) -> None:
     runtime = import_extra("onnxruntime", "onnx", "Exporting to ONNX")
     backend.prepare_onnx()
-    endpoint.export(str(file), "onnx", False, [endpoint.specs])
+    with warnings.catch_warnings():  # Keras looks for `np.object`, on the converter's behalf
+        warnings.filterwarnings("ignore", ".*np.object", FutureWarning)
+        endpoint.export(str(file), "onnx", False, [endpoint.specs])
     try:
         runtime.InferenceSession(file)
     except Exception as error:  # the converter writes what it does not know, and only logs that

@@ -136,6 +136,7 @@ def forecast_weights(explanation: Any, path: FilePath | None = None, *, axes: An
             _tidy(panel)
         bars.barh(columns.index, columns, 0.7, color=colours[0])
         bars.set(title="Columns", xlabel="weight")
+        bars.set_ylim(min(0, len(columns) - 4) - 0.6, len(columns) - 0.4)  # few bars stay thin
         bars.spines[["top", "right"]].set_visible(False)
     return figure_of(bars)
 

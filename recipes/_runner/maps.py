@@ -179,7 +179,7 @@ def draw(
 def note_odd_columns(frame: pd.DataFrame) -> None:
     for name, column in frame.items():
         if column.iloc[:100].nunique() < 2 and column.nunique() < 2:
-            say(f"column {name!r} is constant: another value in it only adds to `distance`")
+            say(f"column {name!r} is constant, so it has no say in where a row is placed")
         elif column.dtype.kind == "f" and len(column) > 5 and (np.diff(column) == 1).all():
             say(f"column {name!r} counts the rows: if it is only an id, --drop it")
 

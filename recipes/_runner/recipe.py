@@ -278,8 +278,11 @@ class Recipe:
             size = min(size, max(8, examples // 25))
         if "epochs" in defaults:
             epochs = min(5 * epochs, max(epochs, math.ceil(updates / max(1, examples // size))))
-        if (size, epochs) != (options.batch_size, options.epochs):
-            say(f"the data are small, so training uses --epochs {epochs} and --batch-size {size}")
+        chosen = {"epochs": epochs, "batch_size": size}.items()
+        if changes := [
+            f"{flags.spell(name)} {x}" for name, x in chosen if x != getattr(options, name)
+        ]:
+            say(f"the data are small, so training uses {' and '.join(changes)}")
         self.options = replace(options, batch_size=size, epochs=epochs)
 
     def fit(

@@ -26,6 +26,8 @@ def test_a_forecast_with_known_columns_and_again_from_the_saved_model(keras_attn
     metrics, forecast = json.loads(done.stdout), pd.read_csv("run/forecast.csv")
     assert metrics["windows"] == 20 and len(metrics["baselines"]) == 3
     assert "ridge" in metrics["beaten_by"] and "the model loses to: ridge" in done.stderr
+    assert f"80% interval holds {metrics['coverage']:.0%}" in done.stderr
+    assert ("understates" in done.stderr) == (metrics["coverage"] < 0.7)
     assert forecast["date"].tolist() == SALES["date"][116:].astype(str).tolist()
     assert all(Path("run", f"{x}.png").exists() for x in ("forecast", "errors", "weights"))
 

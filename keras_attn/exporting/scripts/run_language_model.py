@@ -3,7 +3,7 @@
 import sys
 
 import engine
-from description import DESCRIPTION
+from description import DESCRIPTION, check_list
 from tokens import START, Tokens, pad
 
 TOKENS = Tokens("target")
@@ -11,6 +11,7 @@ TOKENS = Tokens("target")
 
 def generate(prompts: list[str], temperature: float = 0) -> list[str]:
     """At a temperature of 0, search for the likeliest continuation. Above it, sample one."""
+    check_list(prompts)
     rows = [[START, *TOKENS.number(TOKENS.split(x))[-DESCRIPTION["context"] :]] for x in prompts]
     ids = pad([*rows, [START] * 2])[:-1]  # the model takes at least two columns
     found = engine.search(ids, [DESCRIPTION["max_length"]] * len(rows), temperature)

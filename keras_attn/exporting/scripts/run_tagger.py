@@ -4,7 +4,7 @@ import sys
 
 import engine
 import numpy as np
-from description import DESCRIPTION
+from description import DESCRIPTION, check_list
 
 if "pretrained" in DESCRIPTION:
     from pretrained_tokens import MARKS, ROOM, encode, in_chunks
@@ -25,6 +25,7 @@ def inputs_of(words: list[str]) -> list[np.ndarray]:
 
 
 def tag(words: list[str]) -> list:
+    check_list(words)
     return [DESCRIPTION["tags"][x] for x in engine.run(*inputs_of(words))[0]] if words else []
 
 

@@ -1,6 +1,6 @@
 """Classify each line of standard input:  python run.py < texts.txt
 
-A tab separates the two texts of a pair.
+A tab separates the two texts of a pair. A blank line gets a blank line.
 """
 
 import json
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import engine
 import numpy as np
-from description import DESCRIPTION
+from description import DESCRIPTION, check_list
 
 if "pretrained" in DESCRIPTION:
     from pretrained_tokens import MARKS, ROOM, encode, in_chunks
@@ -30,6 +30,9 @@ def joined(parts: list[list], separator: list, room: int = sys.maxsize) -> list:
 
 def predict(texts: Sequence[str | Sequence[str]]) -> np.ndarray:
     """Return each text's probability of each label or, in regression, its numbers."""
+    check_list(texts)
+    if not len(texts):
+        return np.zeros((0, len(DESCRIPTION["labels"])), "float32")
     examples = [[text] if isinstance(text, str) else text for text in texts]
     if "pretrained" in DESCRIPTION:
         between = MARKS["separator"], ROOM - len(MARKS["separator"])
@@ -51,5 +54,5 @@ def classify(texts: Sequence[str | Sequence[str]]) -> list:
 
 if __name__ == "__main__":
     for line in sys.stdin:
-        (answer,) = classify([line.rstrip("\r\n").split("\t", 1)])
+        (answer,) = classify([line.rstrip("\r\n").split("\t", 1)]) if line.strip() else [""]
         print(answer if isinstance(answer, str) else json.dumps(answer), flush=True)

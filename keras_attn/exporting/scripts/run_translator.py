@@ -3,7 +3,7 @@
 import sys
 
 import engine
-from description import DESCRIPTION
+from description import DESCRIPTION, check_list
 from tokens import END, UNKNOWN, Tokens, pad
 
 SOURCE, TARGET = Tokens("source"), Tokens("target")
@@ -19,6 +19,7 @@ def encode(tokens: list[str]) -> list[int]:
 
 
 def translate(texts: list[str], batch_size: int = 32) -> list[str]:
+    check_list(texts)
     tokens, found = [*map(SOURCE.split, texts)], [""] * len(texts)
     order = sorted((row for row, own in enumerate(tokens) if own), key=lambda x: len(tokens[x]))
     for start in range(0, len(order), batch_size):
