@@ -86,6 +86,7 @@ bench: .venv/installed-dev
 .venv-lowest/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-lowest
 	sed -n '/^dependencies/,/^]/s/^ *"\([a-z-]*\)>=\([0-9.]*\).*/\1==\2/p' $< >.venv-lowest/lowest.txt
+	echo 'tensorflow-metadata<1.17' >>.venv-lowest/lowest.txt  # for TensorFlow 2.18's protobuf
 	.venv-lowest/bin/pip install --quiet --use-pep517 -c .venv-lowest/lowest.txt -e '.[tensorboard,dev]' torch==2.13.0
 	touch $@
 

@@ -131,7 +131,6 @@ def test_transpose_spatial_inputs():
     from keras.src.backend.torch import nn
 
     images, usual = keras.random.normal((2, 5, 6, 3)), nn._transpose_spatial_inputs
-    assert usual(images).data_ptr() != images.data_ptr()  # or Keras copies no longer
     for layer in (keras.layers.Conv2D(2, 4, 2, "same"), keras.layers.Conv2DTranspose(2, 3, 2)):
         close(ka.backend.without_gradients(partial(layer, images)), layer(images))
     view = ka.backend.without_gradients(lambda: nn._transpose_spatial_inputs(images))
@@ -215,7 +214,7 @@ def test_set_random_seed_is_keras_own_but_imports_nothing(monkeypatch):
     draws = []
     for seed_all in (keras.utils.set_random_seed, keras_internals.set_random_seed):
         seed_all(3)
-        draws.append([np.random.rand(), float(keras.random.normal(()))])
+        draws.append([np.random.rand(), float(keras.initializers.RandomNormal()(()))])
     assert draws[0] == draws[1]
     monkeypatch.delitem(sys.modules, "tensorflow", raising=False)
     lazy = module_utils.tensorflow

@@ -101,6 +101,7 @@ def test_a_sets_features_are_chosen_alike_and_named(layout, keys, source, tmp_pa
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
 
     class Pairs(tfds.core.GeneratorBasedBuilder):
+        code_path = None  # older versions cannot find the folder of a test's module
         name = f"pairs_{layout}"
         VERSION = tfds.core.Version("1.0.0")
 

@@ -10,10 +10,11 @@ from helpers import close, normal, numpy
 def retina(image, location, size, scales):
     """Sample each square at full resolution, then average it down."""
     centre = (location + 1) / 2 * (np.array(image.shape[:2]) - 1)
+    channels = np.moveaxis(image, -1, 0)
     for stride in 2 ** np.arange(scales):
         offsets = np.arange(size * stride) - (size * stride - 1) / 2
         points = np.meshgrid(centre[0] + offsets, centre[1] + offsets, indexing="ij")
-        planes = [map_coordinates(x, points, order=1, mode="grid-constant") for x in image.T.mT]
+        planes = [map_coordinates(x, points, order=1, mode="grid-constant") for x in channels]
         yield np.dstack(planes).reshape(size, stride, size, stride, -1).mean(axis=(1, 3))
 
 

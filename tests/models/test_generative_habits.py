@@ -16,6 +16,11 @@ class MeanLoss(keras.Layer):
         return x
 
 
+class Thousand(keras.Regularizer):
+    def __call__(self, weights):
+        return 1000 + 0 * ops.sum(weights)
+
+
 def small_gan():
     return ka.GAN(ka.networks.mlp([8]), ka.networks.mlp([1]), 2)
 
@@ -24,9 +29,7 @@ def test_both_passes_of_the_discriminator_add_their_losses_and_its_weights_count
     sevens = keras.layers.Dense(
         1, kernel_initializer="zeros", bias_initializer=lambda *_, **__: [7]
     )
-    blind = keras.layers.Dense(
-        1, kernel_initializer="zeros", kernel_regularizer=lambda w: 1000 + 0 * ops.sum(w)
-    )
+    blind = keras.layers.Dense(1, kernel_initializer="zeros", kernel_regularizer=Thousand())
     gan = ka.GAN(keras.Sequential([sevens]), keras.Sequential([MeanLoss(), blind]), 2)
     gan.compile(loss="wasserstein")
     logs = gan.fit(np.full((4, 1), 100.0), verbose=0).history

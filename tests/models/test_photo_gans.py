@@ -33,7 +33,8 @@ def test_a_projected_gan_trains_all_but_its_backbone_and_its_projections():
     gan = photo_gan()
     gan.compile(loss="hinge", feature_weight=1)
     before = {id(weight): numpy(weight).copy() for weight in gan.weights}
-    gan.fit(np.array([[1, 2, 0]] * 4), IMAGES, verbose=0)
+    # The sentence's modulation starts at 0, so its encoder has a gradient from the second step on.
+    gan.fit(np.array([[1, 2, 0]] * 4), IMAGES, epochs=2, verbose=0)
     moved = {id(w) for w in gan.weights if (numpy(w) != before[id(w)]).any()}
     kernels = [w for w in gan.generator.weights + gan.discriminator.weights if w.name == "kernel"]
     frozen = [w for w in kernels if not w.trainable]

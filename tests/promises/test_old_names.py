@@ -27,6 +27,8 @@ def weight_paths(file):
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_a_file_is_saved_again_with_the_same_weight_paths(file, tmp_path):
+    if "pretrained" in file.stem:
+        pytest.importorskip("keras_hub")
     keras.saving.load_model(file).save(tmp_path / "again.keras")
     assert weight_paths(tmp_path / "again.keras") == weight_paths(file)
 
