@@ -131,6 +131,8 @@ def test_transpose_spatial_inputs():
     from keras.src.backend.torch import nn
 
     images, usual = keras.random.normal((2, 5, 6, 3)), nn._transpose_spatial_inputs
+    if tuple(map(int, keras.version().split(".")[:2])) >= (3, 15):  # 3.12 makes no copy
+        assert usual(images).data_ptr() != images.data_ptr()  # or the view is needless
     for layer in (keras.layers.Conv2D(2, 4, 2, "same"), keras.layers.Conv2DTranspose(2, 3, 2)):
         close(ka.backend.without_gradients(partial(layer, images)), layer(images))
     view = ka.backend.without_gradients(lambda: nn._transpose_spatial_inputs(images))
