@@ -1,6 +1,7 @@
 """Attention by blocks and cached generation, beside Keras' layer and KerasHub's decoder."""
 
 from collections.abc import Callable, Iterator
+from statistics import mean
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,13 @@ def step_of(
 
 
 def times() -> dict[str, list[float]]:
-    return {
-        case: in_turns(step_of(True, *mask), step_of(False, *mask), budget=1 if on_gpu() else 16)
-        for case, mask in MASKS.items()
-    }
+    """Average three copies of each layer, since two of Keras' own can differ by 7%."""
+    found = {}
+    for case, mask in MASKS.items():
+        steps = [step_of(is_ours, *mask) for is_ours in (True, False) * 3]
+        taken = in_turns(*steps, budget=1 if on_gpu() else 24)
+        found[case] = [mean(taken[::2]), mean(taken[1::2])]
+    return found
 
 
 def peaks() -> dict[str, float]:

@@ -100,7 +100,8 @@ def map_recomputing(function: Callable[[Nest, Nest], Tensor], blocks: Nest, shar
                 return tree.map_structure(tf.add, sums, of_all), of_block
 
             zeros = tf.nest.map_structure(tf.zeros_like, [new_shared, list(variables or ())])
-            given = all_blocks, tf.convert_to_tensor(upstream)
+            # Or the loop would recompute its first block at once, and hold it until this arrives.
+            given = barrier((all_blocks, tf.convert_to_tensor(upstream)))
             (of_shared, of_variables), of_blocks = scan(
                 add_block, zeros, given, parallel_iterations=1
             )

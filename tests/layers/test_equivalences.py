@@ -63,8 +63,9 @@ def block_sizes(monkeypatch):
         return dense(masks)
 
     def spy_on_flash(stage, query, keys, indices):
-        sizes.append((query.shape[1] // 2, sum(x.shape[1] for x in keys)))  # its blocks are double
-        return scores(stage, query, keys, indices)
+        found = scores(stage, query, keys, indices)
+        sizes.append((query.shape[1] // 2, sum(x.shape[1] for x in found)))  # its blocks are double
+        return found
 
     scores = flash._Stage._scores
     monkeypatch.setattr(flash._Stage, "_scores", spy_on_flash)

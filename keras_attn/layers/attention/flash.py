@@ -11,6 +11,7 @@ the matrix product as one more column, which saves a pass over the scores. The s
 
 from functools import reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 from keras import ops
 
@@ -19,117 +20,125 @@ from keras_attn._core.types import Nest, Tensor
 from keras_attn.layers.attention import blocks
 
 _HIDDEN = -1e30
-_PARTS = 4
+_PARTS = 8
 
 
 def attend(query: Tensor, keys: Tensor, values: Tensor, real: Tensor, causal: bool) -> Tensor:
     """Return softmax(Q K') V for (N, T, D) tensors of one dtype. `real` marks keys, (N, Tv)."""
     padding = ops.cast(ops.where(real, 0.0, _HIDDEN), keys.dtype)[..., None]
-    key_count = keys.shape[1]
-    stages = [_Stage(x, key_count, causal) for x in blocks.stages(query.shape[1], causal)]
+    key_count, ranges = keys.shape[1], blocks.stages(query.shape[1], causal)
+    # The keys are divided once, into parts whose products stay in a CPU's cache.
+    if causal:  # a stage then sees whole parts, and only its last one needs a mask
+        edges = {0, key_count, *(min(x.stop, key_count) for x in ranges)}
+    else:
+        edges = {key_count * n // _PARTS for n in range(_PARTS + 1)}
+    parts = [slice(*pair) for pair in pairwise(sorted(edges))]
+    stages = [
+        _Stage(x, [p for p in parts if not causal or p.start < x.stop], causal) for x in ranges
+    ]
 
     @ops.custom_gradient
-    def run(*inputs: Tensor) -> Nest:
-        found, waiting = [], inputs
+    def run(query: Tensor, keys: Tensor, values: Tensor, padding: Tensor) -> Nest:
+        wide_keys = [_beside(keys[:, part], padding[:, part], 1) for part in parts]
+        wide_values = [_beside(values[:, part], 1) for part in parts]
+        value_rows, found = [*map(_transposed, wide_values)], []
         for stage in stages:
-            done, waiting = backend.barrier((stage.forward(*waiting), waiting))
-            found.append(done)
+            found.append(stage.forward(_in_turn(query, found), wide_keys, value_rows))
 
         def gradient(*arguments: Tensor, upstream: Tensor = None) -> Nest:
-            upstream = (
-                arguments[0] if upstream is None else upstream
-            )  # backends pass it differently
-            of_queries, sums = [], [ops.zeros_like(x) for x in inputs[1:3]]
+            upstream = arguments[0] if upstream is None else upstream  # it differs by backend
+            shared = [_transposed(keys[:, part]) for part in parts], wide_keys, wide_values
+            sums = tuple([ops.zeros_like(x[:, part]) for part in parts] for x in (keys, values))
+            of_queries = []
             for stage, done in zip(stages, found, strict=True):
-                sums, given = backend.barrier((sums, (*inputs, *done, upstream)))
-                of_query, *shares = stage.backward(*given)
+                own_query, pull = _in_turn((query, upstream), of_queries)
+                of_query, sums = stage.backward(sums, own_query, *shared, *done, pull)
                 of_queries.append(of_query)
-                rest = ((0, 0), (0, key_count - shares[0].shape[1]), (0, 0))
-                sums = [total + ops.pad(x, rest) for total, x in zip(sums, shares, strict=True)]
-            return ops.concatenate(of_queries, axis=1), *sums, ops.zeros_like(inputs[3])
+            gradients = (ops.concatenate(x, axis=1) for x in (of_queries, *sums))
+            return *gradients, ops.zeros_like(padding)
 
         pairs = zip(stages, found, strict=True)
-        return ops.concatenate([blocks.join(x[0], stage.length) for stage, x in pairs], 1), gradient
+        return ops.concatenate([stage.join(done[0]) for stage, done in pairs], axis=1), gradient
 
     return run(query, keys, values, padding)
 
 
-class _Stage:
-    """Some of the queries, which one loop takes by blocks, and the keys that they see."""
+def _in_turn(inputs: Nest, results: list[Nest]) -> Nest:
+    """Hold a stage back until only one other is running. More take memory, and one idles cores."""
+    return backend.barrier((inputs, results[-2:-1]))[0]
 
-    def __init__(self, queries: slice, key_count: int, causal: bool) -> None:
-        self.queries, self.length, self.causal = queries, queries.stop - queries.start, causal
-        if causal:  # every query sees the keys before the first one's, so those need no mask
-            edges = {0, *(min(x, key_count) for x in (queries.start, queries.stop))}
-        else:  # products of parts of the keys stay in a CPU's cache, and can run side by side
-            edges = {key_count * n // _PARTS for n in range(_PARTS + 1)}
-        self.parts = [slice(*pair) for pair in pairwise(sorted(edges))]
 
-    def forward(self, query: Tensor, keys: Tensor, values: Tensor, padding: Tensor) -> Nest:
+class _Stage(NamedTuple):
+    """Some of the queries, which one loop takes by blocks, and the parts of the keys they see."""
+
+    queries: slice
+    parts: list[slice]
+    causal: bool
+
+    def forward(self, query: Tensor, wide_keys: list[Tensor], value_rows: list[Tensor]) -> Nest:
         """Return O and L, by blocks."""
-        wide_keys = [_beside(keys[:, part], padding[:, part]) for part in self.parts]
-        own_values = [_transposed(values[:, part]) for part in self.parts]
 
         def attend_block(nothing: Nest, given: Nest) -> Nest:
-            scores = self._scores(_beside(given[0], 1), wide_keys, given[1])
+            scores = self._scores(_beside(given[0], 1, 0), wide_keys, given[1])
             # The floor gives weights of 0, and not equal ones, to a query that sees nothing.
             top = reduce(
                 ops.maximum, [ops.max(x, 1, keepdims=True) for x in scores], _HIDDEN / 1e10
             )
             weights = [ops.exp(x - top) for x in scores]
-            total = ops.maximum(sum(ops.sum(x, 1, keepdims=True) for x in weights), 1e-30)
-            found = sum(map(ops.matmul, own_values, weights)) / total, top + ops.log(total)
-            return nothing, tuple(map(_transposed, found))
+            sums = _transposed(reduce(ops.add, map(ops.matmul, value_rows, weights)))
+            total = ops.maximum(sums[..., -1:], 1e-30)  # which the values' row of ones gave
+            return nothing, (sums[..., :-1] / total, _transposed(top) + ops.log(total))
 
         return backend.scan_in_turn(attend_block, (), (self._cut(query), self._indices()))[1]
 
     def backward(
         self,
+        sums: tuple[list[Tensor], list[Tensor]],
         query: Tensor,
-        keys: Tensor,
-        values: Tensor,
-        padding: Tensor,
+        key_rows: list[Tensor],
+        wide_keys: list[Tensor],
+        wide_values: list[Tensor],
         contexts: Tensor,
         log_totals: Tensor,
         upstream: Tensor,
     ) -> Nest:
-        """Return dQ, and this stage's shares of dK and dV."""
-        own_keys = [_transposed(keys[:, part]) for part in self.parts]
-        wide_keys = [_beside(keys[:, part], padding[:, part], 1) for part in self.parts]
-        wide_values = [_beside(values[:, part], 1) for part in self.parts]
+        """Return dQ, and the `sums` of dK and dV by part with this stage's shares added."""
 
         def add_block(sums: Nest, given: Nest) -> Nest:
             query, indices, log_total, context, pull = given
             wide_pull = _transposed(_beside(pull, -ops.sum(pull * context, -1, keepdims=True)))
-            of_query, of_keys, of_values = 0, [], []
+            of_query, of_keys, of_values = [], [], []
             for n, scores in enumerate(
                 self._scores(_beside(query, 1, -log_total), wide_keys, indices)
             ):
                 weights = ops.exp(scores)
                 slopes = weights * ops.matmul(wide_values[n], wide_pull)
-                of_query = of_query + ops.matmul(own_keys[n], slopes)
+                of_query.append(ops.matmul(key_rows[n], slopes))
                 of_keys.append(sums[0][n] + ops.matmul(slopes, query))
                 of_values.append(sums[1][n] + ops.matmul(weights, pull))
-            return (of_keys, of_values), _transposed(of_query)
+            return [of_keys, of_values], _transposed(reduce(ops.add, of_query))
 
-        zeros = tuple([ops.zeros_like(x[:, part]) for part in self.parts] for x in (keys, values))
+        count = len(self.parts)
         given = self._cut(query), self._indices(), log_totals, contexts, self._cut(upstream)
-        sums, of_queries = backend.scan_in_turn(add_block, zeros, given)
-        return blocks.join(of_queries, self.length), *(ops.concatenate(x, axis=1) for x in sums)
+        seen, of_queries = backend.scan_in_turn(add_block, [x[:count] for x in sums], given)
+        return self.join(of_queries), [a + b[count:] for a, b in zip(seen, sums, strict=True)]
+
+    def join(self, x: Tensor) -> Tensor:
+        return blocks.join(x, self.queries.stop - self.queries.start)
 
     def _scores(self, query: Tensor, keys: list[Tensor], indices: Tensor) -> list[Tensor]:
         columns = _transposed(query)
-        scores = [ops.matmul(x, columns) for x in keys]
+        scores = [ops.matmul(x, columns) for x in keys[: len(self.parts)]]
         if self.causal and (last := self.parts[-1]).start >= self.queries.start:
-            is_later = ops.arange(last.start, last.stop, dtype="int32")[:, None] > indices
-            scores[-1] = scores[-1] + ops.cast(ops.where(is_later, _HIDDEN, 0.0), query.dtype)
+            ahead = ops.arange(last.start, last.stop, dtype="float32")[:, None] - indices
+            scores[-1] = scores[-1] + ops.cast(ops.relu(ahead) * _HIDDEN, query.dtype)
         return scores
 
     def _cut(self, x: Tensor) -> Tensor:
         return blocks.cut(x[:, self.queries], -2, 2 * blocks.BLOCK)
 
     def _indices(self) -> Tensor:
-        indices = ops.arange(self.queries.start, self.queries.stop, dtype="int32")
+        indices = ops.arange(self.queries.start, self.queries.stop, dtype="float32")
         return blocks.cut(indices, -1, 2 * blocks.BLOCK)
 
 

@@ -43,7 +43,8 @@ def attend_heads(
     """Return each head's context and weights. Keys and values may have fewer heads."""
     if not return_weights and _suits_flash(heads, query, memory.keys, masks, seed):
         return AttentionOutput(_flash_context(query, memory.keys, memory.values, masks), None, None)
-    attend = partial(_attend_at_once, heads, return_weights=return_weights)
+    in_turn = not return_weights and blocks.is_worthwhile(query.shape[2], memory.keys.shape[2])
+    attend = partial(_attend_at_once, heads, return_weights=return_weights, in_turn=in_turn)
     return blocks.run(attend, query, memory, masks, seed, return_weights, heads.alignments[0])
 
 
@@ -54,8 +55,11 @@ def _attend_at_once(
     values: Tensor,
     masks: AttentionMasks,
     seed: Any,
-    return_weights: bool = False,
+    *,
+    return_weights: bool,
+    in_turn: bool,
 ) -> AttentionOutput:
+    """`in_turn` runs separate heads one after another, so that they do not take memory at once."""
     count = query.shape[1]
     keys, values = repeat_heads(keys, count), repeat_heads(values, count)
     position = heads.position if heads.position and heads.position.adds_bias else None
@@ -73,8 +77,10 @@ def _attend_at_once(
             return position.score_bias(distances)[:, head]  # type: ignore[index]
         return _as_rows(position.score_bias(distances[::count]))
 
-    outputs = []
+    outputs: list[tuple[Tensor, ...]] = []
     for head in range(groups):
+        if in_turn and outputs:
+            outputs[-1], query = backend.barrier((outputs[-1], query))
         own = head % len(heads.scores)
         q, k, v = (x[:, head] if is_apart else _as_rows(x) for x in (query, keys, values))
         output = attend_one_head(
