@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -143,6 +144,27 @@ def test_ctranslate2_has_the_same_probabilities(script, kind, options):
         assert run["generate"](LINES) == model.generate(LINES, temperature=0, max_length=6)
         assert len({*run["generate"](["the"] * 8, 5.0)}) > 1
     close([sum(own.log_probs) for own in scores], expected, 1e-3)
+
+
+@pytest.mark.once
+def test_ctranslate2_prunes_as_keras_does(script, monkeypatch):
+    pytest.importorskip("ctranslate2")
+    engine = script(transformer(ka.Seq2Seq), "ctranslate2", beam_size=2, length_penalty=1)["engine"]
+    hypotheses = [["the", "film", "was"], ["the"], []]
+    assert engine.choose(["the", "</s>"], hypotheses) in hypotheses
+
+    def choice(first_steps):
+        steps = [first_steps, [-1, -1], [-1.1]]
+        scored = [
+            SimpleNamespace(tokens=[*tokens, "</s>"], log_probs=own)
+            for tokens, own in zip(hypotheses, steps, strict=True)
+        ]
+        monkeypatch.setattr(engine, "MODEL", SimpleNamespace(score_batch=lambda *_, **__: scored))
+        return engine.choose(["the", "</s>"], hypotheses)
+
+    # The long one ends best both times. In the second it is third after two steps, and is lost.
+    assert choice([-1, -0.5, -0.5, -1]) == ["the", "film", "was"]
+    assert choice([-1, -2, 0, 0]) == ["the"]
 
 
 @pytest.mark.once
