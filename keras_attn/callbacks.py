@@ -87,7 +87,11 @@ class Checkpoint(keras.callbacks.Callback):
     @property
     def best(self) -> dict[str, float]:
         """The logs of the best epoch so far."""
-        return max(self.history, key=lambda row: [row[k] * sign for k, sign in self._signs.items()])
+
+        def rank(row: dict[str, float]) -> list[float]:  # NaN is the worst
+            return [np.fmax(row[name] * sign, -np.inf) for name, sign in self._signs.items()]
+
+        return max(self.history, key=rank)
 
     def restore(self, model: keras.Model, batches: Any = None) -> int:
         """Load the latest checkpoint, if there is one. Call this before `fit`.
@@ -259,8 +263,7 @@ class SampleDistances(keras.callbacks.Callback):
         self._real = extract(real, features)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if (self.conditions is None) == hasattr(self.model, "condition_shape"):
-            raise InputError("Give SampleDistances `conditions` for a conditional model only.")
+        _check_conditions("SampleDistances", self.conditions, self.model)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         request = len(self._real) if self.conditions is None else self.conditions
@@ -342,8 +345,7 @@ class SampleGrid(keras.callbacks.Callback):
         self.rows, self.columns, self.seed = rows, columns, seed
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if (self.conditions is None) == hasattr(self.model, "condition_shape"):
-            raise InputError("Give SampleGrid `conditions` for a conditional model, and no other.")
+        _check_conditions("SampleGrid", self.conditions, self.model)
         check_images((1, *self.model.sample_shape))
         if is_first():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -366,3 +368,8 @@ class SampleGrid(keras.callbacks.Callback):
 
     def _writing(self, name: str) -> AbstractContextManager[Path]:
         return nullcontext(self.folder / name)
+
+
+def _check_conditions(name: str, conditions: Any, model: keras.Model) -> None:
+    if (conditions is None) == hasattr(model, "condition_shape"):
+        raise InputError(f"Give {name} `conditions` for a conditional model, and for no other.")

@@ -105,12 +105,16 @@ def check_position(position: Any) -> None:
     places = ops.convert_to_tensor(places)
     position.build((None, 2, None, 4))
     rotated = _numpy(position.rotate(x, places))
-    _require(rotated.shape == (3, 2, 6, 4), f"`rotate` must keep the shape, not {rotated.shape}.")
+    _require(
+        rotated.shape == (3, 2, 6, 4), f"`rotate` must keep the shape. Received: {rotated.shape}"
+    )
     alone = position.rotate(x[1:2, :1, 3:5], places[1:2, 3:5])
     _same(alone, rotated[1:2, :1, 3:5], "`rotate` must treat each token and each head alone.")
     if position.adds_bias:
         bias = _numpy(position.score_bias(distances))
-        _require(bias.shape == (3, 2, 5, 6), f"Expected a bias of (3, 2, 5, 6), not {bias.shape}.")
+        _require(
+            bias.shape == (3, 2, 5, 6), f"Expected a bias of (3, 2, 5, 6). Received: {bias.shape}"
+        )
         alone = position.score_bias(distances[1:2, 2:3, 3:5])
         _same(alone, bias[1:2, :, 2:3, 3:5], "A bias must depend on its own distance alone.")
     else:

@@ -25,7 +25,7 @@ from tqdm import tqdm
 import keras_attn as ka
 from keras_attn.data.io.images import find_images
 from keras_attn.data.readers.captions import has_split
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import InputError
 from keras_attn.metrics.text import plain_words
 
 _MANY_CAPTIONS = 10_000
@@ -98,8 +98,7 @@ class Options(GenerationOptions, Training):
 
     def check(self) -> None:
         super().check()
-        check_positive(beam_size=self.beam_size)
-        self.check_decoding(self.beam_size)
+        self.check_decoding(self.beam_size, self.length_penalty)
         self.require_work("caption", data="captioned photos such as Flickr8k or COCO")
 
 
@@ -165,9 +164,9 @@ class Caption(Recipe):
 
     def build(self, training: Listing) -> ka.Captioner:
         options, resumed = self.options, self.folder.resumed
-        texts = [plain_words(text) for _, own in training for text in own]
+        words = self.additions(training)
+        texts, min_count = words["texts"], words["min_count"]
         is_large = len(texts) > _MANY_CAPTIONS
-        min_count = 4 if is_large else 1
         # With a residual connection and tied embeddings, a new model predicts the word that it
         # has just read, and small data give too few updates to unlearn that. A run whose settings
         # do not mention the connection has one.
@@ -210,6 +209,7 @@ class Caption(Recipe):
     def train(self, training: Photos, validation: Photos) -> None:
         self.adapt_to_small_data(sum(map(len, training.captions)), updates=250)
         model, options = self.model, self.options
+        options.check_prefix(model.tokenizer)  # --init skips `build`
         batches = model.batches(training.features, training.captions, options.batch_size)
         features, captions = validation.features, validation.captions
         held = model.batches(features, captions, 128, shuffle=False, buckets=2)

@@ -10,7 +10,7 @@ from keras_attn_recipes._runner import Recipe, flags
 from keras_attn_recipes._runner.labeling import LabelingOptions, LabelingRecipe
 from keras_attn_recipes._runner.program import say
 from keras_attn_recipes._runner.splits import sample_rows
-from keras_attn_recipes._runner.tables import results_first
+from keras_attn_recipes._runner.tables import frame_as_csv, results_first
 from keras_attn_recipes._runner.texts import as_lines, columns_of
 from keras_attn_recipes._runner.training import logging_also
 
@@ -274,7 +274,7 @@ class Classify(LabelingRecipe):
         if self.model.task == "multi":
             return metrics | {"micro_f1": float(scores.loc["micro average", "f1"])}, tables
         tables["confusion"] = ka.metrics.confusion_matrix(found, right)
-        self.folder.write_text("confusion-matrix.csv", tables["confusion"].to_csv())
+        self.folder.write_text("confusion-matrix.csv", frame_as_csv(tables["confusion"]))
         return metrics, tables
 
     def predict(self, inputs: ka.data.Examples) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from keras_attn_recipes._runner import Recipe, flags, say
 from keras_attn_recipes._runner.options import Run
-from keras_attn_recipes._runner.tables import parse_types
+from keras_attn_recipes._runner.tables import frame_as_csv, parse_types
 
 import keras
 import numpy as np
@@ -346,7 +346,7 @@ class Forecast(Recipe):
     def predict(self, request: Request) -> None:
         model, folder = self.model, self.folder
         forecast = model.forecast(request.past, request.future)
-        text = forecast.to_csv(index=False, float_format="%.7g", lineterminator="\n")
+        text = frame_as_csv(forecast, index=False, float_format="%.7g")
         folder.write_text("forecast.csv", text)
         print(text if self.prints_results else "", end="")
         folder.draw(
@@ -363,7 +363,7 @@ class Forecast(Recipe):
 def default_split(count: int, horizon: int, has_test: bool) -> tuple[int, int, int]:
     """Give validation and the test their shares of the times, and at least a horizon each."""
     validation = max(horizon, round(_VALIDATION_SHARE * count))
-    test = max(horizon, round(_TEST_SHARE * count)) * has_test
+    test = max(horizon, round(_TEST_SHARE * count)) if has_test else 0
     if (training := count - validation - test) < (least := horizon + max(2, (horizon + 1) // 2)):
         raise InputError(
             f"The series is too short: it has {count:,} times, and --horizon {horizon} needs at "

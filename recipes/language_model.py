@@ -20,7 +20,7 @@ import tyro
 
 import keras_attn as ka
 from keras_attn._core.types import Config
-from keras_attn.decoding.options import check_length_penalty, check_sampling
+from keras_attn.decoding.options import check_sampling
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.text.controls import as_stop_strings
 
@@ -170,9 +170,8 @@ class Options(GenerationOptions, TextOptions):
         if task == "text" and len(self.columns) > 1 and not self.saved:
             raise InputError("--task text reads one column. For pairs, give --task translation.")
         check_positive(max_length=self.max_length, beam_size=self.beam_size)
-        check_length_penalty(self.length_penalty)
         beam_size = self.beam_size or (self.n_best and max(5, self.n_best))
-        self.check_decoding(beam_size, self.max_length)
+        self.check_decoding(beam_size, self.length_penalty, self.max_length)
         as_stop_strings(self.stop)
         check_sampling(self.temperature or 0, self.top_k, self.top_p)
         index = _TASKS.index("dates" if task == "translation" and not self.data else task)
@@ -232,16 +231,14 @@ class LanguageModeling(TextRecipe):
             if len(lines) < 20 and split == "train":  # too few to hold any out: cut them into more
                 lines = [piece for line in lines for piece in textwrap.wrap(line, 500)]
             return [(line, "") for line in lines]
-        if len(files) > 2:
-            raise InputError(f"Pairs come in one file or two. Received: {len(files)}")
+        _check_pair_files(files)
         rows = pairs(*ka.data.read_parallel(*files, columns=options.columns or None, **shared))
         if not rows:
             raise InputError(f"{files[0]} has no pair with two sides.")
         return rows
 
     def read_pairs(self, files: Any) -> Examples:
-        if len(files) > 2:
-            raise InputError(f"Pairs come in one file or two. Received: {len(files)}")
+        _check_pair_files(files)
         columns = self.options.columns if len(self.options.columns) == 2 else None
         given: Config = {"columns": columns, "encoding": self.options.encoding, "split": "test"}
         schema = self.schema if "source" in self.schema.roles else None
@@ -252,7 +249,6 @@ class LanguageModeling(TextRecipe):
         assert options.tokens
         reserved = [SEPARATORS[options.task]] if options.task in SEPARATORS else []
         tokenizer = self.tokenizer([*map(" ".join, training)], options.tokens, *reserved)
-        options.check_prefix(tokenizer)
         if options.is_transformer:
             options.check_heads(units := options.units or 0)
             given = options.pick("units", "score", "alignment", "dropout", "context", "seed")
@@ -273,6 +269,7 @@ class LanguageModeling(TextRecipe):
                 return self.model.batches(answers, *args, prompts=self.prompts(texts), **kwargs)
             return self.model.batches(texts, *args, **kwargs)
 
+        self.options.check_prefix(self.model.tokenizer)
         settings = {"max_length": 0}  # a resumed run may generate another length
         self.fit_texts(make_batches, training, validation, settings=settings)
 
@@ -352,6 +349,11 @@ class LanguageModeling(TextRecipe):
         temperature = float(not answers) if options.temperature is None else options.temperature
         found = self.model.generate(self.prompts(prompts), temperature=temperature, **given)
         return ["" if answers and not x.strip() else y for x, y in zip(prompts, found, strict=True)]
+
+
+def _check_pair_files(files: Any) -> None:
+    if len(files) > 2:
+        raise InputError(f"Pairs come in one file or two. Received: {len(files)}")
 
 
 def pairs(sources: list[str], targets: list[str]) -> Examples:

@@ -66,7 +66,9 @@ class Options(GANOptions):
 
     def check(self) -> None:
         super().check()
-        self.require_work("turn", data="pairs of images such as the facades of the pix2pix paper")
+        self.require_work(
+            "translate", data="pairs of images such as the facades of the pix2pix paper"
+        )
 
     def image_task(self) -> ImageTask | None:
         if self.task == "upscale":

@@ -20,8 +20,7 @@ import tyro
 
 import keras_attn as ka
 from keras_attn._core.types import Config
-from keras_attn.decoding.options import check_length_penalty
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import InputError
 from keras_attn.models.seq2seq.hypothesis import Hypothesis, check_lengths
 
 Examples = list[tuple[str, str]]
@@ -176,9 +175,7 @@ class Options(GenerationOptions, TextOptions):
             "translate", needs_data=self.input or self.score_pairs or self.reads_examples
         )
         super().check()
-        check_positive(beam_size=self.beam_size)
-        check_length_penalty(self.length_penalty)
-        self.check_decoding(self.beam_size)
+        self.check_decoding(self.beam_size, self.length_penalty)
         for name in ("data", "validation", "test", "score_pairs"):
             if len(files := getattr(self, name)) > 2:
                 raise InputError(

@@ -50,6 +50,15 @@ def test_the_best_epoch_is_kept(mode, best, tmp_path):
 
 
 @pytest.mark.once
+def test_an_epoch_whose_monitor_is_nan_is_not_the_best(tmp_path):
+    model, checkpoint = start(tmp_path)[0], ka.callbacks.Checkpoint(tmp_path, "val_loss")
+    checkpoint.set_model(model)
+    for epoch, loss in enumerate([float("nan"), 0.2, 0.9]):
+        checkpoint.on_epoch_end(epoch, {"loss": 1.0, "val_loss": loss})
+    assert checkpoint.best["epoch"] == 2
+
+
+@pytest.mark.once
 def test_an_earlier_run_is_not_overwritten(tmp_path):
     train(tmp_path, 1)
     model, batches, checkpoint = start(tmp_path)

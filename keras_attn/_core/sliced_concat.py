@@ -34,10 +34,10 @@ def _summed(queries: Tensor, keys: Tensor, vectors: Tensor) -> Nest:
 
         def recompute(nothing: Nest, part: Nest) -> Nest:
             query, key, vector = part
-            pull = upstream * (units := hidden(query, key))
-            slope = upstream - pull * units
-            shares = vector * ops.sum(slope, axis=3), vector * ops.sum(slope, axis=2)
-            return nothing, (*shares, ops.sum(pull, axis=(1, 2, 3))[:, None, None])
+            of_vector = upstream * (units := hidden(query, key))
+            of_sum = upstream - of_vector * units  # tanh' is 1 - tanh^2
+            of_query, of_key = (vector * ops.sum(of_sum, axis=axis) for axis in (3, 2))
+            return nothing, (of_query, of_key, ops.sum(of_vector, axis=(1, 2, 3))[:, None, None])
 
         return backend.scan_in_turn(recompute, (), (queries, keys, vectors))[1]
 

@@ -156,7 +156,9 @@ def exact_einsum(formula: str, a: Tensor, b: Tensor) -> Tensor:
 
 
 def fused_dtypes() -> tuple[str, ...]:
-    return ("float32", "bfloat16") + ("float16",) * (jax.default_backend() != "cpu")
+    if jax.default_backend() == "cpu":
+        return ("float32", "bfloat16")
+    return ("float32", "bfloat16", "float16")
 
 
 def fused_attention(

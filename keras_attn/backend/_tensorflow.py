@@ -226,8 +226,8 @@ def prompt_epochs() -> AbstractContextManager[Any]:
 
 
 def device_name() -> str:
-    for gpu in tf.config.get_visible_devices("GPU"):
-        return tf.config.experimental.get_device_details(gpu).get("device_name", "GPU")
+    if gpus := tf.config.get_visible_devices("GPU"):
+        return tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU")
     return "CPU"
 
 

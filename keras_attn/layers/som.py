@@ -216,3 +216,8 @@ def _check_shape(shape: Any) -> Grid:
     if sides[0] * sides[1] > limits.MAP_CELLS:
         raise InputError(f"A map has at most {limits.MAP_CELLS:,} cells, but `shape` is {shape}.")
     return int(sides[0]), int(sides[1])
+
+
+def unit_length(x: Tensor) -> Tensor:
+    """Scale rows as the cosine distance does, which leaves a row of zeros as it is."""
+    return x * inverse_root(ops.sum(x * x, axis=-1, keepdims=True))

@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend
+from keras_attn._core.arrays import as_array
 from keras_attn._core.compile_cache import CompileCache, Compiled
 from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, FilePath, Nest, Shape, Tensor
@@ -23,7 +24,6 @@ from keras_attn.errors import InputError
 from keras_attn.models.fit_arguments import (
     BatchCheck,
     Data,
-    as_array,
     by_name,
     check_data,
     check_sample_weight,

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from keras import ops, tree
+from keras import tree
 
-from keras_attn.errors import InputError
+from keras_attn._core.arrays import as_array
+from keras_attn.errors import InputError, listed
 
 BatchCheck = Callable[[Any, Any, Any], None]
 """Takes `x`, `y` and `sample_weight`, and raises `InputError` if they are wrong."""
@@ -70,10 +71,6 @@ def _first_batches(x: Any) -> Iterator[Any]:
     return islice(x, count)
 
 
-def as_array(x: Any) -> np.ndarray:
-    return ops.convert_to_numpy(x) if ops.is_tensor(x) else np.asarray(x)
-
-
 def check_class_ids(ids: np.ndarray, count: int, what: str = "class") -> None:
     """Refuse ids that are not whole numbers from 0 to `count - 1`."""
     if ids.dtype.kind not in "biuf":
@@ -105,7 +102,7 @@ def weights_by_class(class_weight: Any, names: Sequence[Any]) -> np.ndarray:
     if unknown := [key for key in class_weight if key not in names]:
         keys = range(len(names))
         if not all(isinstance(key, Integral) and key in keys for key in class_weight):
-            known = ", ".join(map(repr, names[:30]))
+            known = listed(map(repr, names), 30)
             raise InputError(f"`class_weight` names {unknown[0]!r}, but the classes are {known}.")
     return np.array([class_weight.get(key, 1) for key in keys], "float32")
 

@@ -8,13 +8,14 @@ import numpy as np
 from keras import layers, ops, tree
 
 from keras_attn import reinforce
+from keras_attn._core.arrays import as_array
 from keras_attn._core.random import draw_normal, integer_seed
 from keras_attn._core.types import Config, Logs, Shape, Tensor
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.dense import Dense
 from keras_attn.layers.vision.glimpse import GlimpseNetwork
 from keras_attn.models.base import Model, input_spec
-from keras_attn.models.fit_arguments import as_array, check_class_ids
+from keras_attn.models.fit_arguments import check_class_ids
 from keras_attn.models.objective import CrossEntropyObjective, gradient_only, nan_if_any, sum_losses
 from keras_attn.models.stock_losses import get_loss, is_cross_entropy
 from keras_attn.registry import register
@@ -246,7 +247,7 @@ class RecurrentAttentionModel(Model):
             others = self.policy_weight * parts["policy"] + parts["baseline"]
             losses = parts["classification"] + gradient_only(others)
         if sample_weight is not None:
-            losses *= ops.cast(sample_weight, "float32")
+            losses *= ops.reshape(ops.cast(sample_weight, "float32"), (-1,))
         losses *= self._objective.class_factors(_last(y), training)
         loss = self._objective.loss_weight * ops.mean(losses) + sum_losses(self.losses)
         return nan_if_any(loss, (y < 0) | (y >= self.num_classes))
@@ -285,6 +286,7 @@ class RecurrentAttentionModel(Model):
         Raises:
             InputError: If the images do not have the shape that the model takes.
         """
+        check_positive(batch_size=batch_size)
         images = np.asarray(images, "float32")
         self._check_shape(images.shape)
         if not self.built:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops, tree
 
+from keras_attn._core.arrays import as_array
 from keras_attn._core.batch import batch_mean, mean_over
 from keras_attn._core.types import Config, Tensor
 from keras_attn.errors import InputError
 from keras_attn.models import stock_losses
-from keras_attn.models.fit_arguments import as_array, check_class_ids
+from keras_attn.models.fit_arguments import check_class_ids
 from keras_attn.models.stock_losses import adapt_metrics, is_cross_entropy
 
 
@@ -40,7 +41,9 @@ class CrossEntropyObjective:
         loss = None if options["loss"] is None else stock_losses.get_loss(options["loss"])
         weights = tree.flatten(options.get("loss_weights"))
         if len(weights) != 1:
-            raise InputError(f"The model has one output, so it takes one loss weight: {weights}")
+            raise InputError(
+                f"The model has one output, so it takes one loss weight. Received: {weights}"
+            )
         given = {name: options.get(name) for name in ("metrics", "weighted_metrics")}
         metrics = given
         if self.has_padding:  # only a weighted metric learns where the padding is

@@ -5,8 +5,8 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from keras import ops
 
+from keras_attn._core.arrays import as_array
 from keras_attn._core.types import FilePath
 from keras_attn.data.preprocessing.tokenizer import without_marks
 from keras_attn.errors import InputError
@@ -56,7 +56,7 @@ def heat_map(
     Raises:
         InputError: If `weights` is empty or has another rank, or the number of labels is wrong.
     """
-    tables = np.asarray(ops.convert_to_numpy(weights) if ops.is_tensor(weights) else weights, float)
+    tables = np.asarray(as_array(weights), float)
     if tables.ndim not in (1, 2, 3, 4) or not tables.size:
         raise InputError(
             "Expected one example's weights: (Tq, Tv), after any axes of layers and heads. "

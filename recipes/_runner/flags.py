@@ -32,7 +32,19 @@ PATHS = (
 )
 """The options that may name files or folders to read."""
 _SOURCES = ("data", "validation", "test", "input", "score_pairs")
-_LISTS = {"drop", "type", "where", "weight", "banned", "stop", "target", "known", "series"}
+_LISTS = {
+    "drop",
+    "type",
+    "where",
+    "weight",
+    "banned",
+    "stop",
+    "target",
+    "known",
+    "series",
+    "time",
+    "quantiles",
+}
 # --data and --resume are here because they have an error of their own.
 _EVERY_MODEL_RUN = {
     *_SOURCES,
@@ -103,6 +115,11 @@ def is_changed(options: Any, name: str) -> bool:
 
 def was_typed(name: str) -> bool:
     return name in _typed
+
+
+def not_given(options: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the defaults of those options that the user has left alone."""
+    return {name: x for name, x in defaults.items() if not is_given(options, name)}
 
 
 def is_given(options: Any, name: str) -> bool:

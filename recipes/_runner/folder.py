@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
+from keras_attn_recipes._runner import flags
+
 from filelock import FileLock, Timeout
 
 from keras_attn._core.owned_folder import CHECKPOINT, PARTIAL, OwnedFolder, Ownership
@@ -64,7 +66,7 @@ class RunFolder(OwnedFolder):
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"--out {self.path}: {nearest} is not a folder that can be written.")
         self._refuse_inputs(inputs)
-        self._survey()
+        self._check_ownership()
         self.recorded = (resume and self._settings()) or {}
         self.resumed = self.recorded if self.checkpoints() else {}
 
@@ -83,7 +85,7 @@ class RunFolder(OwnedFolder):
                     "or give another --out."
                 )
 
-    def _survey(self) -> None:
+    def _check_ownership(self) -> None:
         """Find out whose the files in the folder are, and refuse any that stand in the way."""
         self._ownership, earlier = Ownership(self.path), self._existing_outputs()
         is_run = self._settings() is not None
@@ -152,7 +154,7 @@ class RunFolder(OwnedFolder):
             problem = f"Another run is writing to {self.path}. Give another --out."
             raise InputError(problem) from error
         RunFolder.in_use = self
-        self._survey()
+        self._check_ownership()
         for left_by_a_kill in self.path.glob(f"{PARTIAL}*"):
             left_by_a_kill.unlink()
 
@@ -196,7 +198,7 @@ class RunFolder(OwnedFolder):
         """
         settings = json.loads(json.dumps({"recipe": self.name, **settings}, default=str))
         for name, value in settings.items():
-            check_same(value, f"differ in --{name.replace('_', '-')}.")
+            check_same(value, f"differ in {flags.spell(name)}.")
         if self.resumed:
             self._compare(settings)
         elif self.recorded:
@@ -225,5 +227,5 @@ class RunFolder(OwnedFolder):
 def _describe(name: str, before: Any, now: Any) -> str:
     if str(now).startswith(CHECKSUM):
         return f"the examples of --{name} are not the same"
-    what = f"the {name}" if name in ("recipe", "backend") else f"--{name.replace('_', '-')}"
+    what = f"the {name}" if name in ("recipe", "backend") else flags.spell(name)
     return f"{what} was {before} and is now {now}"

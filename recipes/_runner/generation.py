@@ -8,6 +8,7 @@ from keras_attn_recipes._runner import flags
 
 from keras_attn._core.types import Config
 from keras_attn.data.preprocessing.tokenizer import Tokenizer
+from keras_attn.decoding.options import check_length_penalty
 from keras_attn.errors import InputError, check_positive
 from keras_attn.models.text.controls import check_controls, prepare_steering
 
@@ -57,7 +58,11 @@ class GenerationOptions:
             return dict.fromkeys(recurrent_only, "it is for a recurrent model")
         return dict.fromkeys(_OF_TRANSFORMER, "it is for --architecture transformer")
 
-    def check_decoding(self, beam_size: int | None, max_length: int | None = None) -> None:
+    def check_decoding(
+        self, beam_size: int | None, length_penalty: float, max_length: int | None = None
+    ) -> None:
+        check_positive(beam_size=beam_size)
+        check_length_penalty(length_penalty)
         check_controls(self.controls, max_length)
         check_positive(no_repeat_ngram_size=self.no_repeat_ngram_size, n_best=self.n_best)
         if self.n_best and not getattr(self, "input", None):
@@ -71,8 +76,7 @@ class GenerationOptions:
 
     def with_transformer_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """For a Transformer, change the options that the user has left alone."""
-        unset = {name: x for name, x in defaults.items() if not flags.is_given(self, name)}
-        return replace(self, **unset) if self.is_transformer else self
+        return replace(self, **flags.not_given(self, defaults)) if self.is_transformer else self
 
     def stack_arguments(self, units: int) -> Config:
         """Return the arguments that make a model a Transformer."""

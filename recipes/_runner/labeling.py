@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from keras_attn_recipes._runner import flags
 from keras_attn_recipes._runner.program import say
+from keras_attn_recipes._runner.tables import frame_as_csv
 from keras_attn_recipes._runner.texts import TextOptions, TextRecipe
 
 import numpy as np
@@ -54,7 +55,7 @@ class LabelingOptions(TextOptions):
         rate = 1e-3 if self.freeze else 5e-5
         defaults: Config = {"learning_rate": rate, "weight_decay": 0.01, "dropout": 0.1}
         defaults |= self.encoder_defaults
-        return replace(self, **{k: v for k, v in defaults.items() if not flags.is_given(self, k)})
+        return replace(self, **flags.not_given(self, defaults))
 
 
 class LabelingRecipe(TextRecipe):
@@ -100,8 +101,8 @@ class LabelingRecipe(TextRecipe):
         return [*super().undecayed, *(["table"] if keeps_vectors else [])]
 
     def report_scores(self, name: str, scores: pd.DataFrame, what: str) -> None:
-        """Write and show the scores of each class or type, and name those that are never found."""
-        self.folder.write_text(name, scores.to_csv(index_label=what, float_format="%.4f"))
+        """Write and show the scores of each class or type."""
+        self.folder.write_text(name, frame_as_csv(scores, index_label=what, float_format="%.4f"))
         say(scores.to_string(float_format="%.3f", max_rows=30))
 
     def warn_of_unpredicted(self, found: set[Any], right: set[Any], advice: str) -> None:

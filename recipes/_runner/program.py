@@ -22,7 +22,7 @@ Options = TypeVar("Options")
 CACHE = Path("~/.cache/keras-attn")
 
 
-def run(recipe: Callable[[Options], None], options: type[Options], name: str = "") -> None:
+def run(recipe: Callable[[Options], None], options: type[Options], name: str) -> None:
     """Parse the flags into a dataclass, and run the recipe on it. Bad input exits with 2."""
     try:
         arguments, notes = with_config(sys.argv[1:], options, name)

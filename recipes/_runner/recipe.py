@@ -239,8 +239,7 @@ class Recipe:
 
     def take_defaults(self, defaults: Config) -> None:
         """Change the defaults of some options, where their flags were not given."""
-        unset = {name: x for name, x in defaults.items() if not flags.is_given(self.given, name)}
-        self.options = replace(self.options, **unset)
+        self.options = replace(self.options, **flags.not_given(self.given, defaults))
 
     def adopt_options(self, **of_model: Any) -> None:
         """Take over some of a saved model's options, and the defaults that go with them."""

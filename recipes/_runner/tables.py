@@ -1,5 +1,7 @@
 """What the recipes do alike with tables: the flags that read them, and results that join back."""
 
+import csv
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -79,3 +81,8 @@ def results_first(results: Columns, table: ka.data.Table, used: Sequence[str]) -
 def _rows(table: ka.data.Table) -> Iterator[list[str]]:
     for start in range(0, len(table.cells), 20_000):  # since lists take many times the memory
         yield from table.take(slice(start, start + 20_000)).rows
+
+
+def frame_as_csv(frame: pd.DataFrame, **options: Any) -> str:
+    """Format a table as pandas does, and escape the cells that a spreadsheet would run."""
+    return as_csv(csv.reader(io.StringIO(frame.to_csv(**options), newline="")))

@@ -57,7 +57,7 @@ class TextOptions(Training):
     def check(self) -> None:
         super().check()
         if not self.weight_decay >= 0:
-            raise InputError(f"--weight-decay must not be negative: {self.weight_decay}")
+            raise InputError(f"--weight-decay must not be negative. Received: {self.weight_decay}")
         self.require_work("work on", needs_data=self.reads_examples)
 
     def check_heads(self, width: int) -> None:

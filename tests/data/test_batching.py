@@ -57,3 +57,9 @@ def test_the_deal_depends_on_the_epoch_alone():
     first, second = deal(unbroken), deal(unbroken)
     resumed.epoch = 1
     assert first != second == deal(resumed)
+
+
+def test_pairs_may_be_arrays():
+    ids = np.arange(4, 16).reshape(4, 3)
+    (sources, _), _ = PairBatches(ids, ids, 4, shuffle=False)[0]
+    assert sorted(sources[:, 0]) == [4, 7, 10, 13]

@@ -11,6 +11,7 @@ from PIL import Image
 import keras_attn as ka
 from keras_attn.data import Reader, read_images
 from keras_attn.data.io import image_store
+from keras_attn.data.io.idx import read_idx
 
 pytestmark = pytest.mark.once
 GREY = np.tile(np.arange(0, 256, 17, dtype="uint8"), (8, 1))
@@ -107,3 +108,10 @@ def test_the_halves_of_a_pair_do_not_bleed():
     save("pairs/1.png", np.repeat([[0, 255]], 600, axis=1).repeat(600, axis=0).astype("uint8"))
     pairs = ka.data.read_image_pairs("pairs", longest=19)
     assert pairs.samples.max() == 0 and pairs.conditions.min() == 1
+
+
+def test_an_idx_file_of_any_name_is_not_its_own_labels():
+    header = bytes([0, 0, 8, 3]) + np.array([1, *GREY.shape], ">i4").tobytes()
+    Path("digits.idx").write_bytes(header + GREY.tobytes())
+    images, labels = read_idx("digits.idx")
+    assert images.shape[:3] == (1, *GREY.shape) and labels is None

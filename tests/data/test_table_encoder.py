@@ -166,3 +166,11 @@ def test_the_order_of_dates_can_be_set_for_later_frames():
 def test_a_category_in_two_spellings_gets_a_warning():
     with pytest.warns(UserWarning, match="has both 'Oslo' and 'OSLO"):
         ka.TableEncoder.from_frame(pd.DataFrame({"town": ["Oslo"] * 8 + ["OSLO."]}))
+
+
+@pytest.mark.parametrize("values", [[1, 1, 1, "1", "1", "a", "b"], ["a", "a", "a ", "b"]])
+def test_two_spellings_of_a_category_do_not_shift_the_others(values):
+    frame = pd.DataFrame({"c": pd.Series(values, dtype=object)})
+    encoder = ka.TableEncoder.from_frame(frame, types={"c": "category"})
+    decoded = encoder.decode(encoder.encode(frame))["c"]
+    assert [*map(str, decoded)] == [str(x).strip() for x in values]

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from keras_attn import InputError
-from keras_attn.data import Reader, read_labelled, read_parallel
+from keras_attn.data import Reader, read_frame, read_labelled, read_parallel
 from keras_attn.data.io.table_files import as_csv
+from keras_attn.data.readers.corpus import read_inputs
+from keras_attn.data.readers.schema import Schema
 
 pytestmark = pytest.mark.once
 ROWS = [["Größe", "Kind"], [1.5, "Käfer"], [1200.25, "Zoë's, big"], [-3, "Käfer"]]
@@ -141,3 +144,26 @@ def test_a_written_cell_is_no_formula_and_numbers_stay_numbers():
     (cells,) = csv.reader(io.StringIO(as_csv([[*formulas, *kept]])))
     assert cells == [*(f"'{text}" for text in formulas), *kept]
     np.testing.assert_array_equal(read(as_csv([["rank"], ["=6"], [7]])), [[6, 7]])
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.json", "a.jsonl", "a.parquet"])
+def test_a_table_without_rows_is_refused(name):
+    openpyxl.Workbook().save("a.xlsx")
+    Path("a.json").write_text("[]")
+    Path("a.jsonl").write_text("{}")
+    pd.DataFrame({"size": []}).to_parquet("a.parquet")
+    with pytest.raises(InputError, match=f"{name} is empty"):
+        read_frame(name)
+
+
+def test_folders_named_by_numbers_are_a_regression():
+    for stars in (1, 5):
+        Path(f"reviews/{stars}").mkdir(parents=True)
+        for number in range(2):
+            Path(f"reviews/{stars}/{number}.txt").write_text(f"review {number}")
+    assert [*read_labelled("reviews", task="regression")[1]] == [1, 1, 5, 5]
+
+
+def test_every_fasttext_label_is_taken_off_an_input():
+    Path("a.txt").write_text("__label__a one\n__label__a __label__b two\n")
+    assert [*read_inputs("a.txt", Schema()).values] == ["one", "two"]

@@ -125,3 +125,16 @@ def test_bad_input_names_its_cause(images, labels, message):
     model.compile("adam")
     with pytest.raises(ValueError, match=message):
         model.fit(images, labels, verbose=0)
+
+
+@pytest.mark.once
+def test_sample_weights_may_be_a_column():
+    model, weights = make(), np.arange(8.0)
+    model.compile()
+    flat, column = (
+        model.evaluate(IMAGES, LABELS, sample_weight=x, verbose=0, return_dict=True)["loss"]
+        for x in (weights, weights[:, None])
+    )
+    close(column, flat)
+    with pytest.raises(ka.InputError, match="batch_size"):
+        model.look(IMAGES, batch_size=0)

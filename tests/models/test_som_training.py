@@ -299,3 +299,13 @@ def test_competitive_learning_is_k_means_and_reseeding_revives_dead_units():
 def test_errors_name_the_cause(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.once
+def test_validation_data_goes_before_a_split_as_in_keras():
+    def train(**options):
+        som = ka.SOM((2, 2), seed=0)
+        history = som.fit(X, validation_data=X[:5] + 3, epochs=2, verbose=0, **options).history
+        return [*som.codebook.ravel(), *history["val_loss"]]
+
+    close(train(validation_split=0.5), train())

@@ -81,6 +81,27 @@ def test_a_flag_that_would_do_nothing_is_refused(keras_attn, line):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize("flag", ["--time", "--quantiles"])
+def test_a_repeated_list_keeps_every_value(flag):
+    assert flags.join_repeats([flag, "0.1", flag, "0.9"]) == [flag, "0.1", "0.9"]
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        (f"{RUNS['caption']} --length-penalty nan", "length"),
+        (
+            f"language-model --data a.txt --init {STORED}/language-model/model.keras --prefix 語",
+            "語",
+        ),
+    ],
+)
+def test_a_bad_decoding_flag_is_refused_before_training(keras_attn, line, cause):
+    done = keras_attn(f"{line} --out run")
+    assert done.status == 2 and cause in done.stderr, done.stderr
+    assert not Path("run/model.keras").exists()
+
+
 def test_a_run_that_began_with_such_a_flag_resumes(keras_attn):
     line = f"{RUNS['som']} --epochs 1 --out run"
     assert keras_attn(line).status == 0

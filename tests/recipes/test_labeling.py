@@ -151,3 +151,11 @@ def test_an_encoder_trains_frozen_and_then_further_as_a_whole(keras_attn, recipe
         found = ka.load_model(f"{name}/model.keras").backbone.get_weights()
         assert all(map(np.array_equal, found, weights)) == is_same
     assert json.loads(Path("next/settings.json").read_text())["learning_rate"] == 5e-5
+
+
+def test_a_class_named_as_a_formula_is_escaped_in_every_table(keras_attn):
+    rows = [(text, "=1+1" if colour == "red" else colour) for text, colour, _ in ROWS]
+    pd.DataFrame(rows, columns=["text", "label"]).to_csv("a.csv", index=False)
+    run(keras_attn, f"{CLASSIFY} --data a.csv --epochs 1")
+    for name in ("class-scores", "confusion-matrix"):
+        assert "'=1+1" in {*pd.read_csv(f"run/{name}.csv").iloc[:, 0]}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from keras import ops
 
+from keras_attn._core.arrays import as_array
 from keras_attn.data.io.image_store import StoredImages
 from keras_attn.errors import InputError
 
@@ -138,7 +138,7 @@ def as_numbers(x: Any) -> np.ndarray:
     try:
         if np.ma.is_masked(x):
             return (x if x.dtype.kind == "f" else x.astype("float64")).filled(np.nan)
-        array = ops.convert_to_numpy(x) if ops.is_tensor(x) else np.asarray(x)
+        array = as_array(x)
         return array if array.dtype.kind in "biuf" else array.astype("float64")
     except (TypeError, ValueError) as error:
         raise InputError(

@@ -34,7 +34,7 @@ def pad(
 
 
 def check_pairs(sources: Sized, targets: Sized) -> None:
-    if len(sources) != len(targets) or not sources:
+    if len(sources) != len(targets) or not len(sources):
         raise InputError(
             "Expected one target for each source, and at least one pair. "
             f"Received: {len(sources)} sources and {len(targets)} targets"

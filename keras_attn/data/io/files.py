@@ -12,7 +12,7 @@ from typing import Any
 
 from keras_attn import limits
 from keras_attn._core.types import FilePath
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, listed
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _CLUTTER = (".", "~$", "__MACOSX", "@eaDir")  # hidden, Office's locks, and thumbnails
@@ -133,7 +133,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
         return found[0]
     if not data:
         raise InputError(f"{archive.filename} holds no data files.")
-    shown = ", ".join(x.filename for x in data[:8]) + (", ..." if len(data) > 8 else "")
+    shown = listed((x.filename for x in data), 8)
     raise InputError(
         f"{archive.filename} holds {len(data)} data files: {shown}. Name the one to read, as in "
         f"{archive.filename}/{data[0].filename}. Unpack a folder of images or documents."

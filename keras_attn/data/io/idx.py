@@ -31,7 +31,7 @@ def read_idx(path: FilePath) -> tuple[np.ndarray, np.ndarray | None]:
     images = _read_idx(path, 3)[..., None]
     labels_name = Path(path).name.replace("images", "labels").replace("idx3", "idx1")
     beside = Path(path).with_name(labels_name)
-    labels = _read_idx(beside, 1) if beside.is_file() else None
+    labels = _read_idx(beside, 1) if beside != Path(path) and beside.is_file() else None
     if labels is not None and len(labels) != len(images):
         raise InputError(f"{path} has {len(images)} images but {beside} has {len(labels)} labels.")
     return images, labels

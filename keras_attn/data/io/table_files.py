@@ -190,7 +190,10 @@ def _read_ragged(path: FilePath, data: bytes, delimiter: str, is_quoted: bool) -
     width = 2 + max((line.count(delimiter.encode()) for line in first_lines), default=0)
     options: Config = {"header": None, "index_col": False, "na_filter": False, "dtype": TEXT}
     options |= {"sep": r"\s+" if delimiter == " " else delimiter, "skip_blank_lines": False}
-    options |= {"skipinitialspace": True, "quoting": 0 if is_quoted else csv.QUOTE_NONE}
+    options |= {
+        "skipinitialspace": True,
+        "quoting": csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
+    }
     while True:
         check_size(path, data.count(b"\n") * width * 4)
         try:

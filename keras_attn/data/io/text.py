@@ -95,3 +95,12 @@ def _decode(path: FilePath, data: bytes) -> str:
             stacklevel=3,
         )
     return decoded.unicode_markup or ""
+
+
+def first_lines(text: str) -> list[str]:
+    """Return the lines at the start of a text that are not blank."""
+    return [line for line in with_newlines(text[:100_000]).split("\n") if line.strip()]
+
+
+def mostly_have_tabs(lines: list[str]) -> bool:
+    return 2 * sum("\t" in line for line in lines) > len(lines)

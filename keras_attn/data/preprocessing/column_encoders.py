@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_attn.data.io.cell_values import is_missing
+from keras_attn.data.io.cell_values import class_name, is_missing
 from keras_attn.data.io.table_files import TEXT
 from keras_attn.data.preprocessing import column_types
 from keras_attn.data.preprocessing.column_types import MOST_CATEGORIES, TRUTHS, category_names
@@ -108,7 +108,9 @@ class CategoryColumn(NumberColumn):
         common = counts.sort_index(key=lambda x: x.astype(str)).sort_values(
             ascending=False, kind="stable"
         )
-        self.has_other = len(counts) > MOST_CATEGORIES
+        # `encode` takes 1 and "1", or "a" and "a ", for one category.
+        common = common[~pd.Index([class_name(str(x)) for x in common.index]).duplicated()]
+        self.has_other = len(common) > MOST_CATEGORIES
         kept = common.index[: MOST_CATEGORIES - 1] if self.has_other else common.index
         if isinstance(values.dtype, pd.CategoricalDtype):
             kept, self.is_ordered = kept.sort_values(), bool(values.dtype.ordered)

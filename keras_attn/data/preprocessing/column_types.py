@@ -119,3 +119,8 @@ def as_times(name: object, values: pd.Series, day_first: bool | None) -> pd.Seri
             advice = 'pandas writes dates as milliseconds unless `to_json` has date_format="iso".'
         raise InputError(f"Column {name!r} holds {cell!r}, which is not a date. {advice}")
     return times.iloc[codes].set_axis(values.index)
+
+
+def check_distinct_columns(frame: pd.DataFrame) -> None:
+    if len(twice := frame.columns[frame.columns.astype(str).duplicated()]):
+        raise InputError(f"The table has two columns named {twice[0]!r}. Rename one.")

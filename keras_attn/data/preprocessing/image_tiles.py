@@ -16,8 +16,8 @@ def resize(
 ) -> np.ndarray:
     """Resize (height, width, channels) of floats bicubically, or only a box of it."""
     planes = (Image.fromarray(plane) for plane in np.moveaxis(image, -1, 0).astype("float32"))
-    sizes = (size[1], size[0]), Image.Resampling.BICUBIC, box
-    return np.dstack([np.asarray(plane.resize(*sizes)) for plane in planes])  # type: ignore[arg-type]
+    resized = (plane.resize((size[1], size[0]), Image.Resampling.BICUBIC, box) for plane in planes)  # type: ignore[arg-type]
+    return np.dstack([np.asarray(plane) for plane in resized])
 
 
 class Tiler(NamedTuple):

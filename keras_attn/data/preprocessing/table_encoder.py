@@ -8,9 +8,10 @@ import keras
 import numpy as np
 import pandas as pd
 
+from keras_attn._core.arrays import as_array
 from keras_attn._core.types import Config
 from keras_attn.data.preprocessing.column_encoders import ENCODERS, DateColumn, NumberColumn
-from keras_attn.data.preprocessing.column_types import KINDS, infer_type
+from keras_attn.data.preprocessing.column_types import KINDS, check_distinct_columns, infer_type
 from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.errors import InputError, check_choice, listed
 
@@ -186,7 +187,7 @@ class TableEncoder:
         Raises:
             InputError: If `x` is not (n, D).
         """
-        x = np.asarray(keras.ops.convert_to_numpy(x) if keras.ops.is_tensor(x) else x, "float64")
+        x = np.asarray(as_array(x), "float64")
         if x.ndim != 2 or x.shape[1] != self.width:
             raise InputError(f"Expected encoded rows of (n, {self.width}). Received: {x.shape}")
         return self.from_features(self.scaling.scaler.inverse_transform(x), clip)
@@ -259,9 +260,7 @@ def _by_name(frame: Any, needed: Sequence[Any]) -> dict[str, pd.Series]:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a pandas DataFrame. Received: {type(frame).__name__}")
     columns = {str(name): values for name, values in frame.reset_index(drop=True).items()}
-    if len(columns) < frame.shape[1]:
-        twice = frame.columns[frame.columns.astype(str).duplicated()][0]
-        raise InputError(f"The table has two columns named {twice!r}. Rename one.")
+    check_distinct_columns(frame)
     if missing := [name for name in needed if str(name) not in columns]:
         raise InputError(f"The table has no column {missing[0]!r}, only: {listed(columns, 30)}.")
     return columns

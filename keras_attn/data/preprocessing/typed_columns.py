@@ -8,7 +8,12 @@ import pandas as pd
 
 from keras_attn.data.io.cell_values import NO_VALUE, is_na_a_class
 from keras_attn.data.preprocessing.column_encoders import BooleanColumn, NumberColumn
-from keras_attn.data.preprocessing.column_types import as_times, category_names, infer_type
+from keras_attn.data.preprocessing.column_types import (
+    as_times,
+    category_names,
+    check_distinct_columns,
+    infer_type,
+)
 from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.errors import InputError, listed
 
@@ -35,9 +40,7 @@ def table_of(x: Any, table: Any, names: list[str] | None, count: int) -> pd.Data
         raise InputError(
             f"`table` must have a row for each of the {count:,}. It has {len(frame):,}."
         )
-    if frame.columns.astype(str).has_duplicates:
-        twice = frame.columns[frame.columns.astype(str).duplicated()][0]
-        raise InputError(f"The table has two columns named {twice!r}. Rename one.")
+    check_distinct_columns(frame)
     return frame
 
 

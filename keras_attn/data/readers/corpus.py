@@ -9,7 +9,12 @@ import numpy as np
 from keras_attn._core.types import Config, FilePath
 from keras_attn.data.io import tfds
 from keras_attn.data.io.table_files import NO_DELIMITER, is_binary, is_json, is_table
-from keras_attn.data.io.text import read_text, split_lines, with_newlines
+from keras_attn.data.io.text import (
+    first_lines,
+    mostly_have_tabs,
+    read_text,
+    split_lines,
+)
 from keras_attn.data.readers.examples import Examples, Reader
 from keras_attn.data.readers.headers import fold
 from keras_attn.data.readers.schema import Schema
@@ -94,13 +99,13 @@ def read_inputs(
     """
     if tfds.is_tfds(source) or Path(source).is_dir():
         column = column or (schema.roles.get(role) if tfds.is_tfds(source) else None)
-        reader = Reader(text=column, encoding=encoding, kind="documents", schema=Schema())
-        found = reader(source, split)
-        schema.report += reader.schema.report if reader.schema else []
+        own = Schema()
+        found = Reader(text=column, encoding=encoding, kind="documents", schema=own)(source, split)
+        schema.report += own.report
         return found
     if content is None and not is_binary(source):
         content = read_text(source, encoding)
-    lines = [line for line in with_newlines((content or "")[:100_000]).split("\n") if line.strip()]
+    lines = first_lines(content or "")
     if not (column or is_table(source) or is_json(content or "") or _is_like(lines, schema)):
         return _from_lines(source, split_lines(source, content or ""), schema)
     options: Config = {"header": header, "encoding": encoding, "text": content, "keep_empty": True}
@@ -119,12 +124,11 @@ def read_inputs(
 
 def _from_lines(source: FilePath, lines: list[str], schema: Schema) -> Examples:
     """Take each line as a text, but for a label ahead of it that no text would start with."""
-    label = re.compile(
-        r"(?:__label__\S+|[A-Z]+:[a-z]+)\s+" if schema.is_coarse else r"__label__\S+\s+"
-    )
+    fasttext = r"(?:__label__\S+\s+)+"
+    label = re.compile(rf"{fasttext}|[A-Z]+:[a-z]+\s+" if schema.is_coarse else fasttext)
     if all(label.match(line) for line in lines if line.strip()):
         lines = [label.sub("", line, count=1) for line in lines]
-    table = Table(str(source), ["text"], [[line] for line in lines], [*range(1, len(lines) + 1)])
+    table = Table(str(source), ["text"], [[line] for line in lines], [])
     schema.report.append(f"read {source}: {len(lines):,} lines")
     return Examples("documents", np.array(lines, object), table)
 
@@ -134,7 +138,7 @@ def _is_like(lines: list[str], schema: Schema) -> bool:
     if not (lines and schema.delimiter and len(schema.columns) > 1):
         return False
     if schema.delimiter == "\t":
-        return 2 * sum("\t" in line for line in lines) > len(lines)
+        return mostly_have_tabs(lines)
     first = {fold(cell.strip('"')) for cell in lines[0].split(schema.delimiter)}
     return schema.has_header and len(first & {*map(fold, schema.columns)}) > 1
 

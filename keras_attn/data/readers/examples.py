@@ -308,7 +308,7 @@ def read_small_digits() -> Examples:
 def _table(source: str, columns: list[str], rows: list[list[str]]) -> Table:
     if not rows:
         raise InputError(f"{source} is empty.")
-    return Table(source, columns, rows, list(range(1, len(rows) + 1)))
+    return Table(source, columns, rows, [])
 
 
 def _listing(source: str, names: Sequence[Any], labels: Any) -> tuple[Table, np.ndarray | None]:

@@ -136,7 +136,9 @@ def open_table(
     check_choice("decimal", decimal, (None, ".", ","))
     names = {headers.fold(name) for name in (*given, *known) if not is_number(name)}
     cells, delimiter = read_cells(path, encoding, names, text, delimiter)
-    if delimiter is None and not cells.empty:
+    if cells.empty:
+        raise InputError(f"{path} is empty.")
+    if delimiter is None:
         columns = [str(name).strip() for name in cells.columns]
         is_named = columns != _numbered(len(columns))
         return Table(str(path), columns, cells, [], is_named, decimal=decimal)

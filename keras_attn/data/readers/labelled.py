@@ -11,7 +11,12 @@ import numpy as np
 from keras_attn._core.types import Config, FilePath
 from keras_attn.data.io import tfds
 from keras_attn.data.io.table_files import is_json, is_table
-from keras_attn.data.io.text import read_text, split_lines, with_newlines
+from keras_attn.data.io.text import (
+    first_lines,
+    mostly_have_tabs,
+    read_text,
+    split_lines,
+)
 from keras_attn.data.readers.examples import Reader
 from keras_attn.data.readers.label_cells import likelier_task, split_labels
 from keras_attn.data.readers.schema import Schema
@@ -182,10 +187,10 @@ def _as_classes(source: FilePath, labels: list[str], schema: Schema, may_cut: bo
 
 def _is_delimited(text: str) -> bool:
     """Tell a table under another name from lines that start with a label and a space."""
-    lines = [line for line in with_newlines(text[:100_000]).split("\n") if line.strip()]
+    lines = first_lines(text)
     if not lines or is_json(text) or re.match(r"\S*[,;]", lines[0]):
         return True
-    return 2 * sum("\t" in line for line in lines) > len(lines)
+    return mostly_have_tabs(lines)
 
 
 def _from_lines(path: FilePath, lines: list[str], task: str | None) -> Table:

@@ -136,7 +136,7 @@ def _read_tfds(dataset: tfds.Dataset, columns: Sequence[str | int] | None, schem
             "Name the source and the target with `columns`."
         )
     pairs = [[dataset.spell(key, example[key]) for key in keys] for example in dataset]
-    table = Table(dataset.source, [*keys], pairs, [*range(1, len(pairs) + 1)])
+    table = Table(dataset.source, [*keys], pairs, [])
     schema.assign(table, {"source": keys[0], "target": keys[1]})
     schema.describe(table, {"source": keys[:1], "target": keys[1:]})
     return table.texts(0), table.texts(1)

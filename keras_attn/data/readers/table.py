@@ -53,8 +53,9 @@ class Table:
     def __post_init__(self) -> None:
         rows, lines = (vars(self).pop(name) for name in ("rows", "lines"))
         if not isinstance(rows, pd.DataFrame):
-            rows = pd.DataFrame(rows, lines, range(len(self.columns)), TEXT)
-        vars(self).update(cells=rows, _samples={}, _facts={})
+            index = lines or range(1, len(rows) + 1)
+            rows = pd.DataFrame(rows, index, range(len(self.columns)), TEXT)
+        vars(self).update(cells=rows, _samples={}, _statistics={})
 
     def __getattr__(self, name: str) -> Any:
         """Make `rows` and `lines` on demand, since lists take many times the memory."""
@@ -160,7 +161,7 @@ class Table:
         Returns:
             True if more than half of its cells that are not missing are numbers.
         """
-        return self._survey(column)[0]
+        return self._column_statistics(column)[0]
 
     def numbers(self, column: int) -> np.ndarray:
         """Read a column as numbers.
@@ -211,7 +212,11 @@ class Table:
 
     def _cast(self, column: int) -> pd.Series:
         """Parse a column that needs no judgement with Arrow, which is a hundred times as fast."""
-        cells, sample, marks = self.strings(column), self.sample(column), self._survey(column)[1]
+        cells, sample, marks = (
+            self.strings(column),
+            self.sample(column),
+            self._column_statistics(column)[1],
+        )
         if all(re.fullmatch(r"-?[0-9]{1,19}", cell) for cell in sample):
             return pd.Series(pa.array(cells).cast("int64").to_numpy(), cells.index, copy=False)
         has_decimal_points = marks == {"."} and self.decimal != ","
@@ -267,16 +272,21 @@ class Table:
     @cached_property
     def shown_decimal(self) -> str | None:
         """The decimal mark of the table's numbers, if they show exactly one."""
-        marks = {x for i in range(self.width) if self.is_numeric(i) for x in self._survey(i)[1]}
+        marks = {
+            x
+            for i in range(self.width)
+            if self.is_numeric(i)
+            for x in self._column_statistics(i)[1]
+        }
         return min(marks) if len(marks) == 1 else None
 
-    def _survey(self, column: int) -> tuple[bool, set[str]]:
+    def _column_statistics(self, column: int) -> tuple[bool, set[str]]:
         """Return whether a column is numeric, and the decimal marks that it shows."""
-        if column not in self._facts:
+        if column not in self._statistics:
             cells = self.sample(column)
             marks = {*filter(None, map(cell_values.decimal_mark, {*cells}))}
-            self._facts[column] = cell_values.are_numbers(cells), marks
-        return self._facts[column]
+            self._statistics[column] = cell_values.are_numbers(cells), marks
+        return self._statistics[column]
 
     def _place(self, column: int, row: int) -> str:
         line, cell = self.cells.index[row], self.strings(column).iloc[row].strip()

@@ -1,7 +1,6 @@
 """Choosing the columns of a table that a map or a generative model learns from."""
 
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -77,13 +76,12 @@ def choose_columns(
                 f"Column {table.columns[index]!r} is left out, so `types` cannot name it."
             )
     found = Chosen({}, {}, [])
-    counts = Counter(table.columns)
     for index in free:
         name, kind = table.columns[index], given.get(index) or _type(table, index, types is None)
         if not name or kind in _UNUSED:
             cause = _UNUSED[kind] if name else "has no name"
             found.notes.append(f"leaving out column {name or index + 1!r}: it {cause}")
-        elif counts[name] > 1 and name in found.used:
+        elif name in found.used:
             raise InputError(f"{table.source} has two columns named {name!r}. Rename one.")
         else:
             found.used[name], found.types[name] = index, kind

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_attn.data.preprocessing.column_encoders import NumberColumn
-from keras_attn.data.preprocessing.column_types import as_times, infer_type
+from keras_attn.data.preprocessing.column_types import as_times, check_distinct_columns, infer_type
 from keras_attn.errors import InputError, listed
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -59,9 +59,7 @@ def with_named_columns(frame: Any) -> pd.DataFrame:
     }
     frame = pd.concat([pd.DataFrame(levels), frame.reset_index(drop=True)], axis=1)
     frame = frame.set_axis(frame.columns.astype(str), axis=1)
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise InputError(f"The table has two columns named {twice!r}. Rename one.")
+    check_distinct_columns(frame)
     return frame
 
 

@@ -21,5 +21,5 @@ def generate_clusters(count: int, seed: int = 0) -> Examples:
     members = generator.integers(5, size=count)
     points = centres[members] + generator.normal(size=(count, 4))
     rows = [[*map("{:.3f}".format, p), "ABCDE"[m]] for p, m in zip(points, members, strict=True)]
-    table = Table("clusters", ["x1", "x2", "x3", "x4", "cluster"], rows, [*range(1, count + 1)])
+    table = Table("clusters", ["x1", "x2", "x3", "x4", "cluster"], rows, [])
     return Reader(label="cluster").from_table(table)

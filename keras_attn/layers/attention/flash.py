@@ -41,18 +41,28 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, real: Tensor, causal: bo
     def run(query: Tensor, keys: Tensor, values: Tensor, padding: Tensor) -> Nest:
         wide_keys = [_beside(keys[:, part], padding[:, part], 1) for part in parts]
         wide_values = [_beside(values[:, part], 1) for part in parts]
-        value_rows, found = [*map(_transposed, wide_values)], []
+        value_rows = [*map(_transposed, wide_values)]
+        found: list[Nest] = []
         for stage in stages:
             found.append(stage.forward(_in_turn(query, found), wide_keys, value_rows))
 
         def gradient(*arguments: Tensor, upstream: Tensor = None) -> Nest:
             upstream = arguments[0] if upstream is None else upstream  # it differs by backend
-            shared = [_transposed(keys[:, part]) for part in parts], wide_keys, wide_values
-            sums = tuple([ops.zeros_like(x[:, part]) for part in parts] for x in (keys, values))
-            of_queries = []
-            for stage, done in zip(stages, found, strict=True):
-                own_query, pull = _in_turn((query, upstream), of_queries)
-                of_query, sums = stage.backward(sums, own_query, *shared, *done, pull)
+            key_rows = [_transposed(keys[:, part]) for part in parts]
+            sums = [[ops.zeros_like(x[:, part]) for part in parts] for x in (keys, values)]
+            of_queries: list[Tensor] = []
+            for stage, (contexts, log_totals) in zip(stages, found, strict=True):
+                own_query, own_upstream = _in_turn((query, upstream), of_queries)
+                of_query, sums = stage.backward(
+                    sums,
+                    own_query,
+                    key_rows,
+                    wide_keys,
+                    wide_values,
+                    contexts,
+                    log_totals,
+                    own_upstream,
+                )
                 of_queries.append(of_query)
             gradients = (ops.concatenate(x, axis=1) for x in (of_queries, *sums))
             return *gradients, ops.zeros_like(padding)
@@ -93,7 +103,7 @@ class _Stage(NamedTuple):
 
     def backward(
         self,
-        sums: tuple[list[Tensor], list[Tensor]],
+        sums: list[list[Tensor]],
         query: Tensor,
         key_rows: list[Tensor],
         wide_keys: list[Tensor],

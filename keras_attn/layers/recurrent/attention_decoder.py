@@ -199,7 +199,8 @@ class AttentionDecoder(keras.Layer):
             maps = [masked_fill(x, real) for x in maps]
             record(self.attention, maps[0])
         found = (masked_fill(output, mask), *compress(maps, asked))
-        found += (DecoderState._make((*last, state.memory)),) * return_state
+        if return_state:
+            found += (DecoderState._make((*last, state.memory)),)
         return found if found[1:] else found[0]
 
     def start(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from keras import ops, tree
 
+from keras_attn._core.arrays import as_array
 from keras_attn._core.plugin import config_of
 from keras_attn._core.random import integer_seed
 from keras_attn._core.types import Config, Nest, Shape, Tensor
@@ -17,9 +18,9 @@ from keras_attn.callbacks import StopOnNaN
 from keras_attn.data.batching.tokens import pad
 from keras_attn.data.preprocessing.table_encoder import TableEncoder
 from keras_attn.data.preprocessing.tokenizer import Tokenizer, as_texts, get_tokenizer
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import InputError, check_positive, listed
 from keras_attn.models.base import input_spec
-from keras_attn.models.fit_arguments import Data, as_array, check_data, list_callbacks, refuse
+from keras_attn.models.fit_arguments import Data, check_data, list_callbacks, refuse
 from keras_attn.models.generative import checks
 from keras_attn.models.objective import nan_if_any
 
@@ -275,7 +276,7 @@ class ConditionalSampler(Sampler):
     def _class_numbers(self, names: list[Any]) -> np.ndarray:
         numbers = {name: number for number, name in enumerate(self.classes or ())}
         if unknown := [name for name in names if name not in numbers]:
-            raise InputError(f"Unknown class {unknown[0]!r}. Known: {', '.join(numbers)}.")
+            raise InputError(f"Unknown class {unknown[0]!r}. Known: {listed(numbers, 30)}.")
         return np.array([numbers[name] for name in names], "int32")
 
     def _token_ids(self, texts: Any) -> np.ndarray:

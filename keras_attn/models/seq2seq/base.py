@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn._core.arrays import as_array
 from keras_attn._core.batch import flatten_rows
 from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Logs, Nest, Tensor
@@ -15,7 +16,6 @@ from keras_attn.layers.protocols import Decoder, Encoded
 from keras_attn.layers.text.token_embedding import TokenEmbedding
 from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
 from keras_attn.models.base import Model
-from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.objective import (
     CrossEntropyObjective,
     LossTerms,

@@ -95,7 +95,7 @@ class Captioner(EncoderDecoder):
     tie_embeddings = True
     _text_hint = (
         "Expected `(features, ids so far)`. "
-        "Use `batches` to train on texts, and `caption` to write."
+        "Use `batches` to train on texts, and `caption` to generate them."
     )
 
     def __init__(
@@ -408,14 +408,16 @@ class Captioner(EncoderDecoder):
             return features[np.resize(rows, count)].astype("float32")
 
         check_positive(max_length=max_length)
-        count, tokenizer = len(features), self.tokenizer
-        how = (
-            self._start_decoding,
-            tokenizer,
-            prepare_steering(controls, count, tokenizer, max_length),
+        return Job(
+            lengths=[1] * len(features),
+            limits=[max_length] * len(features),
+            longest=lambda _: max_length,
+            batch=batch,
+            start=self._start_decoding,
+            tokenizer=self.tokenizer,
+            steering=prepare_steering(controls, len(features), self.tokenizer, max_length),
+            has_cache=self._stack is not None,
         )
-        limits, has_cache = [max_length] * count, self._stack is not None
-        return Job([1] * count, limits, lambda _: max_length, batch, *how, has_cache)
 
     def _are_images(self, inputs: Any) -> bool:
         if isinstance(inputs[0], str | PathLike):

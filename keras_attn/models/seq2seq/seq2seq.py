@@ -470,8 +470,16 @@ class Seq2Seq(EncoderDecoder):
             encode_prefix=lambda row, prefix: self.encode(texts[row], prefix)[1][1:-1],
             sources=self.copier and [*map(tokenizer.tokenize, texts)],
         )
-        how = self._start_decoding, self.target_tokenizer, steering, self._stack is not None
-        job = Job(lengths, limits, longest, batch, *how)
+        job = Job(
+            lengths,
+            limits,
+            longest,
+            batch,
+            start=self._start_decoding,
+            tokenizer=self.target_tokenizer,
+            steering=steering,
+            has_cache=self._stack is not None,
+        )
         found: list[list[Hypothesis]] = [[] for _ in texts]
         for row, decoded in generate(self, job, options, batch_size, return_attention, seed):
             source_tokens = [*tokenizer.tokenize(texts[row]), end_token]

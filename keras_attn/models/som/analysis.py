@@ -30,10 +30,14 @@ def adjacency(layer: SOMLayer, neighbors: int | None = None) -> Any:
     return (near > 0).tolil()
 
 
+def compared_prototypes(layer: SOMLayer) -> np.ndarray:
+    """Return the prototypes, (cells, D), where Euclidean distances rank as the map's own do."""
+    points = ops.convert_to_numpy(layer.prototypes).astype("float64")
+    return unit_rows(points) if layer.distance == "cosine" else points
+
+
 def u_matrix(layer: SOMLayer, neighbors: int | None) -> np.ndarray:
-    prototypes = ops.convert_to_numpy(layer.prototypes).astype("float64")
-    prototypes = unit_rows(prototypes) if layer.distance == "cosine" else prototypes
-    means = []
+    prototypes, means = compared_prototypes(layer), []
     for prototype, others in zip(prototypes, adjacency(layer, neighbors).rows, strict=True):
         squares = np.square(prototypes[others] - prototype).sum(axis=1)
         distances = squares / 2 if layer.distance == "cosine" else np.sqrt(squares)

@@ -147,7 +147,9 @@ class PrototypeModel(Model):
         if self._needs_shape and values.ndim == 3:
             self._set_shape(values.shape[:2])
         if values.shape[:-1] != self._cell_axes:
-            raise InputError(f"Expected a codebook of {self._cell_axes} rows: {values.shape}")
+            raise InputError(
+                f"Expected a codebook of {self._cell_axes} rows. Received: {values.shape}"
+            )
         flat = values.reshape(self.map.cells, -1)
         if not self._is_adapted:
             self.adapt(flat)

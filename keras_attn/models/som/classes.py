@@ -77,7 +77,7 @@ def _count_classes(nearest: Sequence[np.ndarray], y: Any) -> dict[int, Counter]:
     units, errors = nearest
     y = ops.convert_to_numpy(y) if ops.is_tensor(y) else np.asarray(y, dtype=object)
     if y.shape not in ((len(units),), (len(units), 1)):
-        raise InputError(f"Expected a class for each of {len(units)} rows: {y.shape}")
+        raise InputError(f"Expected a class for each of {len(units)} rows. Received: {y.shape}")
     cells: dict[int, Counter] = defaultdict(Counter)
     for cell, error, label in zip(units.tolist(), errors, y.ravel().tolist(), strict=True):
         if label is not None and label == label and not np.isnan(error):  # a NaN is no class

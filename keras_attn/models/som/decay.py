@@ -40,5 +40,5 @@ def decayed(
         return np.array(values, "float32")
     first, last = ends(setting, *defaults)
     progress = np.minimum(steps / max(1, total - 1), 1)
-    last = max(last, 1e-3 * first) if last == 0 else last  # a geometric fall never reaches 0
+    last = last or 1e-3 * first  # a geometric fall never reaches 0
     return (first ** (1 - progress) * last**progress).astype("float32")

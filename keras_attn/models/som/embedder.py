@@ -13,7 +13,7 @@ from keras_attn._core.types import Config, FilePath, Shape, Tensor
 from keras_attn.data.batching.buckets import by_length
 from keras_attn.data.preprocessing.tokenizer import as_texts
 from keras_attn.errors import InputError, check_positive
-from keras_attn.layers.som import inverse_root
+from keras_attn.layers.som import unit_length
 from keras_attn.layers.text.pretrained_encoder import PretrainedEncoder
 from keras_attn.models.som.inputs import is_text
 from keras_attn.networks.features import pretrained_features
@@ -151,7 +151,7 @@ class Embedder(keras.Layer):
         if self.tokenizer is not None:
             is_token = ops.cast(ops.not_equal(inputs, self.tokenizer.pad_id), "float32")
             vectors = ops.sum(vectors * is_token[..., None], axis=1)
-        return vectors * inverse_root(ops.sum(vectors * vectors, axis=-1, keepdims=True))
+        return unit_length(vectors)
 
     def get_config(self) -> Config:
         backbone = self.network if self.tokenizer is None else self.network.backbone

@@ -160,4 +160,4 @@ def principal_subspace(
 def distinct_rows(x: np.ndarray, count: int) -> np.ndarray:
     """Take the first `count` different rows, and go round again if there are fewer."""
     distinct = list({row.tobytes(): row for row in x}.values())
-    return np.array([distinct[index % len(distinct)] for index in range(count)])
+    return np.resize(distinct, (count, x.shape[1]))

@@ -10,8 +10,8 @@ import pandas as pd
 from keras_attn.data.preprocessing.tfidf import TfIdf, distinctive_words
 from keras_attn.data.preprocessing.typed_columns import table_of, typed_columns
 from keras_attn.errors import InputError
-from keras_attn.models.som import inputs, search
-from keras_attn.models.som.segmentation import compared_prototypes, group_means
+from keras_attn.models.som import analysis, inputs, search
+from keras_attn.models.som.segmentation import group_means
 
 if TYPE_CHECKING:
     from keras_attn.models.som.base import PrototypeModel
@@ -105,7 +105,9 @@ def _words(
     model: "PrototypeModel", texts: list[str], groups: np.ndarray, stop_words: Iterable[str] | None
 ) -> dict[int, list[str]]:
     if len(texts) != len(groups):
-        raise InputError(f"Expected a text for each of {len(groups):,} rows: {len(texts):,}")
+        raise InputError(
+            f"Expected a text for each of {len(groups):,} rows. Received: {len(texts):,}"
+        )
     try:
         vectorizer = model.vectorizer or TfIdf.from_texts(texts, stop_words=stop_words)
     except InputError:  # no word tells the texts apart, and the other columns still may
@@ -117,7 +119,7 @@ def _distances_from_centre(
     model: "PrototypeModel", cells: np.ndarray, units: np.ndarray, errors: np.ndarray
 ) -> np.ndarray:
     """Estimate each row's squared distance from its segment's mean, by way of its BMU."""
-    points = compared_prototypes(model)
+    points = analysis.compared_prototypes(model.map)
     hits = np.bincount(units[~np.isnan(errors)], minlength=len(points))
     of_cells = np.square(points - group_means(points, hits, cells)[cells]).sum(axis=1)
     return of_cells[units] + (2 * errors if model.map.distance == "cosine" else np.square(errors))

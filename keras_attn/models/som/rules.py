@@ -19,7 +19,12 @@ from keras import ops
 from keras_attn import backend
 from keras_attn._core.batch import all_rows, batch_sum
 from keras_attn._core.types import Nest, Tensor
-from keras_attn.layers.som import SOMLayer, best_matching_units, inverse_root, split_missing
+from keras_attn.layers.som import (
+    SOMLayer,
+    best_matching_units,
+    split_missing,
+    unit_length,
+)
 
 _ROWS_AT_ONCE = 32
 _MOST_CELLS_IN_RINGS = 1024  # since their table has an entry for each pair
@@ -65,7 +70,7 @@ def batch_sums(
     x, observed = split_missing(x) if has_missing else (x, None)
     units, costs = best_matching_units(layer.costs(x, observed, prototypes))
     counts = weights[:, None] if observed is None else weights[:, None] * observed
-    terms = zip(sums, ((_unit_length(x) if normalize else x) * counts, counts), strict=True)
+    terms = zip(sums, ((unit_length(x) if normalize else x) * counts, counts), strict=True)
     sums = [total + batch_sum(ops.segment_sum(term, units, layer.cells)) for total, term in terms]
     units = all_rows(units)
     return sums, units, *_count(layer, statistics, units, all_rows(costs), all_rows(weights))
@@ -110,7 +115,7 @@ def _online_step(
     """Take one row's step. `_online_steps_at_once` has the same rule, so change both together."""
     row, alpha, sigma = inputs
     row, observed = split_missing(row[None]) if has_missing else (row[None], None)
-    row = _unit_length(row) if normalize else row
+    row = unit_length(row) if normalize else row
     moves = row - prototypes if observed is None else (row - prototypes) * observed
     if layer.distance == "cosine":
         costs = layer.costs(row, observed, prototypes)[0]
@@ -181,7 +186,3 @@ def _count(
     change = ops.sum(weights * (errors - statistics.error))
     mean_error = statistics.error + change / ops.maximum(ops.sum(hits), 1e-30)
     return EpochStatistics(hits, mean_error), errors
-
-
-def _unit_length(x: Tensor) -> Tensor:
-    return x * inverse_root(ops.sum(x * x, axis=-1, keepdims=True))

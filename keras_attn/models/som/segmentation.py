@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from keras import ops
 
 from keras_attn.errors import InputError
 from keras_attn.models.som import analysis, inputs, search
@@ -54,7 +53,7 @@ def segment(self: "PrototypeModel", k: int | None = None, x: Any = None) -> np.n
     if k is not None and not (isinstance(k, Integral) and 1 <= k <= used):
         raise InputError(f"`k` must be from 1 to the {used} cells that have rows. Received: {k!r}")
     _warn_of_units(self)
-    points, weights = compared_prototypes(self), hits + _EMPTY_CELL * hits.mean()
+    points, weights = analysis.compared_prototypes(self.map), hits + _EMPTY_CELL * hits.mean()
     # Square cells that touch only at a corner would not look connected.
     neighbours = analysis.adjacency(layer, 4 if len(layer.lattice.outline) == 4 else None).rows
     merges = ward_merges(points, weights, neighbours)
@@ -106,12 +105,6 @@ def assign(self: "PrototypeModel", x: Any) -> pd.DataFrame:
         "segment": integers(segments, has_no_bmu | (segments < 0)),
     }
     return pd.DataFrame(found, inputs.index_of(x))
-
-
-def compared_prototypes(model: "PrototypeModel") -> np.ndarray:
-    """Return the prototypes, (cells, D), where Euclidean distances rank as the map's own do."""
-    points = ops.convert_to_numpy(model.map.prototypes).astype("float64")
-    return inputs.unit_rows(points) if model.map.distance == "cosine" else points
 
 
 def ward_merges(

@@ -122,7 +122,7 @@ def fit(
             stacklevel=2,
         )
     rows = self._rows(x, sample_weight, steps_per_epoch)
-    if validation_split:
+    if validation_split and validation_data is None:  # as in Keras
         rows, validation_data = rows.split(validation_split)
     if not isinstance(validation_data, tuple):
         validation_data = (validation_data,)
@@ -135,7 +135,7 @@ def fit(
         self.schedule_steps = epochs * (rows.count or sum(len(b[1]) for b in rows.peek(4096)))
 
     size = batch_size or self._block_size
-    steps = steps_per_epoch if rows.streams else -(-(rows.count or 0) // size)
+    steps = steps_per_epoch if rows.streams else ceil((rows.count or 0) / size)
     hooks = keras.callbacks.CallbackList(
         callbacks, True, verbose != 0, self, verbose=verbose, epochs=epochs, steps=steps
     )

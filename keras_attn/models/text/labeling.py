@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops, tree
 
 from keras_attn import backend
+from keras_attn._core.arrays import as_array
 from keras_attn._core.batch import batch_mean, mean_over
 from keras_attn._core.compile_cache import Compiled
 from keras_attn._core.plugin import config_of
@@ -26,7 +27,7 @@ from keras_attn.layers.text.character_cnn import CharacterCNN, spell
 from keras_attn.layers.text.pretrained_encoder import PretrainedEncoder
 from keras_attn.metrics.perplexity import weigh
 from keras_attn.models.base import Model, input_spec
-from keras_attn.models.fit_arguments import as_array, refuse
+from keras_attn.models.fit_arguments import refuse
 from keras_attn.models.objective import (
     CrossEntropyObjective,
     LossTerms,
@@ -97,7 +98,9 @@ class LabelingModel(Model):
         seed_of = partial(sublayer_seed, settings["seed"])
         check_positive(character_units=settings["character_units"])
         if not settings["adversarial"] >= 0:
-            raise InputError(f"`adversarial` must not be negative: {settings['adversarial']}")
+            raise InputError(
+                f"`adversarial` must not be negative. Received: {settings['adversarial']}"
+            )
         check_rate(word_dropout=settings["word_dropout"])
         sizes = {name: settings[name] for name in _ENCODER}
         self.encoder = RecurrentEncoder(**sizes, seed=seed_of(1), name="encoder", **options)

@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import backend, registry
+from keras_attn._core.arrays import as_array
 from keras_attn._core.batch import flatten_rows
 from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.random import integer_seed
@@ -23,7 +24,6 @@ from keras_attn.layers.transformer.block import layer_norm
 from keras_attn.layers.transformer.stacks import TransformerDecoder
 from keras_attn.metrics.perplexity import Perplexity, token_losses, token_mask, weigh
 from keras_attn.models.base import Model, input_spec
-from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.objective import CrossEntropyObjective, LossTerms, require_targets
 from keras_attn.models.text.architecture import causal_blocks, take_stack_arguments
 from keras_attn.models.text.continuation import continue_prompts, search_options

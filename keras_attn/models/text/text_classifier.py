@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.arrays import as_array
 from keras_attn._core.plugin import config_of, settings_from
 from keras_attn._core.types import Config, FilePath, Nest, Tensor
 from keras_attn.data.batching.tokens import TextBatches
@@ -16,7 +17,6 @@ from keras_attn.data.preprocessing.tokenizer import Tokenizer
 from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.attention.bahdanau import AttentionPooling
 from keras_attn.layers.attention.lookup import get_self_attention
-from keras_attn.models.fit_arguments import as_array
 from keras_attn.models.text.inputs import require_attention
 from keras_attn.models.text.labeling import LabelingModel
 from keras_attn.models.text.tasks import TASKS

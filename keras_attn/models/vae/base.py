@@ -15,7 +15,7 @@ from keras_attn._core.types import Config, Logs, Nest, Tensor
 from keras_attn.backend import keras_internals
 from keras_attn.data.preprocessing.scaling import Columns
 from keras_attn.data.preprocessing.table_encoder import TableEncoder
-from keras_attn.errors import InputError
+from keras_attn.errors import InputError, check_positive
 from keras_attn.models.base import Model
 from keras_attn.models.fit_arguments import Data, refuse
 from keras_attn.models.generative import checks
@@ -167,6 +167,7 @@ class BaseVAE(Model):
         return self.decoder(inputs, training=training)
 
     def _encode_means(self, conditions: Any, samples: Any, batch_size: int) -> np.ndarray:
+        check_positive(batch_size=batch_size)
         samples = ops.convert_to_numpy(self._sampler.check_samples(samples))
         parts, means = [x for x in (conditions, samples) if x is not None], []
         for start in range(0, len(samples), batch_size):
