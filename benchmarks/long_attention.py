@@ -66,6 +66,8 @@ def blocks(setup: Setup) -> Iterator[Figure]:
 
 def block_memory(setup: Setup) -> Iterator[Figure]:
     for backend in setup.backends:
+        if backend == "torch" and not apart(backend, on_gpu):
+            continue  # Each eager operation would map its memory afresh, which takes too long.
         found = apart(backend, peaks, **UNCACHED)
         for name in PARTS:
             case = f"`MultiHead`, `{name}`, length {LENGTH:,}, causal, peak MB"
