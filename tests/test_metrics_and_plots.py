@@ -32,6 +32,8 @@ def test_a_heat_map_has_a_labelled_panel_for_each_head(tmp_path):
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(ValueError, match="3 labels in `keys`"):
         ka.plotting.heat_map(weights, keys=["a"])
+    with pytest.raises(ka.InputError, match="Choose a layer and an example"):
+        ka.plotting.heat_map({"attention": weights})
 
 
 def test_learning_curves_pair_training_with_validation():

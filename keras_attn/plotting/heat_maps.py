@@ -1,6 +1,6 @@
 """Heat maps of attention weights, and of where a neural Turing machine's heads read and wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any
 
@@ -54,8 +54,13 @@ def heat_map(
         The figure.
 
     Raises:
-        InputError: If `weights` is empty or has another rank, or the number of labels is wrong.
+        InputError: If `weights` is not one array of such a shape, or the number of labels is wrong.
     """
+    if isinstance(weights, Mapping):
+        raise InputError(
+            f"Expected one example's weights. Received those of the layers {list(weights)}. "
+            "Choose a layer and an example, as in `weights[name][0]`."
+        )
     tables = np.asarray(as_array(weights), float)
     if tables.ndim not in (1, 2, 3, 4) or not tables.size:
         raise InputError(

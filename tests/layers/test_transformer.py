@@ -147,6 +147,10 @@ def test_what_does_not_fit_gets_one_clear_error():
     decoder(X, MEMORY)
     with pytest.raises(ka.InputError, match="was built with a memory"):
         decoder(X)
+    alone = ka.TransformerDecoder(1, 8, 2)
+    alone(X)
+    with pytest.raises(ka.InputError, match="was built without a memory"):
+        alone(X, MEMORY)
     with pytest.raises(ka.InputError, match=r"a memory of \(batch, steps, 6\)"):
         decoder(X, X)
     with pytest.raises(ka.InputError, match="cache is full after 2 steps"):

@@ -437,8 +437,9 @@ class TransformerDecoder(TransformerStack):
 
     def _checked(self, memory: Tensor) -> Tensor:
         if (memory is None) != (self.memory_width is None):
-            state = "without" if self.memory_width is None else "with"
-            raise InputError(f"{self.name} was built {state} a memory, so every call must be so.")
+            if memory is None:
+                raise InputError(f"{self.name} was built with a memory, so every call needs one.")
+            raise InputError(f"{self.name} was built without a memory, so it cannot take one.")
         if memory is not None:
             _check_sequence("a memory", memory.shape, self.memory_width)
         return memory
