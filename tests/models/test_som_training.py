@@ -6,7 +6,7 @@ import pytest
 from keras.optimizers.schedules import ExponentialDecay
 
 import keras_attn as ka
-from helpers import close, normal
+from helpers import close, normal, succeeds
 
 X, START = normal(45, 3), normal(4, 5, 3)
 DAMPINGS = {
@@ -309,3 +309,19 @@ def test_validation_data_goes_before_a_split_as_in_keras():
         return [*som.codebook.ravel(), *history["val_loss"]]
 
     close(train(validation_split=0.5), train())
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_rows_under_the_recipes_allocator():
+    script = """
+import resource, keras_attn_recipes, numpy as np, keras_attn as ka
+x = np.random.default_rng(0).standard_normal((200_000, 4), "float32")
+som = ka.SOM((64, 64), seed=0)
+for rows in (x[:20_000], x):
+    som.fit(rows, epochs=1, verbose=0)
+    som.predict(rows)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+"""
+    few, many = map(float, succeeds("-c", script, KERAS_BACKEND="torch").stdout.split())
+    assert many - few < 400  # megabytes; the tables of distances add up to 3,000

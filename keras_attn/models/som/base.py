@@ -1,5 +1,6 @@
 """What every map can do once it is trained, and how it scales its data."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
@@ -11,6 +12,7 @@ import pandas as pd
 from keras import ops
 
 from keras_attn import registry
+from keras_attn._core.arrays import GrowingArray
 from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Nest, Shape, Tensor
 from keras_attn.data.batching.rows import Rows, as_numbers
@@ -462,13 +464,15 @@ class PrototypeModel(Model):
     def _search(self, function: Callable[..., Nest], x: Any) -> Nest:
         """Run a function of `search.py` over all the rows, and concatenate its results."""
         self._require_training()
-        rows, parts = x if isinstance(x, Rows) else self._rows(x), []
+        rows = x if isinstance(x, Rows) else self._rows(x)
+        results: dict[int, GrowingArray] = defaultdict(GrowingArray)
         blocks = inputs.scale_blocks(rows.blocks(self._block_size), self._scaler(), self.columns)
         for block, scaled, has_missing in blocks:
             bound = partial(function, self.map, self._encode, has_missing)
             found = self._compiled((function.__name__, has_missing), bound)(scaled.values)
-            parts.append([ops.convert_to_numpy(part)[: len(block.weights)] for part in found])
-        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+            for index, part in enumerate(found):
+                results[index].extend(part, len(block.weights))
+        return [column.result() for column in results.values()]
 
     def _require_training(self) -> None:
         if not self._is_adapted:

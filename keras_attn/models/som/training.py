@@ -15,6 +15,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attn._core.arrays import GrowingArray
 from keras_attn._core.types import Logs, Nest, Tensor
 from keras_attn.backend import distributed, keras_internals
 from keras_attn.data.batching.rows import Block, Rows
@@ -262,7 +263,7 @@ def _batch_epoch(
     report: Report,
 ) -> rules.EpochStatistics:
     scaled = scale_blocks(blocks, model._scaler(), model.columns)
-    sums, _, statistics = _sum_by_unit(model, scaled, _prototypes(model), statistics, report)
+    sums, statistics = _sum_by_unit(model, scaled, _prototypes(model), statistics, report)
     _move_to_means(model, sums, step)
     return statistics
 
@@ -279,13 +280,13 @@ def _projected_epoch(
     """Find the BMUs of projected rows, and average them, or if given the same rows `whole`."""
     padded = scale_blocks(blocks, Scaler(np.zeros(basis.shape[1]), None), None)
     prototypes = projection.small_product(_prototypes(model), basis)
-    sums, units, statistics = _sum_by_unit(model, padded, prototypes, statistics, report)
+    bmus = None if whole is None else GrowingArray()
+    sums, statistics = _sum_by_unit(model, padded, prototypes, statistics, report, bmus)
     values, weights = map(ops.convert_to_numpy, sums)
-    if whole is None:
+    if whole is None or bmus is None:
         values = projection.small_product(values, basis.T)
     else:
-        bmus = np.concatenate([ops.convert_to_numpy(part)[:count] for part, count in units])
-        values = projection.sum_whole_rows(whole, model._scaler(), bmus, model.map.cells)
+        values = projection.sum_whole_rows(whole, model._scaler(), bmus.result(), model.map.cells)
     _move_to_means(model, [values, weights[:, :1].repeat(model.width, axis=1)], step)
     return statistics
 
@@ -300,16 +301,18 @@ def _sum_by_unit(
     prototypes: np.ndarray,
     statistics: rules.EpochStatistics,
     report: Report,
-) -> tuple[Nest, list[tuple[Tensor, int]], rules.EpochStatistics]:
-    """Return the batch rule's sums, each padded block's BMUs and its rows, and the statistics."""
-    sums, units = [np.zeros_like(prototypes)] * 2, []
+    bmus: GrowingArray | None = None,
+) -> tuple[Nest, rules.EpochStatistics]:
+    """Return the batch rule's sums and the statistics. Each row's BMU is added to any `bmus`."""
+    sums = [np.zeros_like(prototypes)] * 2
     for block, scaled, has_missing in blocks:
         rule = partial(rules.batch_sums, model.map, model._learns_directions, has_missing)
         add = model._compiled(("sums", has_missing), rule, is_divided=True)
         sums, found, statistics, errors = add(scaled, prototypes, sums, statistics)
-        units.append((found, len(block.weights)))
+        if bmus is not None:
+            bmus.extend(found, len(block.weights))
         report(block, statistics, errors)
-    return sums, units, statistics
+    return sums, statistics
 
 
 def _move_to_means(model: "CompetitiveModel", sums: Nest, step: int) -> None:
