@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from functools import wraps
 from inspect import signature
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -92,6 +93,7 @@ def watch(folder: str, recipe: str) -> None:
                 sys.exit()
 
     def watched(fit: Any, batches: Any) -> Any:
+        @wraps(fit)  # our models read the signature of Keras' `fit`
         def run(model: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
             call = signature(fit).bind(model, x, *args, **kwargs)
             call.arguments["callbacks"].append(Watcher(batches(model, x)))

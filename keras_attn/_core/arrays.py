@@ -23,8 +23,8 @@ class GrowingArray:
     def extend(self, block: Any, count: int) -> None:
         """Add the first `count` rows of an array or a tensor."""
         rows = as_array(block)[:count]
-        self._dtype, self._row_shape = rows.dtype, rows.shape[1:]
+        self._element_type, self._row_shape = rows.dtype, rows.shape[1:]
         self._buffer += rows.tobytes()
 
     def result(self) -> np.ndarray:
-        return np.frombuffer(self._buffer, self._dtype).reshape(-1, *self._row_shape)
+        return np.frombuffer(self._buffer, self._element_type).reshape(-1, *self._row_shape)
