@@ -51,11 +51,12 @@ test-tensorflow: .venv/installed-dev
 test-addons: .venv/installed-dev .venv-addons/installed
 	ADDONS_PYTHON=.venv-addons/bin/python $(BIN)/pytest -q tests/test_moving.py -k addons
 
-# Each dependency is at the lowest version that pyproject.toml allows.
+# Each dependency is at the lowest version that pyproject.toml allows. That TensorFlow's oneDNN gets
+# some products wrong, which the concat score and the forecaster have to avoid.
 test-lowest: BIN := .venv-lowest/bin
 test-lowest: .venv-lowest/installed
 	KERAS_BACKEND=torch $(PYTEST) -m 'not slow'
-	KERAS_BACKEND=tensorflow $(PYTEST) -m 'not once' $(CORE)
+	KERAS_BACKEND=tensorflow TF_ENABLE_ONEDNN_OPTS=1 $(PYTEST) -m 'not once' $(CORE) tests/models/test_forecaster.py
 
 test-site: docs
 	$(BIN)/pytest -q tests/site_in_browser.py tests/explorer_in_browser.py

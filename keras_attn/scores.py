@@ -204,7 +204,9 @@ class Concat(Score):
         if query.shape[1] != 1 and prod(sizes) > room:
             count = -(-4 * prod(sizes) // room)  # the gradient holds a few slices at once
             return concat_in_slices(query, key, vector, min(32, count))
-        return ops.squeeze(ops.matmul(ops.tanh(query[:, :, None] + key[:, None]), vector), axis=-1)
+        hidden = ops.tanh(query[:, :, None] + key[:, None])
+        # Not `matmul`, whose oneDNN kernel in TensorFlow before 2.22 is wrong for a single query.
+        return ops.squeeze(ops.tensordot(hidden, vector, axes=1), axis=-1)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units}

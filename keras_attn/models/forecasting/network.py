@@ -173,10 +173,10 @@ class ForecastNetwork(keras.Layer):
         targets, units = self.columns.targets, self.columns.units
         context, horizon = past.shape[1], levels.shape[2]
         weights = self.columns(past, training=training)
-        x = self.level(levels) + self.horizons
+        # Targets join the batch first: before TensorFlow 2.22, oneDNN gets (B, 1, T, D) wrong.
+        x = self.level(ops.reshape(levels, (-1, horizon, levels.shape[3]))) + self.horizons
         if future.shape[-1]:
-            x = x + self.columns.embed(future, weights, training)
-        x = ops.reshape(x, (-1, horizon, units))
+            x = x + ops.reshape(self.columns.embed(future, weights, training), (-1, horizon, units))
         x = x + self.encoder(x, ops.ones(ops.shape(x)[:2], "bool"))[0].sequence
         step_weights = None
         if self.attention is not None:
