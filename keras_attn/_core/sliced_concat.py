@@ -27,7 +27,8 @@ def _summed(queries: Tensor, keys: Tensor, vectors: Tensor) -> Nest:
 
     def add(scores: Tensor, part: Nest) -> Nest:
         query, key, vector = part
-        return scores + ops.einsum("u,ubqk->bqk", vector[:, 0, 0], hidden(query, key)), ()
+        # As an `einsum`, this product takes 30 times as long in TensorFlow's oneDNN kernels.
+        return scores + ops.tensordot(vector[:, 0, 0], hidden(query, key), axes=1), ()
 
     def gradient(*arguments: Tensor, upstream: Tensor = None) -> Nest:
         upstream = arguments[0] if upstream is None else upstream  # backends pass it differently
