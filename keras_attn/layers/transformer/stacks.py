@@ -436,9 +436,9 @@ class TransformerDecoder(TransformerStack):
         return TransformerState(changing, constant)
 
     def _checked(self, memory: Tensor) -> Tensor:
-        if (memory is None) != (self.memory_width is None):
-            if memory is None:
-                raise InputError(f"{self.name} was built with a memory, so every call needs one.")
+        if memory is None and self.memory_width is not None:
+            raise InputError(f"{self.name} was built with a memory, so every call needs one.")
+        if memory is not None and self.memory_width is None:
             raise InputError(f"{self.name} was built without a memory, so it cannot take one.")
         if memory is not None:
             _check_sequence("a memory", memory.shape, self.memory_width)

@@ -280,10 +280,11 @@ def _projected_epoch(
     """Find the BMUs of projected rows, and average them, or if given the same rows `whole`."""
     padded = scale_blocks(blocks, Scaler(np.zeros(basis.shape[1]), None), None)
     prototypes = projection.small_product(_prototypes(model), basis)
-    bmus = None if whole is None else GrowingArray()
-    sums, statistics = _sum_by_unit(model, padded, prototypes, statistics, report, bmus)
+    bmus = GrowingArray()
+    keep = None if whole is None else bmus
+    sums, statistics = _sum_by_unit(model, padded, prototypes, statistics, report, keep)
     values, weights = map(ops.convert_to_numpy, sums)
-    if whole is None or bmus is None:
+    if whole is None:
         values = projection.small_product(values, basis.T)
     else:
         values = projection.sum_whole_rows(whole, model._scaler(), bmus.result(), model.map.cells)
