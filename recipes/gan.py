@@ -57,6 +57,8 @@ class GAN(SampleRecipe):
 
     name, model_class = "gan", (ka.GAN, ka.TabularGAN)
     outputs = (*SampleRecipe.outputs, *table_report.OUTPUTS)
+    # With no condition to follow, a generator would otherwise settle on a few scenes.
+    projection = SampleRecipe.projection | {"minibatch_std": True}
     options: Options
     is_tabular = False
 

@@ -9,6 +9,7 @@ from keras import layers, ops
 from keras_attn._core.types import Tensor
 from keras_attn.errors import InputError, check_positive
 from keras_attn.layers.attention.multi_head import MultiHead
+from keras_attn.layers.vision.minibatch import MinibatchStandardDeviation
 from keras_attn.layers.vision.resampling import UpsamplingBlock
 from keras_attn.layers.vision.spectral import SpectralConv2D
 from keras_attn.networks.conditions import Condition, Sentence
@@ -115,6 +116,7 @@ def projected_discriminator(
     filters: int = 32,
     least_size: int = 64,
     separate_stages: bool = False,
+    minibatch_std: bool = False,
 ) -> keras.Model:
     """Add a discriminator of a frozen network's features to one of pixels (Sauer et al. 2021).
 
@@ -132,6 +134,8 @@ def projected_discriminator(
             them otherwise. At twice their size, its first stage is left to the pixels' network.
         separate_stages: Give each stage an output, so that the pixels weigh as much as one stage
             and not as much as all.
+        minibatch_std: Show each stage's last convolution how much its inputs vary over the batch
+            (Karras et al. 2018), against mode collapse. Logits then depend on the whole batch.
 
     Returns:
         A model with the same inputs, whose outputs weigh the same in a GAN's loss: the logits of
@@ -157,7 +161,7 @@ def projected_discriminator(
             raise InputError("With a `condition`, `pixel_discriminator` must take one too.")
         embedded = keras.Model(*condition.embed(EMBEDDING))(given[0])
     logits = [
-        _score_stage(features, 2 * filters * min(2**index, 2), embedded)
+        _score_stage(features, 2 * filters * min(2**index, 2), embedded, minibatch_std)
         for index, features in enumerate(keras.tree.flatten(backbone(x)))
         if index >= skipped
     ]
@@ -167,14 +171,15 @@ def projected_discriminator(
     return keras.Model(pixel_discriminator.input, outputs, name="discriminator")
 
 
-def _score_stage(features: Tensor, width: int, embedded: Tensor) -> Tensor:
+def _score_stage(features: Tensor, width: int, embedded: Tensor, minibatch_std: bool) -> Tensor:
     x = layers.Conv2D(width, 1, use_bias=False, kernel_initializer="he_normal", trainable=False)(
         features
     )
     x = layers.LeakyReLU(0.2)(SpectralConv2D(width, 3, padding="same")(x))
     while max(x.shape[1:3]) > 4:
         x = layers.LeakyReLU(0.2)(SpectralConv2D(width, 4, 2, "same")(x))
-    logits = SpectralConv2D(1, 3, padding="same")(x)
+    scored = MinibatchStandardDeviation()(x) if minibatch_std else x
+    logits = SpectralConv2D(1, 3, padding="same")(scored)
     if embedded is not None:
         wanted = layers.Reshape((1, 1, width))(layers.Dense(width, use_bias=False)(embedded))
         logits += ops.sum(x * wanted, axis=-1, keepdims=True) * width**-0.5

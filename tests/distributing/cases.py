@@ -20,6 +20,7 @@ import numpy as np
 from keras import layers, optimizers
 
 import keras_attn as ka
+from keras_attn.layers.vision.minibatch import MinibatchStandardDeviation
 
 QUIET = {"epochs": 2, "shuffle": False, "verbose": 0}
 
@@ -44,7 +45,8 @@ def translator():
 
 def gan():
     dense = [layers.Dense(6, use_bias=False), layers.BatchNormalization(), layers.Dense(2)]
-    networks = keras.Sequential(dense), ka.networks.mlp([6, 1])
+    critic = [layers.Dense(3, "tanh"), MinibatchStandardDeviation(), ka.networks.mlp([6, 1])]
+    networks = keras.Sequential(dense), keras.Sequential(critic)
     model = ka.GAN(*networks, 3, discriminator_steps=2, packing=2, average_decay=0.9)
     model.compile(optimizers.SGD(0.1), optimizers.SGD(0.02), penalty="gradient_penalty")
     return model, model.fit(normal(19, 2), batch_size=8, validation_data=(normal(7, 2),), **QUIET)

@@ -9,8 +9,9 @@ from PIL import Image
 import keras_attn as ka
 from helpers import close, gradients_of, normal, numpy
 from keras_attn import networks
+from keras_attn.layers.vision.minibatch import MinibatchStandardDeviation
 from keras_attn.layers.vision.spectral import SpectralConv2D
-from tiny_models import photo_gan
+from tiny_models import photo_gan, two_stages
 
 IMAGES = np.random.default_rng(0).random((4, 18, 20, 3), "float32")
 A = normal(3, 12)
@@ -26,6 +27,28 @@ def test_a_spectral_convolution_divides_by_the_largest_singular_value():
     gradient = gradients_of(lambda: ops.sum(layer(x)), [layer.kernel])[0].reshape(4, 3)
     direct = np.outer(x.sum(axis=(0, 1, 2)), np.ones(3))
     close(gradient, (direct - (x @ w).sum() / s[0] * np.outer(u[:, 0], v[0])) / s[0], 1e-2)
+
+
+def test_the_minibatch_standard_deviation_is_appended_for_each_channel():
+    x = normal(5, 2, 3, 4)
+    expected = np.broadcast_to(x.std(axis=0).mean(axis=(0, 1)), x.shape)
+    close(MinibatchStandardDeviation()(x), np.concatenate([x, expected], axis=-1))
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+def test_a_batch_of_one_has_no_deviation_and_a_finite_gradient(policy):
+    layer, x = MinibatchStandardDeviation(dtype=policy), keras.Variable(normal(1, 2, 2, 1))
+    close(layer(x.value)[..., 1], np.zeros((1, 2, 2)), 1e-3)
+    close(gradients_of(lambda: ops.sum(layer(x.value)), [x])[0], np.ones(x.shape))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("minibatch_std", [False, True])
+def test_only_with_the_minibatch_deviation_do_a_samples_neighbours_matter(minibatch_std):
+    plain = networks.dcgan_discriminator(IMAGES.shape[1:], filters=1)
+    network = networks.projected_discriminator(plain, two_stages(), minibatch_std=minibatch_std)
+    varied, alike = (numpy(network(x)[0])[0] for x in (IMAGES, IMAGES[[0] * 4]))
+    assert (np.abs(varied - alike).max() > 1e-4) == minibatch_std
 
 
 @pytest.mark.once
