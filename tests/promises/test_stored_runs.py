@@ -149,3 +149,9 @@ def test_a_gan_keeps_its_projected_discriminator():
     )
     close(images := gan.generate(expected["words"], seed=0), expected["images"], 1e-4)
     close(gan.discriminator([images, expected["words"]])[0], expected["logits"], 1e-4)
+
+
+def test_a_discriminator_keeps_its_minibatch_standard_deviation():
+    network = keras.saving.load_model(STORED / "minibatch-discriminator.keras")
+    expected = np.load(STORED / "minibatch-discriminator.npz")
+    close(network(expected["images"])[0], expected["logits"], 1e-4)
