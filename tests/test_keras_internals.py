@@ -145,6 +145,7 @@ def test_transpose_spatial_inputs():
     "kind, arguments",
     [
         ("Conv2D", (3, 4, 2, "same")),
+        ("Conv2D", (1, 3, 1, "same")),
         ("Conv2D", (3, (4, 1), (1, 3), "same")),
         ("Conv2D", (3, (2, 3), 2, "valid")),
         ("Conv2D", (3, 3, 1, "same", "channels_first")),

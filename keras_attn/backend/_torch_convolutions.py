@@ -49,6 +49,9 @@ def _convolve(
     steps = _plain_strides(x, strides, data_format, dilation_rate)
     is_small = steps and x.shape[:-1].numel() <= _FEW_PIXELS * steps[0] * steps[1]
     if not (steps and is_small and x.shape[-1] == kernel.shape[2]):
+        if steps and kernel.shape[-1] == 1:
+            # PyTorch's float16 gradient fails unless the strides show that one filter comes first.
+            kernel = kernel.reshape(1, *kernel.shape[:-1]).movedim(0, -1)
         return _USUAL["conv"](x, kernel, strides, padding, data_format, dilation_rate)
     if padding == "same":
         top, left = map(_same_padding, x.shape[1:3], kernel.shape, steps)

@@ -143,3 +143,14 @@ def test_the_distances_are_logged_and_the_pictures_are_drawn(tmp_path):
     close(np.asarray(sheet.get_array()[-18:]), IMAGES[2])
     ka.plotting.latent_animation(gan, 0.1 * normal(4, 2, 3), tmp_path / "walk.gif", steps=3)
     assert Image.open(tmp_path / "walk.gif").n_frames == 6
+
+
+@pytest.mark.once
+def test_a_generator_of_one_channel_trains_in_float16(request):
+    request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
+    keras.config.set_dtype_policy("mixed_float16")
+    grey = IMAGES[:, :8, :8, :1]
+    generator = networks.fastgan_generator(grey.shape[1:], 2, filters=4)
+    gan = ka.GAN(generator, networks.dcgan_discriminator(grey.shape[1:], filters=1), 2)
+    gan.compile()
+    assert np.isfinite(gan.fit(grey, verbose=0).history["generator_loss"]).all()
