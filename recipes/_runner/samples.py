@@ -248,8 +248,9 @@ class SampleRecipe(GeneratingRecipe):
         fake = model.generate(request, seed, batch_size=self.inference_size)
         if encoder := model.table_encoder:  # as the user gets them, with one category to a cell
             fake = encoder.encode(encoder.decode(fake, clip=True))
+        is_declined = self.options.features == "none"
         # A small classifier's features would give mush a high precision.
-        needs_features = features is None and not is_photo(model.sample_shape)
+        needs_features = features is None and not (is_declined or is_photo(model.sample_shape))
         if training.labels is not None and (self.classes or needs_features):
             some = in_memory(training, 0, megabytes=192)
             names, numbers = np.unique(np.asarray(some.labels, str), return_inverse=True)
@@ -267,7 +268,7 @@ class SampleRecipe(GeneratingRecipe):
             metrics |= self.compared(x, fake, floor)
         elif features is not None or real.kind != "images":  # distances between pixels favour blur
             metrics |= compare_sets(x, fake, floor, features)
-        else:
+        elif not is_declined:
             say("these images are compared with real ones only if --features names a network")
         if real.kind == "images" and self.training:
             known = in_memory(training, seed).values

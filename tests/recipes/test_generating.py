@@ -256,3 +256,8 @@ def test_bad_input_is_refused_before_anything_is_written(keras_attn, pets, line,
     Path("broken/1.png").write_text("no image")
     assert cause in refused(keras_attn(f"{line} --out run"))
     assert not Path("run").exists()
+
+
+def test_features_none_leaves_out_the_classifiers_distances_too(keras_attn, pets):
+    run = keras_attn(f"gan --data pets {TINY} --features none --out run")
+    assert "frechet_distance" not in succeeded(run) and "--features" not in run.stderr
