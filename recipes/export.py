@@ -37,7 +37,7 @@ def export(options: Options) -> None:
     settings = asdict(options)
     say(f"converting {options.model}, which takes minutes for a large model")
     ka.export(settings.pop("model"), settings.pop("out"), **settings)
-    say(f"wrote {options.out}; its run.py says how to use it")
+    say(f"wrote {options.out}; the first lines of its run.py say how to use it")
 
 
 def main() -> None:
