@@ -29,7 +29,8 @@ test-all: test test-slow test-jax test-tensorflow
 
 # On JAX and TensorFlow, `test_gpu_conditions.py` trains every layer and model.
 test-ci: SOME := tests/test_gpu_conditions.py tests/test_keras_internals.py tests/recipes \
-	tests/promises/test_saved_files.py tests/layers/test_crf.py tests/layers/test_fast_paths.py
+	tests/promises/test_saved_files.py tests/layers/test_crf.py tests/layers/test_fast_paths.py \
+	tests/distributing/test_mirrored.py
 test-ci: test-all
 
 test-slow: .venv/installed-dev

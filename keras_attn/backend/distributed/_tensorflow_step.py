@@ -153,8 +153,9 @@ def _adjustments(model: keras.Model) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield layer, {"synchronized": True}  # which, if saved, would load only on TensorFlow
         if type(layer) is keras.layers.Dropout and layer.rate and layer.noise_shape is None:
             yield layer, {"call": partial(_drop, layer)}
-    if model.optimizer is not None:
-        for optimizer in getattr(model.optimizer, "optimizers", [model.optimizer]):
+    if (outer := model.optimizer) is not None:
+        # A GAN's pair holds two optimizers, and Keras' `MultiOptimizer` any number.
+        for optimizer in getattr(outer, "both", None) or getattr(outer, "optimizers", [outer]):
             yield optimizer, _summing_first(optimizer, not hasattr(model, "stateful_step"))
             inner = getattr(optimizer, "inner_optimizer", optimizer)
             yield inner, {"_all_reduce_sum_gradients": list}
