@@ -6,6 +6,7 @@ No batch splits evenly by weight, and every data set ends in a short batch. The 
 plain, because Adam would hide a gradient of the wrong size.
 """
 
+import json
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from keras_attn_recipes import command
 from keras_attn_recipes._runner import training
+from keras_attn_recipes._runner.recipe import FOLDER_FORMAT
 
 import keras
 import numpy as np
@@ -131,7 +133,10 @@ def break_runs(folder, process, recipe):
     if process == 0:
         (folder / "ahead-0").mkdir()
         (folder / "ahead-0/checkpoint-1.keras").touch()
-        (folder / "ahead-0/settings.json").write_text("{}")
+        settings = {"recipe": recipe[0], "backend": keras.backend.backend(), "epochs": 3}
+        settings["format"] = FOLDER_FORMAT
+        (folder / "ahead-0/settings.json").write_text(json.dumps(settings))
+        (folder / "ahead-0/history.csv").write_text("epoch,loss\n1,1\n")
     try:
         command.main([*recipe, str(folder / f"ahead-{process}"), "--resume"])
     except SystemExit as stop:
