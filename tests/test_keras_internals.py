@@ -176,6 +176,65 @@ def test_direct_convolutions_give_keras_outputs_and_gradients(shape, kind, argum
         close(ours, theirs, 1e-4)
 
 
+@only_on("torch")
+@pytest.mark.parametrize(
+    "shape, kind, arguments",
+    [
+        ((96, 400), "Dense", {"units": 300}),
+        ((6, 17, 400), "Dense", {"units": 300}),
+        ((2100, 4100), "Dense", {"units": 1}),
+        ((2, 8, 8, 96), "Conv2D", {"filters": 100, "kernel_size": 3, "padding": "same"}),
+        ((3, 5, 6, 4), "BatchNormalization", {}),
+        ((3, 5, 6, 4), "BatchNormalization", {"axis": 1, "center": False}),
+        ((3, 5), "BatchNormalization", {"scale": False}),
+    ],
+)
+def test_direct_products_and_normalization_give_keras_gradients(shape, kind, arguments):
+    inputs, layer = (
+        keras.random.normal(shape, 0.5, seed=0),
+        getattr(keras.layers, kind)(**arguments),
+    )
+    layer.build(shape)
+    call = partial(layer, training=True)
+
+    def loss_and_extras():
+        slopes = ka.backend.input_gradient(lambda x: call(x).sin().sum(), inputs)
+        return [(slopes**2).mean() + call(inputs).mean()], [call(inputs), slopes]
+
+    (loss,), expected = loss_and_extras()
+    loss.backward()
+    expected += [weight.value.grad for weight in layer.trainable_weights]
+    found, (gradients,) = ka.backend.differentiate_each(loss_and_extras, [layer.trainable_weights])
+    for ours, theirs in zip(found + gradients, expected, strict=True):
+        close(ours, theirs, 1e-4)
+
+
+@only_on("torch")
+def test_onednn_makes_only_the_products_that_are_needed(monkeypatch):
+    import torch
+
+    from keras_attn.backend import _torch_products
+
+    if not _torch_products.HAS_ONEDNN_PRODUCTS:
+        assert torch.backends.cpu.get_cpu_capability() != "AVX512"  # or PyTorch has dropped a name
+        pytest.skip("this processor has no AVX-512")
+    spy = Mock(side_effect=torch.ops.mkldnn._linear_pointwise)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", spy)
+    first, second = (keras.layers.Dense(256) for _ in range(2))
+    inputs = keras.ops.ones((256, 256))
+
+    def loss():
+        return second(first(inputs)).sum(), ()
+
+    loss()
+    assert not spy.called
+    ka.backend.differentiate(loss, first.weights)
+    assert spy.call_count == 4  # two forward, the second layer's input, and the first one's kernel
+    with ka.backend.gpu_conditions():  # which rounds only PyTorch's own products
+        ka.backend.differentiate(loss, first.weights)
+    assert spy.call_count == 4
+
+
 @only_on("tensorflow")
 def test_get_tf_dataset():
     from keras.src.trainers.data_adapters import get_data_adapter

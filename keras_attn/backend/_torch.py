@@ -20,7 +20,7 @@ from keras_attn.backend._shared import keep_compilations as keep_compilations
 from keras_attn.backend._shared import prepare_onnx as prepare_onnx
 from keras_attn.backend._shared import test_step as test_step
 from keras_attn.backend._shared import train_step as train_step
-from keras_attn.backend._torch_convolutions import direct_convolutions
+from keras_attn.backend._torch_kernels import direct_kernels
 
 SEED_DTYPE = "int32"
 HAS_XLA = False
@@ -70,7 +70,7 @@ def differentiate_each(
     groups: Sequence[Variables],
     state: Variables = (),
 ) -> tuple[Nest, list[list[Tensor]]]:
-    with direct_convolutions():
+    with direct_kernels(with_products=not _is_imitating_gpu):
         losses, extras = function()
 
     def gradients(index: int) -> list[Tensor]:
@@ -90,7 +90,7 @@ def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def without_gradients(function: Callable[[], Tensor]) -> Tensor:
-    with torch.no_grad(), direct_convolutions():
+    with torch.no_grad(), direct_kernels(with_products=not _is_imitating_gpu):
         return function()
 
 

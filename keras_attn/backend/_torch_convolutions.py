@@ -4,8 +4,6 @@ Keras copies every image to channels first and back, and its kernels are stored 
 PyTorch's must copy them out of. On a CPU that copy can take longer than the convolution.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,29 +12,17 @@ from keras.src.backend.torch.core import convert_to_tensor
 from torch.nn import functional
 
 from keras_attn._core.types import Tensor
+from keras_attn.backend._torch_products import product
 
 _FEW_PIXELS = 128  # in a whole batch's output. With more, PyTorch's faster kernel repays the copy.
 _USUAL = {name: getattr(keras_nn, name) for name in ("conv", "conv_transpose")}
 
 
-@contextmanager
-def direct_convolutions() -> Iterator[None]:
-    own = {"conv": _convolve, "conv_transpose": _convolve_transposed}
-    own["_transpose_spatial_inputs"] = _channels_first_view
-    before = {name: getattr(keras_nn, name) for name in own}
-    vars(keras_nn).update(own)
-    try:
-        yield
-    finally:
-        if before != own:  # or another thread is about to put Keras' back
-            vars(keras_nn).update(before)
-
-
-def _channels_first_view(x: Tensor) -> Tensor:
+def channels_first_view(x: Tensor) -> Tensor:
     return x.movedim(-1, 1) if x.ndim == 4 else x.movedim(-1, 1).contiguous()
 
 
-def _convolve(
+def convolve(
     inputs: Tensor,
     kernel: Tensor,
     strides: Any = 1,
@@ -56,8 +42,12 @@ def _convolve(
     if padding == "same":
         top, left = map(_same_padding, x.shape[1:3], kernel.shape, steps)
         x = functional.pad(x, (0, 0, *left, *top))
-    patches = x.unfold(1, kernel.shape[0], steps[0]).unfold(2, kernel.shape[1], steps[1])
-    return patches.movedim(3, -1).flatten(3) @ kernel.flatten(0, 2)
+    # Unfolding the images themselves would have a gradient that is several times as slow.
+    places = torch.arange(x.shape[1] * x.shape[2], device=x.device).view(x.shape[1:3])
+    places = places.unfold(0, kernel.shape[0], steps[0]).unfold(1, kernel.shape[1], steps[1])
+    patches = x.flatten(1, 2).index_select(1, places.flatten())
+    matrix = kernel.flatten(0, 2)
+    return product(patches.reshape(len(x), *places.shape[:2], len(matrix)), matrix)
 
 
 def _same_padding(side: int, size: int, step: int) -> tuple[int, int]:
@@ -65,7 +55,7 @@ def _same_padding(side: int, size: int, step: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
-def _convolve_transposed(
+def convolve_transposed(
     inputs: Tensor,
     kernel: Tensor,
     strides: Any = 1,
