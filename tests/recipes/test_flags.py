@@ -136,6 +136,7 @@ NEED_MORE |= {"header", "decimal", "lowercase", "fine"}
 UNSEEN = {
     "classify": {"tokens"},  # its texts have no punctuation to split off
     "language-model": {"max_length"},  # of what is generated afterwards
+    "forecast": {"minimum"},  # likewise, of what is forecast
     "online som": {"batch_size"},  # which changes only the speed
     "deep som": {"distance", "sigma", "standardize"},  # the values tried are its defaults
     "glimpse": {"scales"},  # likewise

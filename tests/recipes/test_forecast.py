@@ -41,6 +41,16 @@ def test_a_forecast_with_known_columns_and_again_from_the_saved_model(keras_attn
 
 
 @pytest.mark.slow
+def test_no_forecast_lies_below_the_minimum(keras_attn):
+    SALES[["date", "sales"]].to_csv("a.csv", index=False)
+    minimum, lowest = SALES["sales"].max(), {}
+    for name, flag in {"free": "", "bounded": f"--minimum {minimum}"}.items():
+        assert keras_attn(f"forecast --data a.csv {flag} {TINY} --out {name}").status == 0
+        lowest[name] = pd.read_csv(f"{name}/forecast.csv").filter(like="sales").min(axis=None)
+    assert lowest["free"] < minimum and lowest["bounded"] == pytest.approx(minimum)
+
+
+@pytest.mark.slow
 def test_the_test_rows_reach_neither_training_nor_scaling(keras_attn):
     other = SALES.copy()
     other.loc[100:, ["sales", "rain"]] *= 7
