@@ -1,5 +1,6 @@
 """Train a GAN on images or a table, or generate with a saved one."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ _TABLE_DEFAULTS: Config = {
     "filters": 64,
 }
 _LEAST_TO_HOLD_OUT, _MOST_HELD_OUT = 200, 5000
+_MOST_CODE_UNITS, _IMAGES_PER_CODE_UNIT = 16, 50
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,24 @@ class Options(SampleGANOptions):
 
     packing: int | None = None
     """How many samples the discriminator sees at once. By default 1."""
+    perceptual_weight: float = 10.0
+    """Beside a projected discriminator, the generator also reconstructs each photo from its code,
+    which prevents mode collapse. This multiplies that loss, and 0 turns it off."""
     where: tuple[str, ...] = ()
     """COLUMN=VALUE, to generate only rows with that category. COLUMN= asks for gaps."""
 
     with_model = (*SampleGANOptions.with_model, "where")
 
+    @property
+    def has_encoder(self) -> bool:
+        is_packed = (self.packing or 1) > 1  # the backbone then sees several images as one
+        return self.discriminator == "projected" and self.perceptual_weight > 0 and not is_packed
+
     def check(self) -> None:
         super().check()
         check_positive(packing=self.packing)
+        if not 0 <= (weight := self.perceptual_weight) < math.inf:
+            raise InputError(f"--perceptual-weight must be 0 or more. Received: {weight}")
         if wrong := [pair for pair in self.where if "=" not in pair]:
             raise InputError(f"--where takes COLUMN=VALUE, such as plan=pro. Received: {wrong[0]}")
 
@@ -112,10 +124,18 @@ class GAN(SampleRecipe):
         return frame[sorted(frame.columns, key=lambda name: places.get(name, len(places)))]
 
     def build(self, data: Examples) -> ka.GAN | ka.TabularGAN:
+        model = self.build_for_kind(data)
+        is_used = self.options.discriminator == "projected" and (self.options.packing or 1) == 1
+        reason = "it needs a projected discriminator and no --packing"
+        flags.refuse_idle(self.given, flags.unless(is_used, reason, "perceptual_weight"))
+        return model
+
+    def build_for_kind(self, data: Examples) -> ka.GAN | ka.TabularGAN:
         options = self.options
         if not self.is_tabular:
             packing = options.packing or (1 if data.kind == "images" else 4)
-            return ka.GAN(**self.gan_arguments(data, packing=packing), packing=packing)
+            arguments = self.gan_arguments(data, packing=packing)
+            return ka.GAN(**arguments, packing=packing, encoder=self.image_encoder(data))
         label = {self.label_column: "category"} if self.label_column else {}
         return ka.TabularGAN.from_frame(
             self.frame(data),
@@ -125,6 +145,22 @@ class GAN(SampleRecipe):
             packing=options.packing or 1,
             **options.model_arguments(),
         )
+
+    def image_encoder(self, data: Examples) -> keras.Model | None:
+        options = self.options
+        if not options.has_encoder:
+            return None
+        units = min(_MOST_CODE_UNITS, options.latent_dim, len(data.values) // _IMAGES_PER_CODE_UNIT)
+        backbone = self.backbone()
+        return ka.networks.pca_encoder(data.values, max(1, units), backbone, mirror=options.mirror)
+
+    def compile(self, batches: ka.data.SampleBatches) -> None:
+        if self.model.encoder is None:
+            return super().compile(batches)
+        weights = dict.fromkeys(
+            ("perceptual_weight", "reconstruction_weight"), self.options.perceptual_weight
+        )
+        return self.compile_gan(batches, self.r1_weight, reconstruction_loss="mae", **weights)
 
     def train(self, training: Examples, validation: Examples | None) -> None:
         if not self.is_tabular:
@@ -144,11 +180,14 @@ class GAN(SampleRecipe):
         return self.fit(batches, held, data, callbacks=callbacks)
 
     def gan_optimizers(self, generator_steps: int, steps: int) -> list[keras.Optimizer]:
-        if not self.is_tabular:
-            return super().gan_optimizers(generator_steps, steps)
         rate = self.options.learning_rate
-        rates = schedule(tabular.GENERATOR_SHARE * rate, generator_steps), schedule(rate, steps)
-        return [keras.optimizers.Adam(own, 0.0, 0.99) for own in rates]
+        if self.is_tabular:
+            rates = schedule(tabular.GENERATOR_SHARE * rate, generator_steps), schedule(rate, steps)
+            return [keras.optimizers.Adam(own, 0.0, 0.99) for own in rates]
+        of_generator, of_discriminator = super().gan_optimizers(generator_steps, steps)
+        if self.model.encoder is not None:  # a reconstruction is steady enough for momentum
+            of_generator = ka.optimizers.ConvMuon(schedule(rate, generator_steps))
+        return [of_generator, of_discriminator]
 
     def distance_from(self, real: pd.DataFrame) -> float:
         generated = self.model.generate(5000, seed=0)

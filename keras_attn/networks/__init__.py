@@ -19,6 +19,7 @@ from keras_attn.networks.generative import (
 )
 from keras_attn.networks.image_to_image import patch_gan, unet
 from keras_attn.networks.photos import fastgan_generator, matcher, projected_discriminator
+from keras_attn.networks.principal_components import pca_encoder
 
 __all__ = [
     "Classes",
@@ -37,6 +38,7 @@ __all__ = [
     "mlp_discriminator",
     "mlp_generator",
     "patch_gan",
+    "pca_encoder",
     "photo_features",
     "pretrained_features",
     "pretrained_grid",

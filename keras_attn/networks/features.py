@@ -77,6 +77,20 @@ def pretrained_stages(preset: str, size: int) -> keras.Model:
     return keras.Model(images, [*map(_as_grid, keras.tree.flatten(outputs))])
 
 
+def frozen_stages(images: Tensor, backbone: str | keras.Model, size: int) -> list[Tensor]:
+    """Freeze a backbone, and return its feature maps. A preset sees the images at `size` pixels."""
+    x = images
+    if isinstance(backbone, str):
+        if x.shape[-1] not in (1, 3):
+            raise InputError(f"{backbone} takes images of 1 or 3 channels, not {x.shape[-1]}.")
+        backbone = pretrained_stages(backbone, size)
+        if x.shape[1:3] != backbone.input_shape[1:3]:
+            x = layers.Resizing(*backbone.input_shape[1:3])(x)
+        x = layers.Concatenate()([x] * 3) if x.shape[-1] == 1 else x
+    backbone.trainable = False
+    return keras.tree.flatten(backbone(x))
+
+
 def photo_features(preset: str = DINOV2, size: int = 112) -> keras.Model:
     """Load DINOv2, whose class token is the feature in which photos are best compared.
 

@@ -14,11 +14,12 @@ from keras_attn.layers.vision.resampling import UpsamplingBlock
 from keras_attn.layers.vision.spectral import SpectralConv2D
 from keras_attn.networks.conditions import Condition, Sentence
 from keras_attn.networks.convolutional import check_image_shape, down, pyramid, trim
-from keras_attn.networks.features import pretrained_stages
+from keras_attn.networks.features import frozen_stages
 from keras_attn.networks.generative import EMBEDDING, latent_inputs
 
 BACKBONE = "hf://timm/resnet18.a1_in1k"
 CONDITION_ENCODER = "condition_encoder"
+PROJECTION = "random_projection"  # begins the name of each layer that takes frozen features
 _ATTENDED_SIDE = _MATCHED_SIDE = 16
 
 
@@ -30,6 +31,7 @@ def fastgan_generator(
     filters: int = 32,
     self_attention: bool = False,
     word_attention: bool = False,
+    self_modulation: bool = False,
 ) -> keras.Model:
     """Build a generator that resizes and convolves, after FastGAN (Liu et al. 2021).
 
@@ -49,6 +51,8 @@ def fastgan_generator(
         self_attention: Let the positions of the largest map of at most 16x16 attend to each other
             (Zhang et al. 2019).
         word_attention: Let those positions attend to the words of a `Sentence` (Xu et al. 2018).
+        self_modulation: Let the latent scale and shift the channels too (Chen et al. 2019), so that
+            it can set an image's colours directly. This suits a `GAN` with an `encoder`.
 
     Returns:
         A model from latents (B, latent_dim), or `[latents, conditions]`, to images.
@@ -60,16 +64,20 @@ def fastgan_generator(
         raise InputError("`word_attention` needs a `Sentence` as the condition.")
     (size, channels), *levels = pyramid(check_image_shape(image_shape), filters, smallest=4)
     (first_size, width), *levels = [*reversed(levels), (size, max(1, filters // 2))]
-    sentence = None
     inputs, x = latent_inputs(latent_dim, None if isinstance(condition, Sentence) else condition)
+    style = layers.Rescaling(0.5)(x) if self_modulation else None
     if isinstance(condition, Sentence):
         ids, sentence = _encode(condition)
         inputs = [inputs, ids]
-    x = layers.Dense(prod(first_size) * width, use_bias=False)(x)
+        style = sentence if style is None else layers.Concatenate()([style, sentence])
+    # Under batch normalization, larger kernels turn more slowly, and so keep the latent's variety.
+    first = keras.initializers.RandomNormal(stddev=0.1) if self_modulation else "glorot_uniform"
+    later = "random_normal" if self_modulation else "glorot_uniform"
+    x = layers.Dense(prod(first_size) * width, use_bias=False, kernel_initializer=first)(x)
     maps = [_activate(layers.Reshape((*first_size, width))(x))]
     attended = [size for size, _ in levels if max(size) <= _ATTENDED_SIDE][-1]
     for size, width in levels:
-        x = _activate(trim(UpsamplingBlock(width)(maps[-1]), size), sentence)
+        x = _activate(trim(UpsamplingBlock(width, later)(maps[-1]), size), style)
         if len(maps) >= 3:
             summary = layers.GlobalAveragePooling2D(keepdims=True)(maps[-3])
             x = x * layers.Dense(width, "sigmoid")(layers.Dense(width, "silu")(summary))
@@ -145,24 +153,18 @@ def projected_discriminator(
         InputError: If the preset cannot be loaded, or the images have neither 1 nor 3 channels.
     """
     check_positive(filters=filters, least_size=least_size)
-    (x, *given), skipped = pixel_discriminator.inputs, 0
-    if isinstance(backbone, str):
-        if x.shape[-1] not in (1, 3):
-            raise InputError(f"{backbone} takes images of 1 or 3 channels, not {x.shape[-1]}.")
-        backbone = pretrained_stages(backbone, max(least_size, *x.shape[1:3]))
-        skipped = least_size >= 2 * max(x.shape[1:3]) and len(backbone.outputs) > 1
-        if x.shape[1:3] != backbone.input_shape[1:3]:
-            x = layers.Resizing(*backbone.input_shape[1:3])(x)
-        x = layers.Concatenate()([x] * 3) if x.shape[-1] == 1 else x
-    backbone.trainable = False
+    x, *given = pixel_discriminator.inputs
+    stages = frozen_stages(x, backbone, max(least_size, *x.shape[1:3]))
+    is_enlarged = isinstance(backbone, str) and least_size >= 2 * max(x.shape[1:3])
+    skipped = is_enlarged and len(stages) > 1
     embedded = None
     if condition is not None:
         if not given:
             raise InputError("With a `condition`, `pixel_discriminator` must take one too.")
         embedded = keras.Model(*condition.embed(EMBEDDING))(given[0])
     logits = [
-        _score_stage(features, 2 * filters * min(2**index, 2), embedded, minibatch_std)
-        for index, features in enumerate(keras.tree.flatten(backbone(x)))
+        _score_stage(features, index, filters, embedded, minibatch_std)
+        for index, features in enumerate(stages)
         if index >= skipped
     ]
     if len(logits) > 1 and not separate_stages:
@@ -171,10 +173,12 @@ def projected_discriminator(
     return keras.Model(pixel_discriminator.input, outputs, name="discriminator")
 
 
-def _score_stage(features: Tensor, width: int, embedded: Tensor, minibatch_std: bool) -> Tensor:
-    x = layers.Conv2D(width, 1, use_bias=False, kernel_initializer="he_normal", trainable=False)(
-        features
-    )
+def _score_stage(
+    features: Tensor, index: int, filters: int, embedded: Tensor, minibatch_std: bool
+) -> Tensor:
+    width = 2 * filters * min(2**index, 2)
+    fixed = {"kernel_initializer": "he_normal", "trainable": False}
+    x = layers.Conv2D(width, 1, use_bias=False, name=f"{PROJECTION}_{index}", **fixed)(features)
     x = layers.LeakyReLU(0.2)(SpectralConv2D(width, 3, padding="same")(x))
     while max(x.shape[1:3]) > 4:
         x = layers.LeakyReLU(0.2)(SpectralConv2D(width, 4, 2, "same")(x))

@@ -91,9 +91,7 @@ class GeneratingRecipe(Recipe):
         is_asked = options.discriminator == "projected" or flags.is_given(self.given, "backbone")
         if options.discriminator == "plain" or not (is_asked or is_usual):
             return plain
-        backbone = options.backbone
-        if backbone.endswith(".keras"):
-            backbone = program.load_model(Path(backbone), keras.Model)
+        backbone = self.backbone()
         try:
             found = ka.networks.projected_discriminator(
                 plain, backbone, condition, filters=options.filters, **self.projection
@@ -106,6 +104,11 @@ class GeneratingRecipe(Recipe):
         self.suit_projection()
         say(f"the discriminator also sees the frozen features of {options.backbone}")
         return found
+
+    def backbone(self) -> str | keras.Model:
+        """Return the preset that --backbone names, or a new copy of the model in its file."""
+        name = self.options.backbone
+        return program.load_model(Path(name), keras.Model) if name.endswith(".keras") else name
 
     def suit_projection(self) -> None:
         options = self.options = replace(self.options, discriminator="projected")

@@ -69,7 +69,7 @@ class GANOptions(GeneratingOptions):
     for_new_model += ("attention", "loss", "penalty", "penalty_weight")
     for_new_model += ("discriminator_steps", "average_decay", "augment", "packing")
     for_new_model += ("l1_weight", "feature_weight", "mismatch_weight", "penalty_interval")
-    for_new_model += ("matching_weight", "task", "scale")
+    for_new_model += ("matching_weight", "perceptual_weight", "task", "scale")
 
     def idle(self) -> flags.Idle:
         is_plain = self.discriminator == "plain"
@@ -119,6 +119,11 @@ class LatentGANOptions(GANOptions):
         if self.attention != "none" and self.architecture == "dcgan":
             raise InputError("--attention needs --architecture fastgan.")
 
+    @property
+    def has_encoder(self) -> bool:
+        """Whether the generator learns to reconstruct real images from their codes."""
+        return False
+
     def augmentation(self, **settings: Any) -> ka.DiffAugment:
         # A frozen backbone has never seen a cutout, and its small heads overfit less.
         cutout: Config = {"cutout": 0.0} if self.discriminator == "projected" else {}
@@ -137,4 +142,5 @@ class LatentGANOptions(GANOptions):
             filters=2 * self.filters,  # which costs little beside a backbone
             self_attention=self.attention in ("self", "both"),
             word_attention=has_words,
+            self_modulation=self.has_encoder,
         )

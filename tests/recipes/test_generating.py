@@ -99,10 +99,25 @@ def test_a_projected_gan_keeps_its_best_epoch_and_its_latents(keras_attn, pets):
     assert "real_frechet_distance" in metrics and len(gan.discriminator.outputs) == 3
     assert isinstance(gan.loss, ka.gan_losses.Hinge) and gan.penalty is None
     assert "MinibatchStandardDeviation" in {type(x).__name__ for x in gan.discriminator.layers}
+    assert gan.encoder.output_shape == (None, 1) and gan.perceptual_weight == 10
+    assert isinstance(gan.generator_optimizer, ka.optimizers.ConvMuon)
     assert "kernel_distance" in Path("run/history.csv").read_text()
     assert Path("run/neighbors.png").is_file() and Path("run/interpolation.gif").is_file()
     close(latents := np.load("run/latents.npy"), 0.5 * gan.sample_latents(3, 0))
     close(np.stack([*map(Image.open, paths)]), 255 * gan.generate(latents=latents), 0.51)
+
+
+def test_the_perceptual_weight_acts_or_is_refused(keras_attn, pets):
+    two_stages().save("stages.keras")
+    line = f"gan --data pets {TINY} --features none --perceptual-weight"
+    succeeded(keras_attn(f"{line} 0 --backbone stages.keras --out off"))
+    assert ka.load_model("off/model.keras").encoder is None
+    succeeded(keras_attn(f"{line} 5 --backbone stages.keras --out on"))
+    succeeded(keras_attn("gan --data pets --init on/model.keras --epochs 1 --least-batches 1"))
+    gan = ka.load_model("on/model.keras")
+    assert (gan.perceptual_weight, gan.reconstruction_weight) == (5, 5)
+    assert "needs a projected discriminator" in refused(keras_attn(f"{line} 5"))
+    assert "0 or more" in refused(keras_attn(f"{line} -1"))
 
 
 def test_photos_without_the_extra_get_plain_networks_and_no_praise(keras_attn, monkeypatch):

@@ -34,6 +34,7 @@ _OBJECTIVE = {
     "reconstruction_weight": 1.0,
     "feature_weight": 0.0,
     "penalty_interval": 1,
+    "perceptual_weight": 0.0,
 }
 
 
@@ -43,6 +44,7 @@ class BaseGAN(Model):
     packing = 1
     mismatch_weight = matching_weight = 0.0
     matcher: keras.Layer | None
+    encoder: keras.Layer | None
     train_step, test_step = backend.train_step, backend.test_step
     _no_class_weight = NO_WEIGHTS
 
@@ -72,7 +74,7 @@ class BaseGAN(Model):
         self.generator = registry.get("layer", generator)
         self.discriminator = registry.get("layer", discriminator)
         self.augmentation = None if augmentation is None else registry.get("layer", augmentation)
-        self.matcher = None
+        self.matcher = self.encoder = None
         checks.refuse_sigmoid(self.discriminator)
         self.discriminator_steps = discriminator_steps
         self.simultaneous = simultaneous
@@ -122,6 +124,7 @@ class BaseGAN(Model):
         reconstruction_weight: float = KEPT,
         feature_weight: float = KEPT,
         penalty_interval: int = KEPT,
+        perceptual_weight: float = KEPT,
         metrics: Any = None,
         run_eagerly: bool = False,
         steps_per_execution: int = 1,
@@ -142,13 +145,15 @@ class BaseGAN(Model):
                 give `"wasserstein"` and `penalty="gradient_penalty"`.
             penalty: A registered name or a `GANPenalty`. By default there is none.
             reconstruction_loss: A Keras loss, such as `"mae"`, between each sample and what the
-                generator makes of its condition.
+                generator makes of its condition, or of its code from a `GAN`'s `encoder`.
             reconstruction_weight: Multiplies it. By default 1.
             feature_weight: Multiplies the feature matching loss, the difference between those two
                 in the discriminator's activations. It asks for texture where a loss on pixels
                 blurs. By default it is 0.
             penalty_interval: Apply the penalty on one step in so many, with its weight multiplied
                 by as much. By default it is 1.
+            perceptual_weight: Multiplies the perceptual loss, the difference between each sample
+                and its partner in a projected discriminator's frozen features. By default it is 0.
             metrics: Refused, since a GAN has no targets to compare its samples with.
             run_eagerly: As in Keras.
             steps_per_execution: As in Keras.
@@ -168,21 +173,29 @@ class BaseGAN(Model):
         reason = "give `reconstruction_weight`, `feature_weight` or a penalty's `weight`."
         refuse(self, reason, loss_weights=loss_weights)
         given = (loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight)
-        loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight, interval = (
-            choose_objective(self, _OBJECTIVE, (*given, penalty_interval))
+        *terms, interval, perceptual_weight = choose_objective(
+            self, _OBJECTIVE, (*given, penalty_interval, perceptual_weight)
         )
+        loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = terms
         check_positive(penalty_interval=interval)
         if penalty is None and interval > 1:
             raise InputError("`penalty_interval` needs a `penalty`.")
         self.penalty_interval = interval
-        has_pairs = isinstance(self._sampler, ConditionalSampler)
-        if not has_pairs and (reconstruction_loss is not None or feature_weight):
-            raise InputError("A reconstruction or feature loss needs pairs to compare. Use `CGAN`.")
+        has_pairs = isinstance(self._sampler, ConditionalSampler) or self.encoder is not None
+        needs_features = bool(feature_weight), bool(perceptual_weight)
+        if not has_pairs and (reconstruction_loss is not None or any(needs_features)):
+            raise InputError(
+                "A reconstruction, feature or perceptual loss needs pairs to compare. Use `CGAN`, "
+                "or give the `GAN` an `encoder`."
+            )
         loss = registry.get("gan_loss", loss)
         self.penalty = None if penalty is None else registry.get("gan_penalty", penalty)
         self.reconstruction_loss = reconstruction_loss and keras.losses.get(reconstruction_loss)
         self.reconstruction_weight, self.feature_weight = reconstruction_weight, feature_weight
-        self.feature_network = FeatureNetwork(self.discriminator) if feature_weight else None
+        self.perceptual_weight = perceptual_weight
+        self.feature_network = (
+            FeatureNetwork(self.discriminator, *needs_features) if any(needs_features) else None
+        )
         scale_loss = any(map(_uses_float16, self.layers))
         first, second = get_optimizers(generator_optimizer, discriminator_optimizer, scale_loss)
         pair = OptimizerPair(
@@ -195,6 +208,7 @@ class BaseGAN(Model):
         self.loss = loss
         logged = ["generator_loss", "discriminator_loss", "real_score", "fake_score"]
         optional = {"reconstruction_loss": reconstruction_loss, "feature_loss": feature_weight}
+        optional |= {"perceptual_loss": perceptual_weight}
         optional |= dict.fromkeys(("matching_loss", "real_matching_loss"), self.matcher is not None)
         self.trackers = RunningMeans(logged + [name for name, term in optional.items() if term])
         if self.built:

@@ -49,6 +49,10 @@ class GAN(BaseGAN):
         seed: For the noise of training.
         packing: The discriminator sees this many samples at once, joined along their last axis,
             so that it notices a lack of variety (PacGAN; Lin et al. 2018).
+        encoder: From samples to codes of mean 0 and variance 1, at most `latent_dim` wide, such as
+            `networks.pca_encoder`. It is frozen. In training, each latent begins with a real
+            sample's code, so `compile` can ask the generator to reconstruct that sample. It must
+            then cover all of the data. `generate` needs no sample, and draws noise for the code.
         **kwargs: `simultaneous=True` takes both gradients from one pass, and then updates both.
             `average_decay=0.999` makes `generate` use a moving average of the generator's weights.
             `augmentation=` is a differentiable layer for all that the discriminator sees.
@@ -65,11 +69,13 @@ class GAN(BaseGAN):
         seed: int | None = None,
         *,
         packing: int = 1,
+        encoder: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(generator, discriminator, latent_dim, discriminator_steps, seed, **kwargs)
         check_positive(packing=packing)
         self.packing = packing
+        self.encoder = None if encoder is None else registry.get("layer", encoder)
         self.build()  # every shape follows from `latent_dim`, so a misfit can be reported now
 
     def build(self, input_shape: Shape | None = None) -> None:
@@ -77,6 +83,24 @@ class GAN(BaseGAN):
             raise InputError("A GAN needs a `latent_dim`.")
         if not self.built:
             self._build_networks(None)
+            if self.encoder is not None:
+                self._build_encoder(self.encoder, self.latent_dim)
+
+    def _build_encoder(self, encoder: keras.Layer, latent_dim: int) -> None:
+        samples = keras.KerasTensor((None, *self.sample_shape))
+        codes = checks.try_network("encoder", encoder, samples, "the samples")
+        if codes.ndim != 2 or codes.shape[1] > latent_dim:
+            raise InputError(
+                f"The encoder must give codes of (batch, at most {latent_dim}), to fit in the "
+                f"latents. Received: {codes.shape}"
+            )
+        others = [*self.generator.weights, *self.discriminator.weights]
+        if shared := {*map(id, encoder.weights)} & {*map(id, others)}:
+            raise InputError(
+                f"The encoder shares {len(shared)} weights with another network, so the model "
+                "could not be loaded once saved. Give it its own layers, as by `copy.deepcopy`."
+            )
+        encoder.trainable = False
 
     def generate(
         self,
@@ -125,7 +149,7 @@ class GAN(BaseGAN):
         return projection.project(self, images, None, features, steps, seed)
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "packing": self.packing}
+        return {**super().get_config(), **config_of(self, "packing", "encoder")}
 
 
 @register("model", "cgan")

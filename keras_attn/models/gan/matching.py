@@ -1,4 +1,4 @@
-"""The losses that tie a conditional GAN's samples to their conditions."""
+"""The losses that tie a GAN's samples to their conditions, or to their real partners."""
 
 import keras
 from keras import layers, ops
@@ -9,30 +9,54 @@ from keras_attn._core.vectors import unit_length
 from keras_attn.errors import InputError
 from keras_attn.models.base import Model
 from keras_attn.models.objective import sum_losses
-from keras_attn.networks.photos import CONDITION_ENCODER
+from keras_attn.networks.photos import CONDITION_ENCODER, PROJECTION
 
 _ACTIVATIONS = (layers.Activation, layers.LeakyReLU, layers.ReLU)
 _TEMPERATURE = 0.1
 
 
 class FeatureNetwork:
-    """A discriminator that also gives its activations. Keras does not see it, and saves none."""
+    """A discriminator that also gives its features. Keras does not see it, and saves none.
 
-    def __init__(self, discriminator: keras.Layer) -> None:
+    Args:
+        discriminator: A Functional model.
+        activations: Whether to give its own activations, for feature matching.
+        frozen: Whether to give the features of its frozen backbone, for the perceptual loss.
+    """
+
+    def __init__(self, discriminator: keras.Layer, activations: bool, frozen: bool) -> None:
         inner = discriminator.layers if hasattr(discriminator, "outputs") else []
-        features = [layer.output for layer in inner if isinstance(layer, _ACTIVATIONS)]
-        if not features:
+        own = [layer.output for layer in inner if activations and isinstance(layer, _ACTIVATIONS)]
+        if activations and not own:
             raise InputError(
                 "`feature_weight` needs a discriminator made by `keras.Model(inputs, output)`, "
                 "with `ReLU`, `LeakyReLU` or `Activation` layers of its own to compare."
             )
-        self._network = keras.Model(discriminator.input, [*discriminator.outputs, *features])
-        self._count = len(discriminator.outputs)
+        stages = [layer.input for layer in inner if frozen and layer.name.startswith(PROJECTION)]
+        if frozen and not stages:
+            raise InputError(
+                "`perceptual_weight` needs the frozen features of a discriminator that was made by "
+                "`networks.projected_discriminator`."
+            )
+        self._network = keras.Model(discriminator.input, [*discriminator.outputs, *own, *stages])
+        self._ends = len(discriminator.outputs), len(discriminator.outputs) + len(own)
 
-    def __call__(self, inputs: Nest, training: bool) -> tuple[Nest, Nest]:
-        """Return the logits and the activations."""
-        outputs = self._network(inputs, training=training)
-        return outputs[: self._count], outputs[self._count :]
+    def __call__(self, inputs: Nest, training: bool) -> tuple[Nest, Nest, Nest]:
+        """Return the logits, the activations and the frozen features."""
+        outputs, (first, second) = self._network(inputs, training=training), self._ends
+        return outputs[:first], outputs[first:second], outputs[second:]
+
+
+def perceptual_loss(real: list[Tensor], fake: list[Tensor]) -> Tensor:
+    """Average the squared distance of unit feature vectors over positions and then stages.
+
+    This is LPIPS (Zhang et al. 2018) without its learned weights for the channels.
+    """
+    errors = [
+        ops.mean(ops.sum(ops.square(unit_length(x) - unit_length(target)), axis=-1))
+        for x, target in zip(fake, map(ops.stop_gradient, real), strict=True)
+    ]
+    return sum(errors) / len(errors)
 
 
 def feature_matching_loss(real: list[Tensor], fake: list[Tensor]) -> Tensor:

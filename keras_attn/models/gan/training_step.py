@@ -1,14 +1,17 @@
 """One step of a GAN, with generator G, discriminator D, real samples x, latents z and conditions c.
 
     discriminator: minimize loss.discriminator(D(x, c), D(G(z, c), c)) + penalty
-    generator:     minimize loss.generator(D(G(z, c), c)) + feature matching + reconstruction
+    generator:     minimize loss.generator(D(G(z, c), c)) + any losses between G(z, c) and x
+
+Those last are the feature matching, perceptual and reconstruction losses. They need G(z, c) to be
+x's partner, through c or through an encoder that makes z from x.
 
 `gan_losses.py` has the pairs of losses, and `gan_penalties.py` the penalties. A matcher learns its
 contrastive loss on x beside the discriminator, and the generator adds the same loss on G(z, c).
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,16 +21,19 @@ from keras import ops, tree
 from keras_attn import backend
 from keras_attn._core.batch import roll_rows, run_if
 from keras_attn._core.random import draw_normal
-from keras_attn._core.types import Logs, Nest, Tensor
+from keras_attn._core.types import Logs, Nest, Tensor, Variables
 from keras_attn.backend.keras_internals import sublayers
 from keras_attn.gan_losses import GANLoss
-from keras_attn.models.gan.matching import contrastive_loss, feature_matching_loss
+from keras_attn.models.gan.matching import contrastive_loss, feature_matching_loss, perceptual_loss
 from keras_attn.models.generative.sampler import join
 from keras_attn.models.generative.training import compute_gradients
 from keras_attn.models.objective import sum_losses
 
 if TYPE_CHECKING:
     from keras_attn.models.gan.base import BaseGAN
+
+# Noise fills the gaps between the samples' codes, where the latents of `generate` also fall.
+CODE_NOISE = 0.3
 
 
 class Batch(NamedTuple):
@@ -43,6 +49,7 @@ class Scored(NamedTuple):
     samples: Tensor  # as it saw them: augmented, and in packs
     logits: list[Tensor]  # for each of its outputs
     activations: list[Tensor]  # only for feature matching
+    frozen_features: list[Tensor]  # only for the perceptual loss
     added_loss: Tensor  # which the next pass forgets
 
 
@@ -63,14 +70,14 @@ def _update_in_turn(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> None:
         fake = backend.without_gradients(partial(_generate, gan, batch))
 
     def of_discriminator() -> tuple[Tensor, Logs]:
-        scored = _score(gan, batch, batch.real), _score(gan, batch, fake)
+        scored = _score_real(gan, batch), _score(gan, batch, fake)
         return discriminator_loss(gan, batch, *scored, penalty_scale)
 
     def of_generator() -> tuple[Tensor, Logs]:
         fake, real = _generate(gan, batch), None
-        matches_features = gan.feature_network is not None and gan.augmentation is None
-        if _objective(gan).is_relativistic or matches_features:
-            real = backend.without_gradients(partial(_score, gan, batch, batch.real))
+        matches_features = gan.feature_weight and gan.augmentation is None
+        if _objective(gan).is_relativistic or matches_features or gan.perceptual_weight:
+            real = backend.without_gradients(partial(_score_real, gan, batch))
         return generator_loss(gan, batch, fake, real, _score(gan, batch, fake))
 
     def update_generator() -> None:
@@ -132,7 +139,7 @@ def test(gan: "BaseGAN", batch: Batch) -> None:
 def _both_losses(gan: "BaseGAN", batch: Batch, penalty_scale: int) -> list[tuple[Tensor, Logs]]:
     """Return the generator's loss and logs, and then the discriminator's."""
     fake = _generate(gan, batch)
-    scored = _score(gan, batch, batch.real), _score(gan, batch, fake)
+    scored = _score_real(gan, batch), _score(gan, batch, fake)
     return [
         generator_loss(gan, batch, fake, *scored),
         discriminator_loss(gan, batch, *scored, penalty_scale),
@@ -176,13 +183,16 @@ def generator_loss(
         loss = _over_outputs(objective.relativistic_generator, real.logits, fake.logits)
     else:
         loss = _over_outputs(objective.generator, fake.logits)
-    if gan.feature_network is not None:
+    if gan.feature_weight:
         pair = [real, fake]
         if gan.augmentation is not None:  # which would keep the two from lining up
             plain = batch.real, generated
             pair = [_discriminate(gan, x, batch.conditions, batch.training) for x in plain]
         logs["feature_loss"] = feature_matching_loss(*(x.activations for x in pair if x))
         loss += gan.feature_weight * logs["feature_loss"]
+    if real is not None and gan.perceptual_weight:
+        logs["perceptual_loss"] = perceptual_loss(real.frozen_features, fake.frozen_features)
+        loss += gan.perceptual_weight * logs["perceptual_loss"]
     if gan.reconstruction_loss is not None:
         logs["reconstruction_loss"] = ops.mean(gan.reconstruction_loss(batch.real, generated))
         loss += gan.reconstruction_weight * logs["reconstruction_loss"]
@@ -206,8 +216,24 @@ def _matching_loss(gan: "BaseGAN", batch: Batch, scored: Scored) -> Tensor:
 def _generate(gan: "BaseGAN", batch: Batch) -> Tensor:
     shape = ops.shape(batch.real)[0], gan.latent_dim
     latents = None if gan.latent_dim is None else draw_normal(shape, batch.seed_generator)
+    if gan.encoder is not None:
+        latents = _with_codes(latents, ops.cast(gan.encoder(batch.real, training=False), "float32"))
     inputs = join(latents, batch.conditions)
     return ops.cast(gan.generator(inputs, training=batch.training), "float32")
+
+
+def _with_codes(noise: Tensor, codes: Tensor) -> Tensor:
+    """Mix codes into the first entries of standard normal noise, which keep their variance."""
+    width = codes.shape[1]
+    mixed = (1 - CODE_NOISE**2) ** 0.5 * codes + CODE_NOISE * noise[:, :width]
+    return ops.concatenate([mixed, noise[:, width:]], axis=1)
+
+
+def _score_real(gan: "BaseGAN", batch: Batch) -> Scored:
+    """Score the real samples. A perceptual loss needs the fakes to get the same augmentation."""
+    repeated = gan.augmentation if gan.perceptual_weight else None
+    with _keeping([] if repeated is None else repeated.variables):  # which hold its random state
+        return _score(gan, batch, batch.real)
 
 
 def _score(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Scored:
@@ -218,13 +244,13 @@ def _score(gan: "BaseGAN", batch: Batch, samples: Tensor) -> Scored:
 
 def _discriminate(gan: "BaseGAN", samples: Tensor, conditions: Tensor, training: bool) -> Scored:
     inputs = join(samples, conditions)
-    outputs: tuple[Nest, Nest]
+    outputs: tuple[Nest, Nest, Nest]
     if gan.feature_network is None:
-        outputs = gan.discriminator(inputs, training=training), []
+        outputs = gan.discriminator(inputs, training=training), [], []
     else:
         outputs = gan.feature_network(inputs, training)
-    logits, activations = ([ops.cast(x, "float32") for x in tree.flatten(own)] for own in outputs)
-    return Scored(samples, logits, activations, _added_loss(gan.discriminator))
+    logits, own, frozen = ([ops.cast(x, "float32") for x in tree.flatten(part)] for part in outputs)
+    return Scored(samples, logits, own, frozen, _added_loss(gan.discriminator))
 
 
 def _over_outputs(function: Callable[..., Tensor], *logits: list[Tensor]) -> Tensor:
@@ -255,12 +281,15 @@ def _count_regularized(network: keras.Layer) -> int:
     return sum(weight.regularizer is not None for weight in network.trainable_weights)
 
 
-@contextmanager
-def _keeping_statistics(network: keras.Layer) -> Iterator[None]:
+def _keeping_statistics(network: keras.Layer) -> AbstractContextManager[None]:
     """Undo the changes to a network's batch statistics while the other network is trained."""
     frozen = {id(w) for layer in sublayers(network) if not layer.trainable for w in layer.weights}
-    statistics = [weight for weight in network.non_trainable_weights if id(weight) not in frozen]
-    before = [ops.copy(ops.convert_to_tensor(weight)) for weight in statistics]
+    return _keeping([w for w in network.non_trainable_weights if id(w) not in frozen])
+
+
+@contextmanager
+def _keeping(variables: Variables) -> Iterator[None]:
+    before = [ops.copy(ops.convert_to_tensor(variable)) for variable in variables]
     yield
-    for weight, value in zip(statistics, before, strict=True):
-        weight.assign(value)
+    for variable, value in zip(variables, before, strict=True):
+        variable.assign(value)
