@@ -8,7 +8,10 @@ from keras import ops
 from keras_attn._core.plugin import config_of
 from keras_attn._core.types import Config, Tensor, Variables
 from keras_attn._core.vectors import unit_length
+from keras_attn.backend.keras_internals import variable_index
 from keras_attn.errors import InputError, check_rate
+
+__all__ = ["ConvMuon"]
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 _LEAST_CHANNELS = 16  # fewer are an image's colours, and Muon is for hidden layers
@@ -26,8 +29,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         learning_rate: A number or a schedule.
         momentum: Of the kernels' Nesterov momentum.
         beta_2: The decay of Adam's mean squared gradient.
-        kernel_scale: Multiplies the kernels' learning rate, which is then about the root mean
-            square of their steps.
+        kernel_scale: A kernel's step has a root mean square of about the learning rate times this.
         **kwargs: Arguments of any Keras optimizer, such as `clipnorm`.
 
     Raises:
@@ -55,7 +57,14 @@ class ConvMuon(keras.optimizers.Optimizer):
             self._moments = [self.add_variable_from_reference(v, "moment") for v in variables]
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        moment = self._moments[self._get_variable_index(variable)]
+        """Update one weight. Keras calls this for each.
+
+        Args:
+            gradient: The loss's gradient at the weight.
+            variable: The weight.
+            learning_rate: That of the current step.
+        """
+        moment = self._moments[variable_index(self, variable)]
         # Added to zeros, an embedding's sparse gradient becomes dense.
         zeros = ops.zeros(variable.shape, variable.dtype)
         gradient = ops.add(zeros, ops.cast(gradient, variable.dtype))

@@ -148,6 +148,20 @@ def save_penalized_gan(file):
     save_outputs(gan, file.with_suffix(".npz"))
 
 
+def save_reconstructing_gan(file):
+    keras.utils.set_random_seed(0)
+    images = np.random.default_rng(0).random((6, 8, 8, 3), "float32")
+    backbone = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(2, 3, 2)])
+    generator = ka.networks.fastgan_generator((8, 8, 3), 3, filters=2, self_modulation=True)
+    plain = ka.networks.dcgan_discriminator((8, 8, 3), filters=1)
+    discriminator = ka.networks.projected_discriminator(plain, backbone, filters=1)
+    gan = ka.GAN(generator, discriminator, 3, encoder=ka.networks.pca_encoder(images, 2, backbone))
+    gan.compile(ka.optimizers.ConvMuon(momentum=0.5), "sgd", perceptual_weight=2)
+    gan.fit(images, verbose=0)
+    gan.save(file)
+    save_outputs(gan, file.with_suffix(".npz"))
+
+
 def save_perplexity(file):
     model = keras.Sequential([keras.Input((3,), dtype="int32"), keras.layers.Embedding(4, 4)])
     model.compile("sgd", "sparse_categorical_crossentropy", metrics=[Perplexity()])
@@ -207,6 +221,7 @@ if __name__ == "__main__":
         "pipeline.pickle": save_pipeline,
         "switching-gan.keras": save_switching_gan,
         "penalized-gan.keras": save_penalized_gan,
+        "reconstructing-gan.keras": save_reconstructing_gan,
         "perplexity.keras": save_perplexity,
         "stepping.keras": save_stepping,
         "roll-out.keras": save_roll_out,

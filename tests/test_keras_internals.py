@@ -40,6 +40,11 @@ def test_seed_generator_state(model):
     assert state is model.layers[-1].seed_generator.state
 
 
+def test_get_variable_index(model):
+    model.optimizer.build(weights := model.trainable_variables)
+    assert [keras_internals.variable_index(model.optimizer, x) for x in weights] == [0, 1]
+
+
 def test_use_cached_eval_dataset(model):
     with patch.object(model, "evaluate", wraps=model.evaluate) as evaluate:
         model.fit(X, X, validation_data=(X, X), verbose=0)

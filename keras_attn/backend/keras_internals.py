@@ -19,6 +19,11 @@ def random_states(layer: keras.Layer) -> list[keras.Variable]:
     return [variable for variable in layer.variables if variable.name == "seed_generator_state"]
 
 
+def variable_index(optimizer: keras.Optimizer, variable: Any) -> int:
+    """Find the place of `update_step`'s variable among those that the optimizer was built for."""
+    return optimizer._get_variable_index(variable)
+
+
 def is_called_by_fit(evaluate_arguments: Config) -> bool:
     """Tell whether `evaluate` is validating for `fit`, on data that `fit` has already prepared."""
     return bool(evaluate_arguments.get("_use_cached_eval_dataset"))

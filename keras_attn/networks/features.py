@@ -87,8 +87,23 @@ def frozen_stages(images: Tensor, backbone: str | keras.Model, size: int) -> lis
         if x.shape[1:3] != backbone.input_shape[1:3]:
             x = layers.Resizing(*backbone.input_shape[1:3])(x)
         x = layers.Concatenate()([x] * 3) if x.shape[-1] == 1 else x
+    if not isinstance(backbone, keras.Layer):
+        raise InputError(f"`backbone` must be a preset or a Keras model. Received: {backbone!r}")
+    # In a symbolic call, Keras would take one channel for an axis that it may drop.
+    channels = backbone.inputs[0].shape[-1] if getattr(backbone, "inputs", None) else None
+    if channels not in (None, x.shape[-1]):
+        raise InputError(f"The backbone takes images of {channels} channels, not {x.shape[-1]}.")
     backbone.trainable = False
-    return keras.tree.flatten(backbone(x))
+    try:
+        stages = keras.tree.flatten(backbone(x))
+    except ValueError as error:
+        raise InputError(f"The backbone cannot take images of {x.shape[1:]}: {error}") from error
+    if wrong := [stage.shape for stage in stages if stage.ndim != 4]:
+        raise InputError(
+            "The backbone must give feature maps of (batch, height, width, channels). "
+            f"Received: {wrong[0]}"
+        )
+    return stages
 
 
 def photo_features(preset: str = DINOV2, size: int = 112) -> keras.Model:

@@ -150,7 +150,8 @@ def projected_discriminator(
             the features, and then those of the pixels.
 
     Raises:
-        InputError: If the preset cannot be loaded, or the images have neither 1 nor 3 channels.
+        InputError: If the backbone cannot be loaded, or does not suit the images. A preset takes
+            those of 1 or 3 channels.
     """
     check_positive(filters=filters, least_size=least_size)
     x, *given = pixel_discriminator.inputs

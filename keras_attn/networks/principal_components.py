@@ -38,9 +38,11 @@ def pca_encoder(
             uncorrelated, with mean 0 and variance 1. A direction in which they do not vary gives 0.
 
     Raises:
-        InputError: If there are no images, `units` is not positive, or the preset cannot be loaded.
+        InputError: If there are no images, their values are not from 0 to 1, `units` is not
+            positive, or the backbone cannot be loaded or does not suit them.
     """
     check_positive(units=units)
+    images = np.asarray(images) if isinstance(images, list | tuple) else images
     if images.ndim != 4 or not len(images):
         raise InputError(f"Expected images (n, height, width, channels). Received: {images.shape}")
     inputs = keras.Input(images.shape[1:])
@@ -72,6 +74,10 @@ def _describe(network: keras.Model, images: Images, mirror: bool) -> list[np.nda
     found = []
     for start in range(0, len(chosen), _BATCH_SIZE):
         batch = np.array(images[chosen[start : start + _BATCH_SIZE]], "float32")
+        if not (batch.min() >= 0 and batch.max() <= 1.001):  # resizing can round to just over 1
+            raise InputError(
+                f"Expected pixels from 0 to 1. Received: {batch.min():g} to {batch.max():g}"
+            )
         if mirror:
             batch[1::2] = batch[1::2, :, ::-1]
         found.append([ops.convert_to_numpy(ops.cast(x, "float32")) for x in network(batch)])

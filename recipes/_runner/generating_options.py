@@ -50,7 +50,8 @@ class GANOptions(GeneratingOptions):
     """projected also sees a frozen network's features, and needs the pretrained extra. It is the
     default for photos, and brings defaults of its own, such as --loss hinge and no penalty."""
     backbone: str = BACKBONE
-    """The keras-hub preset of a projected discriminator."""
+    """The frozen network of a projected discriminator: a keras-hub preset, or a .keras file of a
+    model from images to feature maps."""
     loss: str = "non_saturating"
     """A registered GAN loss; see `keras-attn list`."""
     penalty: str = "auto"

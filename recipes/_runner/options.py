@@ -36,7 +36,7 @@ class Run:
     batch_size: int = 64
     """Examples in a batch."""
     learning_rate: float = 0.001
-    """Adam's peak learning rate. It falls to 0 by the end of training."""
+    """The peak learning rate. It falls to 0 by the end of training."""
     precision: Precision = "float32"
     """Keras' dtype policy."""
     seed: int = 0

@@ -125,5 +125,23 @@ def test_a_loss_without_its_parts_is_refused():
         ka.GAN(*networks_of_rows, 2, encoder=linear(normal(3, 3)))
     with pytest.raises(ka.InputError, match="shares 1 weights"):
         ka.GAN(*networks_of_rows, 2, encoder=networks_of_rows[1])
-    with pytest.raises(ka.InputError, match="Expected images"):
-        networks.pca_encoder(IMAGES[0], 2, two_stages())
+    with pytest.raises(ka.InputError, match="from 0 up"):
+        scaling_game(1).compile(perceptual_weight=-1)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "images, backbone, cause",
+    [
+        (IMAGES[0], two_stages, "Expected images"),
+        (255 * IMAGES, two_stages, "from 0 to 1"),
+        (list(np.nan * IMAGES), two_stages, "Received: nan"),
+        (IMAGES[..., :1], two_stages, "3 channels, not 1"),
+        (IMAGES, lambda: networks.dcgan_discriminator((4, 4, 3)), "cannot take images"),
+        (IMAGES, layers.GlobalMaxPooling2D, "must give feature maps"),
+        (IMAGES, lambda: None, "a preset or a Keras model"),
+    ],
+)
+def test_an_encoder_refuses_images_and_backbones_that_do_not_suit_it(images, backbone, cause):
+    with pytest.raises(ka.InputError, match=cause):
+        networks.pca_encoder(images, 2, backbone())

@@ -83,7 +83,7 @@ def test_a_preset_sees_enlarged_images(options, side, widths, monkeypatch):
         x = keras.Input((size, size, 3))
         return keras.Model(x, [layers.Conv2D(2, 1, strides)(x) for strides in (2, 4)])
 
-    monkeypatch.setattr("keras_attn.networks.photos.pretrained_stages", stages)
+    monkeypatch.setattr("keras_attn.networks.features.pretrained_stages", stages)
     plain = networks.dcgan_discriminator((16, 16, 3), filters=1)
     found = networks.projected_discriminator(plain, "preset", filters=1, **options)
     assert [x.shape[1] for x in found.outputs] == widths

@@ -155,3 +155,13 @@ def test_a_discriminator_keeps_its_minibatch_standard_deviation():
     network = keras.saving.load_model(STORED / "minibatch-discriminator.keras")
     expected = np.load(STORED / "minibatch-discriminator.npz")
     close(network(expected["images"])[0], expected["logits"], 1e-4)
+
+
+def test_a_gan_keeps_its_encoder_and_its_perceptual_loss():
+    gan = keras.saving.load_model(STORED / "reconstructing-gan.keras")
+    if not ka.backend.HAS_XLA:
+        gan.jit_compile = False
+    saved_runs.check_outputs(gan, STORED / "reconstructing-gan.npz")
+    assert (gan.perceptual_weight, gan.generator_optimizer.momentum) == (2, 0.5)
+    images = np.random.default_rng(0).random((6, 8, 8, 3), "float32")
+    close(np.cov(gan.encoder.predict_on_batch(images).T, bias=True), np.eye(2), 1e-3)

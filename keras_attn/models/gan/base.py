@@ -1,5 +1,7 @@
 """What `GAN` and `CGAN` share: a generator and a discriminator as one Keras model."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import keras
@@ -178,6 +180,10 @@ class BaseGAN(Model):
         )
         loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = terms
         check_positive(penalty_interval=interval)
+        if not (isinstance(perceptual_weight, Real) and 0 <= perceptual_weight < math.inf):
+            raise InputError(
+                f"`perceptual_weight` must be a number from 0 up. Received: {perceptual_weight!r}"
+            )
         if penalty is None and interval > 1:
             raise InputError("`penalty_interval` needs a `penalty`.")
         self.penalty_interval = interval

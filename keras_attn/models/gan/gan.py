@@ -51,8 +51,9 @@ class GAN(BaseGAN):
             so that it notices a lack of variety (PacGAN; Lin et al. 2018).
         encoder: From samples to codes of mean 0 and variance 1, at most `latent_dim` wide, such as
             `networks.pca_encoder`. It is frozen. In training, each latent begins with a real
-            sample's code, so `compile` can ask the generator to reconstruct that sample. It must
-            then cover all of the data. `generate` needs no sample, and draws noise for the code.
+            sample's code. Give `compile` a `perceptual_weight` or a `reconstruction_loss` too: the
+            generator then has to reconstruct every sample, which counters mode collapse.
+            `generate` needs no sample, and draws noise in place of the code.
         **kwargs: `simultaneous=True` takes both gradients from one pass, and then updates both.
             `average_decay=0.999` makes `generate` use a moving average of the generator's weights.
             `augmentation=` is a differentiable layer for all that the discriminator sees.
