@@ -1,7 +1,6 @@
 """What `GAN` and `CGAN` share: a generator and a discriminator as one Keras model."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import keras
@@ -180,7 +179,7 @@ class BaseGAN(Model):
         )
         loss, penalty, reconstruction_loss, reconstruction_weight, feature_weight = terms
         check_positive(penalty_interval=interval)
-        if not (isinstance(perceptual_weight, Real) and 0 <= perceptual_weight < math.inf):
+        if not (isinstance(perceptual_weight, int | float) and 0 <= perceptual_weight < math.inf):
             raise InputError(
                 f"`perceptual_weight` must be a number from 0 up. Received: {perceptual_weight!r}"
             )
