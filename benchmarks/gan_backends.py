@@ -18,7 +18,8 @@ _BIRDS = "gan --data DATA/cub_birds/images/017.Cardinal"
 RUNS = {
     "digits": "cgan --data DATA/mnist --limit 1000",
     "plain": f"{_BIRDS} --discriminator plain",
-    "photos": _BIRDS,
+    "photos": f"{_BIRDS} --perceptual-weight 0",
+    "reconstruction": _BIRDS,
     "facades": "pix2pix --data DATA/facades/val",
     "sentences": "text-to-image --data DATA/cub_birds --limit 64",
 }

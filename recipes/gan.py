@@ -44,7 +44,7 @@ class Options(SampleGANOptions):
     """How many samples the discriminator sees at once. By default 1."""
     perceptual_weight: float = 10.0
     """Beside a projected discriminator, the generator also reconstructs each photo from its code,
-    which prevents mode collapse. This multiplies that loss, and 0 turns it off."""
+    which counters mode collapse. This multiplies that loss, and 0 turns it off."""
     where: tuple[str, ...] = ()
     """COLUMN=VALUE, to generate only rows with that category. COLUMN= asks for gaps."""
 
