@@ -51,9 +51,13 @@ class Options(SampleGANOptions):
     with_model = (*SampleGANOptions.with_model, "where")
 
     @property
-    def has_encoder(self) -> bool:
+    def can_reconstruct(self) -> bool:
         is_packed = (self.packing or 1) > 1  # the backbone then sees several images as one
-        return self.discriminator == "projected" and self.perceptual_weight > 0 and not is_packed
+        return self.discriminator == "projected" and not is_packed
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.can_reconstruct and self.perceptual_weight > 0
 
     def check(self) -> None:
         super().check()
@@ -125,9 +129,9 @@ class GAN(SampleRecipe):
 
     def build(self, data: Examples) -> ka.GAN | ka.TabularGAN:
         model = self.build_for_kind(data)
-        is_used = self.options.discriminator == "projected" and (self.options.packing or 1) == 1
         reason = "it needs a projected discriminator and no --packing"
-        flags.refuse_idle(self.given, flags.unless(is_used, reason, "perceptual_weight"))
+        idle = flags.unless(self.options.can_reconstruct, reason, "perceptual_weight")
+        flags.refuse_idle(self.given, idle)
         return model
 
     def build_for_kind(self, data: Examples) -> ka.GAN | ka.TabularGAN:
