@@ -42,7 +42,7 @@ class Options(SampleGANOptions):
 
     packing: int | None = None
     """How many samples the discriminator sees at once. By default 1."""
-    perceptual_weight: float = 10.0
+    perceptual_weight: float = 4.0
     """Beside a projected discriminator, the generator also reconstructs each photo from its code,
     which counters mode collapse. This multiplies that loss, and 0 turns it off."""
     where: tuple[str, ...] = ()
@@ -75,6 +75,7 @@ class GAN(SampleRecipe):
     outputs = (*SampleRecipe.outputs, *table_report.OUTPUTS)
     # With no condition to follow, a generator would otherwise settle on a few scenes.
     projection = SampleRecipe.projection | {"minibatch_std": True}
+    projected_defaults = SampleRecipe.projected_defaults | {"epochs": 12}
     options: Options
     is_tabular = False
 

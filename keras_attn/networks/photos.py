@@ -32,6 +32,8 @@ def fastgan_generator(
     self_attention: bool = False,
     word_attention: bool = False,
     self_modulation: bool = False,
+    mapping_units: int | None = None,
+    residual_blocks: bool = False,
 ) -> keras.Model:
     """Build a generator that resizes and convolves, after FastGAN (Liu et al. 2021).
 
@@ -53,19 +55,26 @@ def fastgan_generator(
         word_attention: Let those positions attend to the words of a `Sentence` (Xu et al. 2018).
         self_modulation: Let the latent scale and shift the channels too (Chen et al. 2019), so that
             it can set an image's colours directly. This suits a `GAN` with an `encoder`.
+        mapping_units: The width of a mapping network (Karras et al. 2019) of one layer, whose
+            output modulates the channels together with the latent. It needs `self_modulation`.
+        residual_blocks: Add a residual convolution after each upsampling but the last.
 
     Returns:
         A model from latents (B, latent_dim), or `[latents, conditions]`, to images.
 
     Raises:
-        InputError: If a size is not positive, or `word_attention` has no sentence to attend to.
+        InputError: If a size is not positive, `word_attention` has no sentence to attend to, or
+            `mapping_units` is given without `self_modulation`.
     """
     if word_attention and not isinstance(condition, Sentence):
         raise InputError("`word_attention` needs a `Sentence` as the condition.")
+    check_positive(mapping_units=mapping_units)
+    if mapping_units and not self_modulation:
+        raise InputError("`mapping_units` needs `self_modulation=True`.")
     (size, channels), *levels = pyramid(check_image_shape(image_shape), filters, smallest=4)
     (first_size, width), *levels = [*reversed(levels), (size, max(1, filters // 2))]
     inputs, x = latent_inputs(latent_dim, None if isinstance(condition, Sentence) else condition)
-    style = layers.Rescaling(0.5)(x) if self_modulation else None
+    style = _style(x, mapping_units) if self_modulation else None
     if isinstance(condition, Sentence):
         ids, sentence = _encode(condition)
         inputs = [inputs, ids]
@@ -78,6 +87,9 @@ def fastgan_generator(
     attended = [size for size, _ in levels if max(size) <= _ATTENDED_SIDE][-1]
     for size, width in levels:
         x = _activate(trim(UpsamplingBlock(width, later)(maps[-1]), size), style)
+        if residual_blocks and len(maps) < len(levels):
+            convolve = layers.Conv2D(width, 3, 1, "same", use_bias=False, kernel_initializer=later)
+            x = x + _activate(convolve(x), style)
         if len(maps) >= 3:
             summary = layers.GlobalAveragePooling2D(keepdims=True)(maps[-3])
             x = x * layers.Dense(width, "sigmoid")(layers.Dense(width, "silu")(summary))
@@ -89,6 +101,14 @@ def fastgan_generator(
         maps.append(x)
     images = layers.Conv2D(channels, 3, padding="same", activation="sigmoid")(x)
     return keras.Model(inputs, images, name="generator")
+
+
+def _style(latents: Tensor, mapping_units: int | None) -> Tensor:
+    """Return what modulates the channels, scaled down so that one update changes them little."""
+    if mapping_units is None:
+        return layers.Rescaling(0.5)(latents)
+    mapped = layers.Dense(mapping_units, "leaky_relu", kernel_initializer="he_normal")(latents)
+    return layers.Rescaling(0.25)(layers.Concatenate()([latents, mapped]))
 
 
 def _encode(condition: Condition) -> tuple[Tensor, Tensor]:

@@ -144,4 +144,6 @@ class LatentGANOptions(GANOptions):
             self_attention=self.attention in ("self", "both"),
             word_attention=has_words,
             self_modulation=self.has_encoder,
+            mapping_units=8 * self.filters if self.has_encoder else None,
+            residual_blocks=self.has_encoder,
         )

@@ -6,14 +6,17 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
+from numpy.lib.stride_tricks import sliding_window_view
 
 import keras_attn as ka
 from helpers import close, normal, numpy
 from keras_attn import networks
+from keras_attn.layers.vision.resampling import UpsamplingBlock
 from tiny_models import two_stages
 
 IMAGES = np.random.default_rng(0).random((12, 8, 8, 3), "float32")
 SHAPE = IMAGES.shape[1:]
+DEEPER = {"self_modulation": True, "mapping_units": 5, "residual_blocks": True}
 STILL = {"learning_rate": 0.0}
 
 
@@ -97,9 +100,43 @@ def test_a_sample_and_its_partner_get_the_same_augmentation(simultaneous):
     assert numpy(game.augmentation.seed_generator.state)[1] >= 2  # each step still draws anew
 
 
+def test_residual_blocks_are_modulated_by_the_mapped_latent():
+    generator = networks.fastgan_generator((16, 16, 3), 3, filters=2, **DEEPER)
+    rng = np.random.default_rng(0)
+    for weight in generator.trainable_weights:
+        weight.assign(rng.normal(0, 0.4, weight.shape))
+    latents = normal(2, 3)
+
+    def leaky(x):
+        return np.where(x > 0, x, 0.2 * x)
+
+    def value_of(tensor):
+        return numpy(keras.Model(generator.input, tensor)(latents))
+
+    def readers_of(tensor):
+        return [x for x in generator.layers[1:] if x.input is tensor]
+
+    (convolution,) = (
+        x for x in generator.layers if isinstance(x, layers.Conv2D) and not x.use_bias
+    )
+    (mapping,) = (x for x in readers_of(generator.input) if getattr(x, "units", 0) == 5)
+    (normalization,) = readers_of(convolution.output)
+    kernel, bias = mapping.get_weights()
+    style = np.hstack([latents, leaky(latents @ kernel + bias)]) / 4
+    # Kernels that read the style come in pairs, and the residual block's is the second.
+    modulations = [w for w in generator.trainable_weights if w.shape[0] == 8 and len(w.shape) == 2]
+    scale, shift = ((style @ numpy(w))[:, None, None] for w in modulations[2:4])
+    x, (gamma, beta, _, variance) = value_of(convolution.input), normalization.get_weights()
+    windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+    y = np.einsum("bhwcij,ijcf->bhwf", windows, convolution.get_weights()[0])
+    y = gamma * y / np.sqrt(variance + 1e-3) + beta
+    last = [x for x in generator.layers if isinstance(x, UpsamplingBlock)][-1]
+    close(value_of(last.input), x + leaky(y * (1 + scale) + shift), 1e-4)
+
+
 def test_a_model_whose_networks_were_given_one_backbone_is_saved_whole(tmp_path):
     backbone = two_stages()
-    generator = networks.fastgan_generator(SHAPE, 4, filters=16, self_modulation=True)
+    generator = networks.fastgan_generator(SHAPE, 4, filters=16, **DEEPER)
     encoder = networks.pca_encoder(IMAGES, 2, backbone)
     gan = ka.GAN(generator, projected(backbone), 4, simultaneous=True, encoder=encoder)
     gan.compile(ka.optimizers.ConvMuon(momentum=0.5), perceptual_weight=2)
@@ -127,6 +164,8 @@ def test_a_loss_without_its_parts_is_refused():
         ka.GAN(*networks_of_rows, 2, encoder=networks_of_rows[1])
     with pytest.raises(ka.InputError, match="from 0 up"):
         scaling_game(1).compile(perceptual_weight=-1)
+    with pytest.raises(ka.InputError, match="needs `self_modulation"):
+        networks.fastgan_generator(SHAPE, 4, mapping_units=5)
 
 
 @pytest.mark.once

@@ -99,7 +99,7 @@ def test_a_projected_gan_keeps_its_best_epoch_and_its_latents(keras_attn, pets):
     assert "real_frechet_distance" in metrics and len(gan.discriminator.outputs) == 3
     assert isinstance(gan.loss, ka.gan_losses.Hinge) and gan.penalty is None
     assert "MinibatchStandardDeviation" in {type(x).__name__ for x in gan.discriminator.layers}
-    assert gan.encoder.output_shape == (None, 1) and gan.perceptual_weight == 10
+    assert gan.encoder.output_shape == (None, 1) and gan.perceptual_weight == 4
     assert isinstance(gan.generator_optimizer, ka.optimizers.ConvMuon)
     assert "kernel_distance" in Path("run/history.csv").read_text()
     assert Path("run/neighbors.png").is_file() and Path("run/interpolation.gif").is_file()
