@@ -35,8 +35,9 @@ _MOST_CODE_UNITS, _IMAGES_PER_CODE_UNIT = 16, 50
 class Options(SampleGANOptions):
     """Train a GAN on images or on a table, or generate with a saved one.
 
-    With no --data it learns scikit-learn's small digits. For a table, the defaults are --loss
-    relativistic with the r1_r2 penalty, --epochs 20, --batch-size 128, --filters 64, and
+    With no --data it learns scikit-learn's small digits. For photos, the defaults are --loss hinge
+    with no penalty, --epochs 12, --batch-size 8 and --learning-rate 0.0007. For a table, they are
+    --loss relativistic with the r1_r2 penalty, --epochs 20, --batch-size 128, --filters 64, and
     --learning-rate 0.003, of which the generator gets a sixth.
     """
 

@@ -93,7 +93,10 @@ class Sentence(Condition):
         given = keras.Input((None,), dtype="int32")
         unit_variance = keras.initializers.RandomNormal(stddev=1.0)
         words = layers.Embedding(self.vocabulary_size, units, unit_variance)(given)
-        mask = keras.ops.not_equal(given, 0)
+        is_word = keras.ops.not_equal(given, 0)
+        # An empty sentence is averaged over its padding, because a mean of nothing is NaN.
+        is_empty = keras.ops.logical_not(keras.ops.any(is_word, axis=1, keepdims=True))
+        mask = keras.ops.logical_or(is_word, is_empty)
         states = layers.GRU(units, return_sequences=True)(words)  # padding comes last
         # The words themselves give a signal from the first step, before the GRU has learned.
         mean = layers.GlobalAveragePooling1D()(words + states, mask=mask)

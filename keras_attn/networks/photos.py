@@ -7,7 +7,7 @@ import keras
 from keras import layers, ops
 
 from keras_attn._core.types import Tensor
-from keras_attn.errors import InputError, check_positive
+from keras_attn.errors import InputError, check_choice, check_positive
 from keras_attn.layers.attention.multi_head import MultiHead
 from keras_attn.layers.vision.minibatch import MinibatchStandardDeviation
 from keras_attn.layers.vision.resampling import UpsamplingBlock
@@ -56,8 +56,10 @@ def fastgan_generator(
         self_modulation: Let the latent scale and shift the channels too (Chen et al. 2019), so that
             it can set an image's colours directly. This suits a `GAN` with an `encoder`.
         mapping_units: The width of a mapping network (Karras et al. 2019) of one layer, whose
-            output modulates the channels together with the latent. It needs `self_modulation`.
-        residual_blocks: Add a residual convolution after each upsampling but the last.
+            output modulates the channels together with the latent. It needs `self_modulation`, and
+            sees any condition but a `Sentence`. By default there is none.
+        residual_blocks: Whether to add a residual convolution after each upsampling but the last.
+            Images of up to 8x8 have only one upsampling, and so get none.
 
     Returns:
         A model from latents (B, latent_dim), or `[latents, conditions]`, to images.
@@ -69,6 +71,7 @@ def fastgan_generator(
     if word_attention and not isinstance(condition, Sentence):
         raise InputError("`word_attention` needs a `Sentence` as the condition.")
     check_positive(mapping_units=mapping_units)
+    check_choice("residual_blocks", residual_blocks, (False, True))
     if mapping_units and not self_modulation:
         raise InputError("`mapping_units` needs `self_modulation=True`.")
     (size, channels), *levels = pyramid(check_image_shape(image_shape), filters, smallest=4)

@@ -166,6 +166,8 @@ def test_a_loss_without_its_parts_is_refused():
         scaling_game(1).compile(perceptual_weight=-1)
     with pytest.raises(ka.InputError, match="needs `self_modulation"):
         networks.fastgan_generator(SHAPE, 4, mapping_units=5)
+    with pytest.raises(ka.InputError, match="`residual_blocks` must be one of"):
+        networks.fastgan_generator(SHAPE, 4, residual_blocks=3)
 
 
 @pytest.mark.once

@@ -188,6 +188,13 @@ def test_a_matcher_trains_alone():
         linear_game().fit_matcher(CONDITIONS, REAL)
 
 
+def test_an_empty_sentence_has_a_finite_embedding_and_others_ignore_their_padding():
+    encoder = keras.Model(*ka.networks.Sentence(4).embed(3))
+    embedded = numpy(encoder(np.array([[1, 2, 0], [0, 0, 0]], "int32")))
+    assert np.isfinite(embedded).all()
+    close(encoder(np.array([[1, 2]], "int32")), embedded[:1])
+
+
 def test_a_sentence_styles_the_maps_through_the_matchers_encoder():
     shape, words = (8, 8, 3), ka.networks.Sentence(4)
     generator = ka.networks.fastgan_generator(shape, 2, words, filters=2)
