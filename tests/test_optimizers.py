@@ -34,6 +34,15 @@ def test_a_kernel_moves_along_its_orthogonalized_nesterov_momentum(shape):
     close(weight, -0.3 * steps, 1e-3)
 
 
+def test_a_large_kernel_moves_the_same_way_in_a_gans_step():
+    """There a backend may put its own products in the place of Keras'."""
+    gradient = normal(3, 3, 64, 128)
+    weight = keras.Variable(np.zeros_like(gradient))
+    optimizer = ka.optimizers.ConvMuon(0.1)
+    ka.backend.apply_gradients(optimizer, [ops.convert_to_tensor(gradient)], [weight])
+    close(weight, -0.2 * orthogonalized(gradient), 1e-3)
+
+
 @pytest.mark.parametrize("shape", [(3, 3, 16, 3), (16, 16), (5,)])
 def test_other_weights_follow_adam_without_momentum(shape):
     weight, first, second = after_two_steps(shape)

@@ -97,8 +97,8 @@ def without_gradients(function: Callable[[], Tensor]) -> Tensor:
 def apply_gradients(
     optimizer: keras.Optimizer, gradients: list[Tensor], variables: Variables
 ) -> None:
-    with torch.no_grad():
-        optimizer.apply(gradients, variables)
+    # Muon's update is mostly matrix products.
+    without_gradients(lambda: optimizer.apply(gradients, variables))
 
 
 def when(condition: Tensor, function: Callable[[], None], state: Variables) -> None:
