@@ -39,6 +39,7 @@ def test_a_large_kernel_moves_the_same_way_in_a_gans_step():
     gradient = normal(3, 3, 64, 128)
     weight = keras.Variable(np.zeros_like(gradient))
     optimizer = ka.optimizers.ConvMuon(0.1)
+    optimizer.build([weight])
     ka.backend.apply_gradients(optimizer, [ops.convert_to_tensor(gradient)], [weight])
     close(weight, -0.2 * orthogonalized(gradient), 1e-3)
 
