@@ -49,9 +49,9 @@ def torchsom() -> Trainer:
     def train(x: np.ndarray) -> tuple[np.ndarray, int]:
         # Its default batch of 5 rows would take far longer.
         som = SOM(SIDE, SIDE, x.shape[1], epochs=EPOCHS, batch_size=1024, sigma=4, random_seed=0)
-        som.initialize_weights(rows := torch.from_numpy(x), "random")
+        som.initialize_weights(rows := torch.from_numpy(x).to(som.device), "random")
         som.fit(rows, verbose=False)
-        return som.weights.detach().numpy(), EPOCHS * len(x)
+        return som.weights.detach().cpu().numpy(), EPOCHS * len(x)
 
     return train
 

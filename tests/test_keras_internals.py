@@ -220,6 +220,8 @@ def test_onednn_makes_only_the_products_that_are_needed(monkeypatch):
 
     from keras_attn.backend import _torch_products
 
+    if ka.backend.device_name() != "CPU":
+        pytest.skip("oneDNN serves only a CPU")
     if not _torch_products.HAS_ONEDNN_PRODUCTS:
         assert torch.backends.cpu.get_cpu_capability() != "AVX512"  # or PyTorch has dropped a name
         pytest.skip("this processor has no AVX-512")

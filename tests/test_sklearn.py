@@ -17,6 +17,8 @@ INEXACT = {
     f"check_sample_weight_equivalence_on_{kind}_data": "a map trains in float32"
     for kind in ("dense", "sparse")
 }
+if ka.backend.device_name() != "CPU":
+    INEXACT["check_fit_idempotent"] = "a GPU adds float32 numbers in any order"
 
 
 @parametrize_with_checks(

@@ -1,5 +1,7 @@
 """The fused kernel and the sliced concat score give what the plain ways give."""
 
+from unittest.mock import Mock
+
 import keras
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from keras import ops
 
 import keras_attn as ka
 import reference
-from helpers import close, gradients_of, lengths_mask, normal
+from helpers import close, gradients_of, lengths_mask, normal, numpy
 
 QUERY, VALUE = normal(3, 5, 8), normal(3, 7, 6)
 PAIRS = (normal(3, 5, 7) > 0) & (np.arange(5) != 2)[:, None]  # one query sees nothing
@@ -58,6 +60,17 @@ def test_masked_rows_in_16_bits(policy):
     close(ops.cast(layer(x, x, **options), "float32"), ops.cast(expected, "float32"), 0.06)
     gradients = gradients_of(lambda: ops.mean(layer(x, x, **options)), layer.weights)
     assert all(np.isfinite(gradient).all() for gradient in gradients)
+
+
+@pytest.mark.skipif(not ka.backend.fused_dtypes(), reason="this backend has no fused kernel")
+@pytest.mark.parametrize("case", ["padded", "left-padded", "pairs"])
+def test_the_kernel_gets_no_query_that_sees_nothing(case, monkeypatch):
+    """A GPU's would give it NaN gradients in 16 bits."""
+    kernel = Mock(side_effect=ka.backend.fused_attention)
+    monkeypatch.setattr(ka.backend, "fused_attention", kernel)
+    ka.MultiHead(2)(QUERY, VALUE, **CALLS[case])
+    mask = numpy(kernel.call_args.kwargs["mask"])
+    assert mask.any(axis=-1).all() and not mask.all()
 
 
 def test_weights_that_are_dropped_are_not_fused(kernel_calls):

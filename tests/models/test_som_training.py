@@ -243,7 +243,8 @@ def test_rows_that_a_projection_would_not_serve_stay_whole(reason):
     x[-1, 3] = np.nan if reason == "gap" else x[-1, 3]
     options = {"subsample": reason != "no subsample"}
     exact = wide_map(x, project=False, **options)
-    np.testing.assert_array_equal(wide_map(x, **options).codebook, exact.codebook)
+    rounding = 0 if ka.backend.device_name() == "CPU" else 2e-6  # a GPU adds in any order
+    assert np.abs(wide_map(x, **options).codebook - exact.codebook).max() <= rounding
 
 
 def test_a_projection_is_refused_where_it_cannot_act():

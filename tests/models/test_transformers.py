@@ -60,9 +60,10 @@ def test_a_translator_learns_and_shows_each_layer_and_head(tmp_path):
 
 @pytest.mark.once
 def test_a_captioner_learns(tmp_path):
-    model = ka.Captioner(WORDS, 8, **OPTIONS)
-    model.compile(keras.optimizers.Adam(0.02))
-    model.fit(model.batches(FEATURES, TARGETS, buckets=1), epochs=50, verbose=0)
+    model = ka.Captioner(WORDS, 32, **OPTIONS)
+    # At a constant rate the loss of so few rows has spikes, and the last step may fall on one.
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.004, 100)))
+    model.fit(model.batches(FEATURES, TARGETS, buckets=1), epochs=100, verbose=0)
     model.save(tmp_path / "model.keras")
     model = keras.saving.load_model(tmp_path / "model.keras")
     texts, gazes = model.caption(FEATURES, return_attention=True)

@@ -72,8 +72,8 @@ def test_caption_skips_bad_photos_caches_and_captions_new_ones(keras_attn):
     Path("photos/broken.png").write_text("no image")
     rows = [f"{name},Very {colour}." for name, colour in names.items()]
     Path("all.csv").write_text("\n".join(["image,caption", "gone.png,a", "broken.png,b", *rows]))
-    flags = "--backbone backbone.keras --cache cache --units 16 --dropout 0 --batch-size 2"
-    flags += " --epochs 10 --learning-rate 0.03 --attention none"
+    flags = "--backbone backbone.keras --cache cache --units 32 --dropout 0 --batch-size 2"
+    flags += " --epochs 20 --learning-rate 0.01 --attention none"
     run = succeeded(keras_attn(f"caption --data all.csv --validation all.csv {flags} --out run"))
     assert json.loads(run.stdout)["bleu_1"] == pytest.approx(100)
     assert "gone.png does not exist" in run.stderr and "broken.png cannot be read" in run.stderr

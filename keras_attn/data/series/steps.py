@@ -122,12 +122,13 @@ class Step:
         if self.unit == "month":
             dates = pd.DatetimeIndex(known.local)
             day = 31 if dates.is_month_end.all() else dates.day.max()
-            months = days.astype("datetime64[M]") + units
-            later = np.minimum(
-                months + np.timedelta64(day - 1, "D"), months + 1 - np.timedelta64(1, "D")
-            )
+            months = days.astype("datetime64[M]") + units.astype("timedelta64[M]")
+            last_days = months + np.timedelta64(1, "M") - np.timedelta64(1, "D")
+            later = np.minimum(months + np.timedelta64(day - 1, "D"), last_days)
+        elif self.unit == "day":
+            later = days + units.astype("timedelta64[D]")
         else:
-            later = days + units if self.unit == "day" else np.busday_offset(days, units)
+            later = np.busday_offset(days, units)
         local = later + (last.local - days)
         if zone is None:
             return Times(local - offsets, local)
@@ -153,7 +154,7 @@ def _unit(times: Times, is_next: np.ndarray) -> str:
 def _is_aligned(times: Times, unit: str) -> np.ndarray:
     """Tell whether each time and the next lie at one place in their days, or months."""
     days = times.local.astype("datetime64[D]")
-    is_aligned = np.diff(times.local - days) == np.timedelta64(0)
+    is_aligned = np.diff(times.local - days) == np.timedelta64(0, "s")
     if unit == "business day":
         return is_aligned & np.is_busday(days[1:]) & np.is_busday(days[:-1])
     if unit == "month":

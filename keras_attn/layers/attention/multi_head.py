@@ -262,6 +262,10 @@ class MultiHead(Attention):
         if self.sliding_window or mask is not None or request.attention_mask is not None:
             real = ops.ones(ops.shape(value)[:2], "bool") if mask is None else mask
             mask = self._masks(given, real, request).dense()
+            # In 16 bits, a GPU's kernels give NaN gradients if a query sees nothing. So such a
+            # query sees every value here, and its context is discarded.
+            sees_any = ops.any(mask, axis=-1, keepdims=True)
+            mask = ops.logical_or(mask, ops.logical_not(sees_any))
         context = backend.fused_attention(
             queries,
             repeat_heads(keys, self.num_heads, axis=2),
@@ -270,9 +274,9 @@ class MultiHead(Attention):
             scale=1.0 if type(self.score) is Dot else None,
             is_causal=request.causal and mask is None,
         )
-        # The kernel spreads the weight of a query that sees nothing. Most see at least themselves.
+        # In self-attention only padding can see nothing, and its output is masked anyway.
         if mask is not None and not (attends_to_itself and request.attention_mask is None):
-            context = masked_fill(context, ops.swapaxes(ops.any(mask, axis=-1), 1, 2))
+            context = masked_fill(context, ops.swapaxes(sees_any[..., 0], 1, 2))
         if self.use_gate:
             context = context * ops.sigmoid(project(self.gate_dense, query, self.num_heads))
         kernel = ops.reshape(self.output_dense.kernel, (self.num_heads, -1, self.output_width))

@@ -25,6 +25,8 @@ def find_kernel(cell: keras.Layer, loop: Recurrence) -> Recurrence | None:
     """
     if type(cell) not in _LAYERS or not backend.can_use_cudnn():
         return None
+    # Keras copies the weights into cuDNN's layout at each call, which no user can change.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of", module=r"keras\.")
     kernel = partial(_run, _stock_layer(cell))
     try:
         found = _outputs_and_gradients(kernel, cell)

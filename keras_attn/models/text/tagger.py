@@ -61,7 +61,7 @@ class Tagger(LabelingModel):
     model = ka.Tagger(ka.Tokenizer.from_texts(sentences, "space"), ["NOUN", "VERB"], units=8)
     model.compile(keras.optimizers.Adam(0.02))
     model.fit(model.batches(sentences, tags, 8), epochs=3, verbose=0)
-    assert model.tag([["cats", "sleep"]]) == [["NOUN", "VERB"]]
+    assert model.tag([["cats", "bark"]]) == [["NOUN", "VERB"]]
     ```
 
     Args:
