@@ -87,8 +87,8 @@ def main(options: Options) -> None:
     for name in BENCHMARKS:
         if kept(name).exists():
             every += [Figure(**figure) for figure in json.loads(kept(name).read_text())]
-        else:
-            every.append(Figure(f"`{name}`", "", "", "not run"))
+    if missing := [f"`{name}`" for name in BENCHMARKS if not kept(name).exists()]:
+        every.append(Figure(", ".join(missing), "", "", "not run"))
     where = json.loads(kept("machine").read_text())
     print(page := bench_report.page(every, **where))
     (options.out / "speed.md").write_text(page, encoding="utf-8")

@@ -7,6 +7,8 @@ out=runs/bench-gpu
 mkdir -p "$out"
 # Several processes share the card, so none may take all of its memory.
 export XLA_PYTHON_CLIENT_PREALLOCATE=false TF_FORCE_GPU_ALLOW_GROWTH=true
+# XLA would compile and time many Triton kernels for each product, which keeps every core busy.
+export XLA_FLAGS="${XLA_FLAGS---xla_gpu_enable_triton_gemm=false}"
 
 backends=()
 for backend in jax tensorflow torch; do
@@ -20,7 +22,7 @@ if [ ${#backends[@]} = 0 ]; then
     exit 2
 fi
 
-# Two minutes to find crashes first. The rest runs either way, since time on a card is short.
+# Crashes are looked for first. The rest runs either way, since time on a card is short.
 status=0 jobs=()
 "$python" benchmarks/gpu_check.py --backends "${backends[@]}" --out "$out" || status=1
 

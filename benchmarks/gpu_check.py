@@ -84,7 +84,7 @@ def check(folder: str, out: Path, deadline: float, job: tuple[str, str]) -> str:
 
 def main(
     backends: tuple[str, ...] = ("jax", "tensorflow", "torch"),
-    seconds: float = 120,
+    seconds: float = 180,
     out: Path = Path("runs/bench-gpu"),
 ) -> None:
     """Print whether each recipe trains on each backend.

@@ -240,6 +240,19 @@ def test_an_encoder_gives_the_same_with_a_kernel_that_takes_no_mask(cell, policy
     assert len(kernel_calls) == 8
 
 
+@pytest.mark.skipif(not ka.backend.can_use_cudnn(), reason="needs a GPU")
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_an_encoder_uses_the_real_kernel_and_gives_the_same(cell):
+    encoder = RecurrentEncoder(8, cell, 1, True, False, 0.0, seed=0)
+    encoder.build((None, None, 8))
+    x, mask = normal(5, 20, 8), lengths_mask([20, 13, 7, 1, 0], 20)
+    with ka.backend.without_cudnn():
+        expected = encoder(x, mask=mask)[0]
+    assert encoder._kernels
+    for found, wanted in zip(encoder(x, mask=mask)[0], expected, strict=True):
+        close(found, wanted)
+
+
 def test_a_kernel_that_gives_no_gradient_is_not_used(kernel_calls, monkeypatch):
     run = cudnn._run
     monkeypatch.setattr(cudnn, "_run", lambda *a: 0.5 * (y := run(*a)) + 0.5 * ops.stop_gradient(y))

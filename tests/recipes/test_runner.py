@@ -3,7 +3,9 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
+import keras_attn_recipes
 from keras_attn_recipes import som
 from keras_attn_recipes._runner import flags, schedule
 from keras_attn_recipes._runner.splits import FIRST_SPLITS, split_rows
@@ -78,3 +80,14 @@ def test_an_argument_in_a_message_becomes_the_recipes_flag(message, expected):
 )
 def test_a_repeated_list_of_columns_is_joined(typed, read):
     assert flags.join_repeats(typed.split()) == read.split()
+
+
+@pytest.mark.parametrize("nvidia_smi", [None, "/usr/bin/nvidia-smi"])
+def test_threads_share_one_arena_only_without_a_gpu(nvidia_smi, monkeypatch):
+    libc, arena_max = Mock(), -8
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", "2.36"))
+    monkeypatch.setattr("ctypes.CDLL", lambda name: libc)
+    monkeypatch.setattr("shutil.which", lambda name: nvidia_smi)
+    keras_attn_recipes._keep_freed_memory()
+    settings = dict(call.args for call in libc.mallopt.call_args_list)
+    assert settings and settings.get(arena_max) == (None if nvidia_smi else 1)
