@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,8 +18,19 @@ INEXACT = {
     f"check_sample_weight_equivalence_on_{kind}_data": "a map trains in float32"
     for kind in ("dense", "sparse")
 }
-if ka.backend.device_name() != "CPU":
-    INEXACT["check_fit_idempotent"] = "a GPU adds float32 numbers in any order"
+
+
+@pytest.fixture(autouse=True)
+def repeatable_sums():
+    """scikit-learn expects two fits to agree exactly, and a GPU adds in any order unless asked."""
+    if keras.backend.backend() != "torch" or ka.backend.device_name() == "CPU":
+        yield
+        return
+    import torch
+
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
 
 
 @parametrize_with_checks(

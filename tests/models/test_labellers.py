@@ -19,7 +19,7 @@ def reloaded(model, folder):
 
 def test_the_classifier_learns_where_to_look_and_reloads(tmp_path):
     labels = np.array([int("not" in words) for words in SENTENCES])
-    model = ka.TextClassifier(TOKENIZER, labels, 8, word_dropout=0.01, character_units=4, seed=0)
+    model = ka.TextClassifier(TOKENIZER, labels, 16, word_dropout=0.01, character_units=4, seed=0)
     model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.02, 130)))
     model.fit(model.batches(TEXTS, labels, 16, buckets=1), epochs=10, verbose=0)
     loaded = reloaded(model, tmp_path)
