@@ -1,7 +1,5 @@
 """The fused kernel and the sliced concat score give what the plain ways give."""
 
-from unittest.mock import Mock
-
 import keras
 import numpy as np
 import pytest
@@ -26,7 +24,7 @@ CALLS = {
 def kernel_calls(monkeypatch):
     calls, kernel = [], ka.backend.fused_attention
     monkeypatch.setattr(
-        ka.backend, "fused_attention", lambda *a, **k: calls.append(1) or kernel(*a, **k)
+        ka.backend, "fused_attention", lambda *a, **k: calls.append(k) or kernel(*a, **k)
     )
     return calls
 
@@ -64,12 +62,10 @@ def test_masked_rows_in_16_bits(policy):
 
 @pytest.mark.skipif(not ka.backend.fused_dtypes(), reason="this backend has no fused kernel")
 @pytest.mark.parametrize("case", ["padded", "left-padded", "pairs"])
-def test_the_kernel_gets_no_query_that_sees_nothing(case, monkeypatch):
+def test_the_kernel_gets_no_query_that_sees_nothing(case, kernel_calls):
     """A GPU's would give it NaN gradients in 16 bits."""
-    kernel = Mock(side_effect=ka.backend.fused_attention)
-    monkeypatch.setattr(ka.backend, "fused_attention", kernel)
     ka.MultiHead(2)(QUERY, VALUE, **CALLS[case])
-    mask = numpy(kernel.call_args.kwargs["mask"])
+    mask = numpy(kernel_calls[-1]["mask"])
     assert mask.any(axis=-1).all() and not mask.all()
 
 
